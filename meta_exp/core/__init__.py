@@ -1,0 +1,1 @@
+"""Episodes, calling a module with given weights, and the one inner loop."""

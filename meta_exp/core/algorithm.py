@@ -1,0 +1,88 @@
+"""What every method provides. A method is written for one task; an engine maps it over a meta-batch."""
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from typing import ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from meta_exp.core.episode import Episode, Examples
+from meta_exp.core.inner_loop import UpdateRule, unroll
+from meta_exp.core.learner import Learner, Params
+from meta_exp.core.objective import task_loss
+from meta_exp.ranges import Metric, QueryNorm
+
+
+class Adapted(NamedTuple):
+    """All that is known of a task after adaptation."""
+
+    params: Params
+    support: Examples
+
+
+class Algorithm(nn.Module):
+    """A few-shot method. Its parameters are what is meta-learned, and nothing of a task lives on `self`."""
+
+    metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "mse")  # the kinds of task that it can learn
+    fixed_ways: ClassVar[bool] = True  # whether its head ties it to the number of classes it was built for
+    sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
+
+    def __init__(self, learner: nn.Module) -> None:
+        super().__init__()
+        self.learner = learner if isinstance(learner, Learner) else Learner(learner)
+
+    def iterates(self, support: Examples) -> Iterator[Adapted]:
+        """The state before adaptation and after each inner step. A method without steps yields one."""
+        yield Adapted(self.learner.initial_params(), support)
+
+    def adapt(self, support: Examples) -> Adapted:
+        return deque(self.iterates(support), maxlen=1).pop()
+
+    def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
+        """Class scores `[examples, classes]`, or regression outputs."""
+        return self.learner(adapted.params, x, adapted.support.x if query_norm == "support" else None)
+
+    def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
+        """The loss that meta-training minimises, and the query predictions for the training curve."""
+        prediction = self.predict(self.adapt(episode.support), episode.query.x, query_norm)
+        return task_loss(prediction, episode.query.y), prediction
+
+    def observe(self, episode: Episode) -> Episode:
+        """A meta-batch as this method is shown it. Only an oracle changes it."""
+        return episode
+
+    def anneal(self, progress: float) -> Hashable:
+        """Called before each meta-step with the share of training that is done.
+
+        Write values that change smoothly into buffers. Return anything else that changes `meta_loss`, such as a
+        flag: a compiling engine traces once for each value returned.
+        """
+        return None
+
+
+class GradientBased(Algorithm):
+    """Adapts by following `rule` down the support loss: `inner_steps` times, or `test_inner_steps` in eval mode."""
+
+    def __init__(
+        self,
+        learner: nn.Module,
+        rule: UpdateRule,
+        inner_steps: int,
+        test_inner_steps: int | None,
+        second_order: bool,
+    ) -> None:
+        super().__init__(learner)
+        self.rule = rule
+        self.inner_steps = inner_steps
+        self.test_inner_steps = inner_steps if test_inner_steps is None else test_inner_steps
+        self.second_order = second_order
+
+    def iterates(self, support: Examples) -> Iterator[Adapted]:
+        def support_loss(params: Params) -> Tensor:
+            return task_loss(self.learner(params, support.x), support.y)
+
+        steps = self.inner_steps if self.training else self.test_inner_steps
+        for params in unroll(
+            self.learner.initial_params(), support_loss, self.rule, steps, self.second_order
+        ):
+            yield Adapted(params, support)

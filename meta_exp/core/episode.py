@@ -1,0 +1,101 @@
+"""What a task looks like to an algorithm, and where tasks come from."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from meta_exp.errors import UsageError
+from meta_exp.ranges import Metric, Split
+
+
+class Examples(NamedTuple):
+    """Inputs `[examples, ...]` with integer labels `[examples]` or real targets `[examples, outputs]`."""
+
+    x: Tensor
+    y: Tensor
+
+
+class Episode(NamedTuple):
+    """One task. `task` holds its class ids, or its parameters. A meta-batch adds a leading axis to all."""
+
+    support: Examples
+    query: Examples
+    task: Tensor
+
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (*self.support, *self.query, self.task)
+
+    @classmethod
+    def from_tensors(cls, tensors: Sequence[Tensor]) -> "Episode":
+        return cls(Examples(*tensors[:2]), Examples(*tensors[2:4]), tensors[4])
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Episode":
+        return self.from_tensors([function(tensor) for tensor in self.tensors()])
+
+    def select(self, tasks: int | slice) -> "Episode":
+        """One task of a meta-batch, or a smaller meta-batch."""
+        return self.map(lambda tensor: tensor[tasks])
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.task)
+
+
+class Shape(NamedTuple):
+    """Classes, and support and query examples of each. In regression `n_way` is None, and points are counted."""
+
+    n_way: int | None
+    k_shot: int
+    n_query: int
+
+
+class TaskSource(ABC):
+    """A distribution of tasks, in three splits."""
+
+    metric: Metric
+    input_shape: tuple[int, ...]
+
+    @abstractmethod
+    def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
+        """Draw a meta-batch. All randomness must come from `generator`, which is on the CPU."""
+
+    def check(self, split: Split, shape: Shape) -> None:
+        """Refuse an episode that this split can't supply."""
+        if self.metric == "accuracy" and shape.n_way is None:
+            raise UsageError("n_way: classification needs a number of classes, such as n_way=5.")
+        if self.metric != "accuracy" and shape.n_way is not None:
+            raise UsageError("n_way: these tasks have no classes. Leave n_way and ways out.")
+
+    def sizes(self, shape: Shape) -> dict[str, object]:
+        """Plain values given to each learner or algorithm whose constructor has an argument of that name."""
+        return {"input_shape": self.input_shape, "n_outputs": shape.n_way or 1}
+
+    def class_names(self) -> dict[Split, list[str]]:
+        return {"train": [], "val": [], "test": []}
+
+    def to(self, device: torch.device) -> "TaskSource":
+        """Keep the data on `device`, where that helps. The episodes must stay the same."""
+        return self
+
+
+def seed_for(*purpose: object) -> int:
+    """Unrelated purposes get unrelated seeds, on every machine. A CPU generator reads only 32 bits."""
+    return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()[:4])
+
+
+def training_tasks(source: TaskSource, shape: Shape, n_tasks: int, seed: int, step: int) -> Episode:
+    """The meta-batch of one meta-step: a function of seed and step alone, which makes resuming exact."""
+    # Consecutive seeds never repeat a meta-batch within a run, as hashes of 32 bits would.
+    generator = torch.Generator().manual_seed(seed_for("train", seed) + step)
+    return source.sample("train", shape, n_tasks, generator)
+
+
+def evaluation_tasks(source: TaskSource, split: Split, shape: Shape, indices: range) -> Episode:
+    """Tasks of a split by number: task i is the same whatever the run's seed and the batch around it."""
+    generators = [torch.Generator().manual_seed(seed_for(split) + index) for index in indices]
+    episodes = [source.sample(split, shape, 1, generator).tensors() for generator in generators]
+    return Episode.from_tensors([torch.cat(parts) for parts in zip(*episodes, strict=True)])

@@ -1,0 +1,62 @@
+"""The one inner loop. Gradient-based methods differ only in the rule that they give it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from meta_exp.core.learner import Params
+
+LossFunction = Callable[[Params], Tensor]
+
+
+class UpdateRule(nn.Module):
+    """How weights move in one inner step. Its own parameters are meta-learned. It keeps nothing of a task."""
+
+    def initial_state(self, params: Params) -> Any:
+        return None
+
+    def forward(
+        self, params: Params, grads: Params, loss: Tensor, state: Any, step: int
+    ) -> tuple[Params, Any]:
+        """The next weights and state. `step` counts from 0."""
+        raise NotImplementedError
+
+
+def unroll(
+    params: Params, loss_function: LossFunction, rule: UpdateRule, steps: int, second_order: bool
+) -> Iterator[Params]:
+    """Yield θ_0, θ_1, ..., θ_steps, each differentiable in θ_0 and in the rule's parameters.
+
+    Without `second_order`, the gradient and the loss that the rule reads count as constants.
+    """
+    state = rule.initial_state(params)
+    yield params
+    for step in range(steps):
+        grads, loss = gradient_and_loss(loss_function, params, second_order and torch.is_grad_enabled())
+        params, state = rule(params, grads, loss, state, step)
+        yield params
+
+
+def gradient_and_loss(
+    loss_function: LossFunction, params: Params, differentiable: bool
+) -> tuple[Params, Tensor]:
+    point = params if differentiable else detach(params)
+    if torch._C._are_functorch_transforms_active():
+        grads, loss = torch.func.grad_and_value(loss_function)(point)
+    else:
+        # Plain autograd also takes what torch.func can't, such as nn.LSTM and old-style autograd functions.
+        with torch.enable_grad():
+            point = {name: p if p.requires_grad else p.detach().requires_grad_() for name, p in point.items()}
+            loss = loss_function(point)
+            values = torch.autograd.grad(
+                loss, list(point.values()), create_graph=differentiable, materialize_grads=True
+            )
+        grads = dict(zip(point, values, strict=True))
+    # Weights that don't adapt reach the gradient too, so detaching the point isn't enough.
+    return (grads, loss) if differentiable else (detach(grads), loss.detach())
+
+
+def detach(params: Params) -> Params:
+    return {name: value.detach() for name, value in params.items()}

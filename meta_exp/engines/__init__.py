@@ -1,0 +1,1 @@
+"""Running a one-task algorithm over a meta-batch. An engine changes the speed, never the mathematics."""

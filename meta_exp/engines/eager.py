@@ -1,0 +1,75 @@
+"""The task loop, which is the reference, and the same computation batched by vmap."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.episode import Episode
+from meta_exp.core.objective import task_score
+from meta_exp.ranges import QueryNorm
+
+
+class Engine:
+    """Runs one task after another. It takes any learner that autograd does."""
+
+    name = "loop"
+
+    def __init__(self, algorithm: Algorithm, chunk_size: int | None = None) -> None:
+        self.algorithm = algorithm
+        self.chunk_size = chunk_size
+
+    def meta_gradient(self, episodes: Episode, query_norm: QueryNorm, progress: float = 0.0) -> Tensor:
+        """Set each `.grad` to the gradient of the mean meta-loss. Returns the mean `[loss, score]`."""
+
+        def loss_and_score(episode: Episode) -> Tensor:
+            loss, prediction = self.algorithm.meta_loss(episode, query_norm)
+            return torch.stack([loss, task_score(prediction.detach(), episode.query.y)])
+
+        self.algorithm.anneal(progress)
+        self.algorithm.zero_grad()
+        shares = []
+        for chunk in self.chunks(self.algorithm.observe(episodes)):
+            share = self.over_tasks(loss_and_score, chunk).sum(dim=0) / episodes.n_tasks
+            share[0].backward()
+            shares.append(share.detach())
+        return torch.stack(shares).sum(dim=0)
+
+    @torch.no_grad()
+    def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
+        """`[tasks, query norms, iterates]`: the query score before adaptation and after each inner step."""
+
+        def score_iterates(episode: Episode) -> Tensor:
+            x, y = episode.query
+            by_iterate = [
+                torch.stack([task_score(self.algorithm.predict(adapted, x, norm), y) for norm in query_norms])
+                for adapted in self.algorithm.iterates(episode.support)
+            ]
+            return torch.stack(by_iterate, dim=1)
+
+        chunks = self.chunks(self.algorithm.observe(episodes))
+        return torch.cat([self.over_tasks(score_iterates, chunk) for chunk in chunks])
+
+    def chunks(self, episodes: Episode) -> list[Episode]:
+        """The parts of a meta-batch that are held in memory one at a time."""
+        return split_tasks(episodes, 1)
+
+    def over_tasks(self, function: Callable[[Episode], Tensor], episodes: Episode) -> Tensor:
+        return torch.stack([function(episodes.select(task)) for task in range(episodes.n_tasks)])
+
+
+class VmapEngine(Engine):
+    """Runs all tasks of a chunk as one batched computation."""
+
+    name = "vmap"
+
+    def chunks(self, episodes: Episode) -> list[Episode]:
+        return split_tasks(episodes, self.chunk_size or episodes.n_tasks)
+
+    def over_tasks(self, function: Callable[[Episode], Tensor], episodes: Episode) -> Tensor:
+        return torch.vmap(function, randomness="different")(episodes)
+
+
+def split_tasks(episodes: Episode, size: int) -> list[Episode]:
+    return [episodes.select(slice(start, start + size)) for start in range(0, episodes.n_tasks, size)]

@@ -1,0 +1,41 @@
+"""A fully connected network."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import nn
+
+from meta_exp.ranges import Count, Positive
+
+
+class MLP(nn.Sequential):
+    """ReLU layers of the given widths, on the flattened input.
+
+    With `init_std`, weights start from a truncated normal and biases at zero, as in the MAML paper's code.
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        n_outputs: int,
+        hidden: Sequence[Count] = (40, 40),
+        norm: bool = False,
+        init_std: Positive | None = None,
+    ) -> None:
+        widths = [math.prod(input_shape), *hidden]
+        layers: OrderedDict[str, nn.Module] = OrderedDict(flatten=nn.Flatten())
+        for number, (n_in, n_out) in enumerate(pairwise(widths), 1):
+            layers[f"linear{number}"] = nn.Linear(n_in, n_out, bias=not norm)
+            if norm:
+                layers[f"norm{number}"] = nn.BatchNorm1d(n_out, eps=1e-3, track_running_stats=False)
+            layers[f"relu{number}"] = nn.ReLU()
+        layers["head"] = nn.Linear(widths[-1], n_outputs)
+        super().__init__(layers)
+
+        for layer in self:
+            if init_std and isinstance(layer, nn.Linear):
+                nn.init.trunc_normal_(layer.weight, std=init_std, a=-2 * init_std, b=2 * init_std)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)

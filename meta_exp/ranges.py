@@ -1,0 +1,16 @@
+"""Types with ranges. The config is checked against the annotations of the constructor that it names."""
+
+import math
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt, Le, Lt
+
+Count = Annotated[int, Ge(1)]
+Natural = Annotated[int, Ge(0)]
+Positive = Annotated[float, Gt(0), Lt(math.inf)]
+Fraction = Annotated[float, Ge(0), Le(1)]
+InnerSteps = Annotated[int, Ge(1), Le(10_000)]
+
+QueryNorm = Literal["batch", "support"]
+Split = Literal["train", "val", "test"]
+Metric = Literal["accuracy", "mse", "return"]

@@ -1,0 +1,1 @@
+"""How weights move in the inner loop."""

@@ -1,0 +1,1 @@
+"""Run folders on disk, and choosing among them. Nothing here imports torch."""
