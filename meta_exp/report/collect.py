@@ -1,0 +1,153 @@
+"""Finding the runs under some paths, and setting aside those that can't be used."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+
+from meta_exp.errors import UsageError
+from meta_exp.report.wording import natural_order
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.selection import Run, cell_values, flatten, setting_values
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Something that the report leaves out, and why."""
+
+    path: Path
+    reason: str
+
+
+class _Interval(BaseModel):
+    model_config = ConfigDict(strict=True)
+    mean: FiniteFloat | None
+    ci95: FiniteFloat | None = None
+
+
+class _Evaluation(_Interval):
+    tasks: int | None = None
+    diverged: int = 0
+    episodes: str | None = None
+    per_step: list[FiniteFloat | None] = []
+    per_task: list[FiniteFloat | None] = []
+    other_norm: _Interval | None = None
+
+
+class _Results(BaseModel):
+    """What the report reads of results.json."""
+
+    model_config = ConfigDict(strict=True)
+    status: Literal["finished", "failed", "interrupted"]
+    error: str | None = None
+    metric: Literal["accuracy", "mse", "return"] | None = None
+    steps_done: int | None = None
+    train_seconds: FiniteFloat | None = None
+    engine: str | None = None
+    hardware: str | None = None
+    command: str | None = None
+    val: _Evaluation | None = None
+    test: _Evaluation | None = None
+
+
+def collect_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
+    runs, omissions = [], []
+    for folder in _find_folders(paths):
+        try:
+            runs.append(_read(folder))
+        except UsageError as error:
+            omissions.append(Omission(folder.path, f"Skipped: {error}"))
+    if not runs:
+        raise UsageError(
+            f"No readable run under {', '.join(map(str, paths))}. "
+            "Name folders that meta-train wrote, or one above them, such as outputs."
+            + "".join(f"\n{omission.path}: {omission.reason}" for omission in omissions)
+        )
+    runs, repeats = _one_run_per_seed(runs)
+    return runs, omissions + repeats
+
+
+def _find_folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
+    for path in paths:
+        if not path.is_dir():
+            problem = "is a file" if path.exists() else "doesn't exist"
+            raise UsageError(f"{path} {problem}. Name the folder of a run or a sweep.")
+    seen = set()
+    for path in paths:
+        for parent, children, files in os.walk(path, followlinks=True):
+            folder = RunFolder(Path(parent))
+            if folder.path.resolve() in seen:
+                children.clear()
+                continue
+            seen.add(folder.path.resolve())
+            # Hydra and W&B each keep a config.yaml of their own.
+            children[:] = sorted((c for c in children if c != "wandb" and c[0] != "."), key=natural_order)
+            if {folder.config_file.name, folder.results_file.name, folder.metrics_file.name} & set(files):
+                yield folder
+
+
+def _read(folder: RunFolder) -> Run:
+    file = folder.config_file
+    try:
+        config = flatten(folder.read_config())
+        json.dumps([cell_values(config), config["choices.dataset"], config["choices.algorithm"], config])
+        file = folder.results_file
+        results = _Results.model_validate(folder.read_results())
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"{file.name} can't be read ({error.strerror}).") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{file.name} is damaged ({where}: {first['msg']}).") from error
+    except KeyError as error:
+        raise UsageError(f"{file.name} lacks {error}.") from error
+    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
+        raise UsageError(f"{file.name} is damaged ({str(error).splitlines()[0]}).") from error
+    return Run(folder, config, results.model_dump())
+
+
+def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
+    """A repeat of a setting with the same seed is no new sample: it would shrink the spread over seeds."""
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        identity = [cell_values(run.config), setting_values(run.config), run.config.get("seed")]
+        groups.setdefault(json.dumps(identity, sort_keys=True), []).append(run)
+    kept_runs, repeats = [], []
+    for group in groups.values():
+        kept, *others = sorted(group, key=_completeness, reverse=True)
+        for other in others:
+            if kept.results["test"] is None and _tests_the_best_of(kept, other):
+                kept = replace(kept, results=kept.results | {"test": other.results["test"]})
+                continue
+            cause = f" ({other.results['error']})" if other.results["error"] else ""
+            reason = (
+                f"Skipped: this {other.results['status']} run{cause} has the setting and seed of "
+                f"{kept.folder.path}, which is shown."
+            )
+            repeats.append(Omission(other.folder.path, reason))
+        kept_runs.append(kept)
+    return kept_runs, repeats
+
+
+def _completeness(run: Run) -> tuple[bool, bool, bool, float]:
+    return (
+        run.results["status"] == "finished",
+        run.config.get("stage") != "test",
+        run.results["test"] is not None,
+        run.folder.results_file.stat().st_mtime,
+    )
+
+
+def _tests_the_best_of(trained: Run, other: Run) -> bool:
+    """Judged by the end of the checkpoint's path, which survives moving the folders."""
+    tested = Path(str(other.config.get("checkpoint"))).parts[-3:]
+    return (
+        other.config.get("stage") == "test" and tested == trained.folder.best_checkpoint.absolute().parts[-3:]
+    )
