@@ -23,9 +23,7 @@ class MAML(GradientBased):
         test_inner_steps: InnerSteps | None = None,
         learn_inner_lr: bool = False,
     ) -> None:
-        super().__init__(
-            learner, SGD(inner_lr, learn_inner_lr), inner_steps, test_inner_steps, self.second_order
-        )
+        super().__init__(learner, SGD(inner_lr, learn_inner_lr), inner_steps, test_inner_steps, self.second_order)
 
 
 class FOMAML(MAML):

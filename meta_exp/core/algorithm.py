@@ -82,7 +82,5 @@ class GradientBased(Algorithm):
             return task_loss(self.learner(params, support.x), support.y)
 
         steps = self.inner_steps if self.training else self.test_inner_steps
-        for params in unroll(
-            self.learner.initial_params(), support_loss, self.rule, steps, self.second_order
-        ):
+        for params in unroll(self.learner.initial_params(), support_loss, self.rule, steps, self.second_order):
             yield Adapted(params, support)

@@ -17,9 +17,7 @@ class UpdateRule(nn.Module):
     def initial_state(self, params: Params) -> Any:
         return None
 
-    def forward(
-        self, params: Params, grads: Params, loss: Tensor, state: Any, step: int
-    ) -> tuple[Params, Any]:
+    def forward(self, params: Params, grads: Params, loss: Tensor, state: Any, step: int) -> tuple[Params, Any]:
         """The next weights and state. `step` counts from 0."""
         raise NotImplementedError
 
@@ -39,9 +37,7 @@ def unroll(
         yield params
 
 
-def gradient_and_loss(
-    loss_function: LossFunction, params: Params, differentiable: bool
-) -> tuple[Params, Tensor]:
+def gradient_and_loss(loss_function: LossFunction, params: Params, differentiable: bool) -> tuple[Params, Tensor]:
     point = params if differentiable else detach(params)
     if torch._C._are_functorch_transforms_active():
         grads, loss = torch.func.grad_and_value(loss_function)(point)

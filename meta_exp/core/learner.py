@@ -70,9 +70,7 @@ class Learner(nn.Module):
         ]
         self.uses_batch_statistics = bool(layers)
         self.blank_statistics: dict[str, Any] = {
-            f"{layer}.{buffer}".lstrip("."): None
-            for layer in layers
-            for buffer in ("running_mean", "running_var")
+            f"{layer}.{buffer}".lstrip("."): None for layer in layers for buffer in ("running_mean", "running_var")
         }
 
 
@@ -84,9 +82,7 @@ def _select_weights(module: nn.Module, patterns: Sequence[str]) -> list[str]:
         matches = {name for name in names if fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")}
         if not matches:
             layers = ", ".join(dict.fromkeys(name.split(".")[0] for name in names)) or "none"
-            raise UsageError(
-                f"adapt_layers: {pattern!r} matches no trainable weight. The layers are: {layers}."
-            )
+            raise UsageError(f"adapt_layers: {pattern!r} matches no trainable weight. The layers are: {layers}.")
         chosen = chosen - matches if pattern.startswith("-") else chosen | matches
     if not chosen:
         raise UsageError("adapt_layers leaves nothing to adapt. Start with a layer's name, or with '*'.")

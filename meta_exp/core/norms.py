@@ -19,9 +19,7 @@ class ExactNorms(TorchFunctionMode):
     """
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        name = {F.batch_norm: "batch_norm", F.layer_norm: "layer_norm", F.instance_norm: "instance_norm"}.get(
-            func
-        )
+        name = {F.batch_norm: "batch_norm", F.layer_norm: "layer_norm", F.instance_norm: "instance_norm"}.get(func)
         return (getattr(self, name) if name else func)(*args, **(kwargs or {}))
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:

@@ -27,16 +27,12 @@ class Conv4(nn.Sequential):
         norm_scale: bool = True,
     ) -> None:
         if len(input_shape) != 3:
-            raise UsageError(
-                f"learner: conv4 takes images, but inputs have shape {input_shape}. Use learner=mlp."
-            )
+            raise UsageError(f"learner: conv4 takes images, but inputs have shape {input_shape}. Use learner=mlp.")
         channels, rows, columns = input_shape
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         for number in range(1, 5):
             # No bias: the norm would subtract it again.
-            conv = nn.Conv2d(
-                channels, width, 3, stride=2 if downsample == "stride" else 1, padding=1, bias=False
-            )
+            conv = nn.Conv2d(channels, width, 3, stride=2 if downsample == "stride" else 1, padding=1, bias=False)
             nn.init.xavier_uniform_(conv.weight)
             norm = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
             norm.weight.requires_grad_(norm_scale)

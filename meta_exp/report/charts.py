@@ -65,9 +65,6 @@ def _pair(entry: Entry, baseline: Entry, metric: str) -> dict[str, Any]:
         "values": [value and value * wording.display_scale(metric) for value in values],
         "texts": [
             wording.number(difference.mean, metric, "+"),
-            *(
-                wording.MISSING if half is None else f"± {wording.number(half, metric)}"
-                for half in values[1:]
-            ),
+            *(wording.MISSING if half is None else f"± {wording.number(half, metric)}" for half in values[1:]),
         ],
     }

@@ -17,15 +17,9 @@ SUFFIXES = {"out": (".html", ".htm"), "markdown": (".md", ".markdown"), "latex":
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="meta-report", description=__doc__)
-    parser.add_argument(
-        "paths", metavar="PATH", type=Path, nargs="+", help="a run, a sweep, or a folder above some"
-    )
-    parser.add_argument(
-        "--out", metavar="FILE.html", type=Path, help=f"the dashboard (default: {DEFAULT_OUT})"
-    )
-    parser.add_argument(
-        "--markdown", metavar="FILE.md", type=Path, help="also write the leaderboard as Markdown"
-    )
+    parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a run, a sweep, or a folder above some")
+    parser.add_argument("--out", metavar="FILE.html", type=Path, help=f"the dashboard (default: {DEFAULT_OUT})")
+    parser.add_argument("--markdown", metavar="FILE.md", type=Path, help="also write the leaderboard as Markdown")
     parser.add_argument("--latex", metavar="FILE.tex", type=Path, help="also write the leaderboard as LaTeX")
     arguments = parser.parse_args(argv)
     try:
@@ -43,9 +37,7 @@ def _check_targets(arguments: argparse.Namespace) -> None:
     if arguments.out is None and DEFAULT_OUT.is_file():
         with DEFAULT_OUT.open("rb") as file:
             if GENERATOR.encode() not in file.read(1000):
-                raise UsageError(
-                    f"{DEFAULT_OUT} is here, and meta-report didn't write it. Name a file with --out."
-                )
+                raise UsageError(f"{DEFAULT_OUT} is here, and meta-report didn't write it. Name a file with --out.")
 
 
 def _write(arguments: argparse.Namespace) -> None:
@@ -61,9 +53,7 @@ def _write(arguments: argparse.Namespace) -> None:
             try:
                 write_text(target, text)
             except OSError as error:
-                raise UsageError(
-                    f"{target} can't be written ({error.strerror}). Name another place."
-                ) from error
+                raise UsageError(f"{target} can't be written ({error.strerror}). Name another place.") from error
             print(f"Wrote {target} ({count(report.n_runs, 'run')})")
 
 

@@ -148,6 +148,4 @@ def _completeness(run: Run) -> tuple[bool, bool, bool, float]:
 def _tests_the_best_of(trained: Run, other: Run) -> bool:
     """Judged by the end of the checkpoint's path, which survives moving the folders."""
     tested = Path(str(other.config.get("checkpoint"))).parts[-3:]
-    return (
-        other.config.get("stage") == "test" and tested == trained.folder.best_checkpoint.absolute().parts[-3:]
-    )
+    return other.config.get("stage") == "test" and tested == trained.folder.best_checkpoint.absolute().parts[-3:]

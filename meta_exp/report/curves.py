@@ -44,10 +44,7 @@ def adaptation_curve(setting: Setting, split: str, scale: float) -> Curve | None
 
 def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float | None]:
     """As short, strict JSON."""
-    return [
-        float(f"{value:.{digits}g}") if math.isfinite(value) else None
-        for value in np.asarray(values).tolist()
-    ]
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in np.asarray(values).tolist()]
 
 
 def _points(rows: list[dict[str, Any]], split: str, column: str) -> np.ndarray:

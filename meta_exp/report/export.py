@@ -86,9 +86,7 @@ def _sources(problem: Problem) -> list[str]:
     sources = []
     for entry in problem.entries:
         if published := entry.published:
-            differences = ", ".join(
-                f"{key}={theirs} (here {ours})" for key, ours, theirs in published.differences
-            )
+            differences = ", ".join(f"{key}={theirs} (here {ours})" for key, ours, theirs in published.differences)
             used = f", with {differences}" if differences else ""
             sources.append(f"Published {entry.name}: {published.source}{used}. {published.note}".strip())
     return sources

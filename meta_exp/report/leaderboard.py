@@ -64,9 +64,7 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
         metrics = [run.results.get("metric") for c in group for s in c.settings for run in s.runs]
         metric = next(filter(None, metrics), "accuracy")  # none has one if all failed before opening the data
         entries = [_entry(cell, group) for cell in group]
-        entries.sort(
-            key=lambda e: [merit(s.mean if s else None, metric) for s in (e.test, e.val)], reverse=True
-        )
+        entries.sort(key=lambda e: [merit(s.mean if s else None, metric) for s in (e.test, e.val)], reverse=True)
         problems.append(Problem(_title(group[0], cells), metric, entries))
     return sorted(problems, key=lambda problem: natural_order(problem.title))
 

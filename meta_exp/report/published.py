@@ -35,14 +35,11 @@ def find_published(config: dict[str, Any]) -> Published | None:
     candidates = [
         entry
         for entry in _entries()
-        if [entry["algorithm"], entry["dataset"], entry.get("n_way")] == problem
-        and k_shot in list(entry["shots"])
+        if [entry["algorithm"], entry["dataset"], entry.get("n_way")] == problem and k_shot in list(entry["shots"])
     ]
     if not candidates:
         return None
-    entry = next(
-        (e for e in candidates if "when" in e and e["when"].items() <= config.items()), candidates[0]
-    )
+    entry = next((e for e in candidates if "when" in e and e["when"].items() <= config.items()), candidates[0])
     protocol = entry.get("protocol", {}) | entry.get("by_shots", {}).get(k_shot, {}) | entry.get("when", {})
     differences = [
         (short_key(key), as_typed(config[key]), as_typed(value))

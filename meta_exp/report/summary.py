@@ -23,8 +23,7 @@ def summary_rows(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     for values in [*(cell.values for cell in cells), *(s.values for cell in cells for s in cell.settings)]:
         keys |= wording.telling(values)
     return [
-        {wording.short_key(key): _scalar(setting.runs[0].config.get(key)) for key in keys}
-        | _outcome(setting, cell)
+        {wording.short_key(key): _scalar(setting.runs[0].config.get(key)) for key in keys} | _outcome(setting, cell)
         for cell in cells
         for setting in cell.settings
     ]
@@ -55,9 +54,7 @@ def summary_table(cells: Sequence[Cell]) -> Table:
             for setting in entry.cell.settings:
                 test = score_over_seeds(setting, "test")
                 error = next(filter(None, (run.results.get("error") for run in setting.runs)), "")
-                notes = Text(
-                    ": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())])), "red"
-                )
+                notes = Text(": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())])), "red")
                 notes.truncate(80, overflow="ellipsis")
                 table.add_row(
                     "*" if setting is winner else "",

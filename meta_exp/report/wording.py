@@ -85,9 +85,7 @@ def setting_status(setting: Setting) -> str:
 
 def setting_cause(setting: Setting) -> str:
     return "; ".join(
-        f"seed {run.config.get('seed')}: {run.results['error']}"
-        for run in setting.runs
-        if run.results.get("error")
+        f"seed {run.config.get('seed')}: {run.results['error']}" for run in setting.runs if run.results.get("error")
     )
 
 

@@ -14,9 +14,7 @@ def flatten(params: Params) -> Tensor:
 
 def unflatten(vector: Tensor, like: Params) -> Params:
     pieces = vector.split([weight.numel() for weight in like.values()])
-    return {
-        name: piece.view(weight.shape) for (name, weight), piece in zip(like.items(), pieces, strict=True)
-    }
+    return {name: piece.view(weight.shape) for (name, weight), piece in zip(like.items(), pieces, strict=True)}
 
 
 def log_and_sign(x: Tensor, p: float = 10.0) -> Tensor:

@@ -35,9 +35,7 @@ class GatedUpdate(UpdateRule):
     The gates read ∇ and L, or in the two-layer form the output of an ordinary LSTM that reads them.
     """
 
-    def __init__(
-        self, layers: int, hidden_size: int, preprocess: bool, bias_init: bool, forget_gate: bool
-    ) -> None:
+    def __init__(self, layers: int, hidden_size: int, preprocess: bool, bias_init: bool, forget_gate: bool) -> None:
         super().__init__()
         self.preprocess = preprocess
         n_inputs = 4 if preprocess else 2

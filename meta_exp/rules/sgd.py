@@ -16,7 +16,5 @@ class SGD(UpdateRule):
         rate = torch.tensor(float(lr))
         self.lr = nn.Parameter(rate) if learn_lr else nn.Buffer(rate, persistent=False)
 
-    def forward(
-        self, params: Params, grads: Params, loss: Tensor, state: None, step: int
-    ) -> tuple[Params, None]:
+    def forward(self, params: Params, grads: Params, loss: Tensor, state: None, step: int) -> tuple[Params, None]:
         return {name: weight - self.lr * grads[name] for name, weight in params.items()}, None

@@ -70,10 +70,16 @@ class RunFolder:
     def holds_run(self) -> bool:
         return self.config_file.exists()
 
+    def refuse_if_taken(self) -> None:
+        ours = (self.config_file, self.results_file, self.metrics_file, self.best_checkpoint.parent, self.figures)
+        if taken := [path.name for path in (*ours, self.path / "splits.json") if path.exists()]:
+            raise UsageError(
+                f"{self.path} already holds {taken[0]}, and a new run never overwrites one. Choose another "
+                f"hydra.run.dir, or continue that run with resume={self.path}."
+            )
+
     def read_config(self) -> dict[str, Any]:
-        config = yaml.load(
-            self.config_file.read_bytes(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        )
+        config = yaml.load(self.config_file.read_bytes(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         if not isinstance(config, dict) or "choices" not in config:
             raise UsageError(f"{self.config_file} isn't the config of a run.")
         return config

@@ -95,10 +95,7 @@ def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
         cells.append(
             Cell(
                 cell_values(cell_runs[0].config),
-                [
-                    Setting({key: v.get(key) for key in keys}, s)
-                    for v, s in zip(values, settings, strict=True)
-                ],
+                [Setting({key: v.get(key) for key in keys}, s) for v, s in zip(values, settings, strict=True)],
             )
         )
     return cells
@@ -115,11 +112,7 @@ def cell_values(config: dict[str, Any]) -> dict[str, Any]:
 
 def setting_values(config: dict[str, Any]) -> dict[str, Any]:
     of_cell = cell_values(config)
-    return {
-        key: value
-        for key, value in config.items()
-        if key not in of_cell and not _matches(key, INCIDENTAL_KEYS)
-    }
+    return {key: value for key, value in config.items() if key not in of_cell and not _matches(key, INCIDENTAL_KEYS)}
 
 
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:

@@ -1,0 +1,5 @@
+_target_: meta_exp.algorithms.MAML
+inner_lr: 0.4
+inner_steps: 1
+test_inner_steps: null  # as many as in training
+learn_inner_lr: false

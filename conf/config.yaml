@@ -1,0 +1,51 @@
+# Later entries win, and the command line wins over all. docs/config.md explains each key.
+defaults:
+  - _self_
+  - launch
+  - learner: conv4
+  - algorithm: maml
+  - dataset: glyphs
+  - device: auto
+  - logger: wandb
+  - optional recipe: ${algorithm}/${dataset}
+  - ways: null
+  - shots: null
+  - experiment: null
+
+# The evaluation episode. Each data set has its own values.
+n_way: 5
+k_shot: 1
+n_query: 5
+query_norm: batch
+
+# The training episode.
+train_n_way: ${n_way}
+train_k_shot: ${k_shot}
+train_n_query: ${n_query}
+train_query_norm: ${query_norm}
+adapt_layers: ["*"]
+
+# The outer loop.
+seed: 0
+steps: 2000
+meta_batch_size: 8
+optimizer: adam
+meta_lr: 1e-3
+schedule: constant
+grad_clip: null
+grad_clip_by: norm
+
+val_every: 250
+val_tasks: 200
+test_tasks: 1000
+log_every: 10
+
+engine: auto
+chunk_size: null
+
+stage: all
+checkpoint: null
+resume: null
+trust: false
+data_dir: data
+compare: []

@@ -1,0 +1,2 @@
+kind: auto
+processes: 1

@@ -1,0 +1,2 @@
+kind: cpu
+processes: 1

@@ -1,0 +1,2 @@
+kind: auto
+processes: null  # one for each GPU, or two on a CPU

@@ -1,0 +1,2 @@
+kind: gpu
+processes: 1

@@ -1,0 +1,2 @@
+kind: mps
+processes: 1

@@ -1,0 +1,115 @@
+"""Building the task source, learner and algorithm that a config names. A constructor's signature is its schema."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+from hydra.errors import InstantiationException
+from hydra.utils import get_object, instantiate
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from torch import nn
+
+from meta_exp.config.settings import Config, explain, unknown_key
+from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.episode import TaskSource
+from meta_exp.core.learner import Learner
+from meta_exp.errors import UsageError
+
+
+def build_source(config: Config) -> TaskSource:
+    source = _build("dataset", config["dataset"], {"data_dir": config["data_dir"]})
+    if not isinstance(source, TaskSource):
+        raise UsageError(f"dataset._target_ must give a TaskSource, not a {type(source).__name__}.")
+    return source
+
+
+def build_algorithm(config: Config, sizes: dict[str, Any]) -> Algorithm:
+    """`sizes` comes from `TaskSource.sizes`, or from a checkpoint, which therefore loads without its data."""
+    if algorithm_class(config).sees_task:
+        sizes = {**sizes, "input_shape": (sizes["input_shape"][0] + sizes["task_size"],)}
+    module = _build("learner", config["learner"], sizes)
+    if not isinstance(module, nn.Module):
+        raise UsageError(f"learner._target_ must give an nn.Module, not a {type(module).__name__}.")
+    return _build("algorithm", config["algorithm"], {**sizes, "learner": Learner(module, config["adapt_layers"])})
+
+
+def algorithm_class(config: Config) -> type[Algorithm]:
+    target = _locate("algorithm", config["algorithm"])
+    if not (isinstance(target, type) and issubclass(target, Algorithm)):
+        raise UsageError("algorithm._target_ must name a subclass of meta_exp's Algorithm.")
+    return target
+
+
+def check_arguments(config: Config) -> None:
+    """Check the keys of each section against its constructor, without building anything."""
+    for section in ("algorithm", "dataset", "learner"):
+        target = _locate(section, config[section])
+        parameters = inspect.signature(target).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        hints = _type_hints(target)
+        for name, value in config[section].items():
+            if name.startswith("_"):
+                continue
+            if name not in parameters and not takes_any:
+                raise UsageError(unknown_key(f"{section}.{name}", parameters, config[section]["_target_"]))
+            if name in hints and not (isinstance(value, dict) and "_target_" in value):
+                _check_value(f"{section}.{name}", value, hints[name])
+
+
+def refuse_foreign_code(node: Any, source: object) -> None:
+    """Building a stored config runs whatever it names. Allow only meta_exp's own networks and task sources."""
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list | tuple) else ()
+    for child in children:
+        refuse_foreign_code(child, source)
+    named = node.get("_target_") if isinstance(node, dict) else None
+    if (named is not None and not _is_built_in(str(named))) or (isinstance(node, str) and "${" in node):
+        raise UsageError(f"Loading {source} would run {named or node}. If you trust the file, add trust=true.")
+
+
+def _is_built_in(path: str) -> bool:
+    try:
+        target = get_object(path) if path.startswith("meta_exp.") else None
+    except ImportError:
+        return False
+    is_component = isinstance(target, type) and issubclass(target, nn.Module | TaskSource)
+    return is_component and target.__module__.startswith("meta_exp.")
+
+
+def _locate(section: str, node: Config) -> Callable[..., Any]:
+    if not isinstance(node.get("_target_"), str):
+        raise UsageError(f"{section}._target_ must name a class or function, as package.module.Name.")
+    try:
+        return get_object(node["_target_"])
+    except (ImportError, ValueError) as error:
+        raise UsageError(
+            f"{section}._target_={node['_target_']} can't be imported ({error.__cause__ or error}). "
+            "Install it, or keep its file in the working folder or in --config-dir."
+        ) from None
+
+
+def _type_hints(target: Callable[..., Any]) -> dict[str, Any]:
+    try:
+        return get_type_hints(target.__init__ if isinstance(target, type) else target, include_extras=True)  # type: ignore[misc]
+    except (NameError, TypeError):  # other people's annotations needn't evaluate
+        return {}
+
+
+def _check_value(key: str, value: Any, annotation: Any) -> None:
+    try:
+        adapter = TypeAdapter(annotation)
+        # The constructor gets the value as written, so "3" mustn't pass for 3. A list may stand for a tuple.
+        adapter.validate_python(value, strict=not isinstance(value, list | dict))
+    except ValidationError as error:
+        if not any(problem["type"] in ("is_instance_of", "enum") for problem in error.errors()):
+            raise UsageError(explain(error, prefix=key)) from None
+    except PydanticUserError:  # a type that a config can't spell
+        pass
+
+
+def _build(section: str, node: Config, offered: dict[str, Any]) -> Any:
+    parameters = inspect.signature(_locate(section, node)).parameters
+    wanted = {name: value for name, value in offered.items() if name in parameters and name not in node}
+    try:
+        return instantiate(node, _partial_=True, _convert_="all")(**wanted)
+    except (TypeError, InstantiationException) as error:
+        raise UsageError(f"{section}: {node['_target_']} can't be built: {error}") from error

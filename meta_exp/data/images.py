@@ -1,0 +1,97 @@
+"""N-way, K-shot episodes from a store of images."""
+
+import hashlib
+from collections.abc import Iterable
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
+from meta_exp.data.store import ImageStore
+from meta_exp.errors import UsageError
+from meta_exp.ranges import Split
+
+
+class ImageTasks(TaskSource):
+    """Episodes with pixels in [0, 1], and their examples in label order.
+
+    With `rotate`, each class of an episode is turned by a multiple of 90°. Splits are by class before turning,
+    so all rotations of a class stay in its split. An episode's `task` numbers its (turned) classes in the split.
+    """
+
+    metric = "accuracy"
+
+    def __init__(self, store: ImageStore, splits: dict[Split, list[str]], rotate: bool = False) -> None:
+        self.images = store.images
+        self.input_shape = tuple(store.images.shape[1:])
+        self.splits = splits
+        self.rotations = 4 if rotate else 1
+        starts = dict(zip(store.counts, accumulate(store.counts.values(), initial=0), strict=False))
+        self.starts = {split: torch.tensor([starts[name] for name in names]) for split, names in splits.items()}
+        self.counts = {split: torch.tensor([store.counts[name] for name in names]) for split, names in splits.items()}
+
+    def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
+        assert shape.n_way is not None
+        starts, counts = self.starts[split], self.counts[split]
+        # Classes come in random order, and a class's label is its place in that order.
+        classes = _draw(torch.full((n_tasks,), len(counts)), shape.n_way, generator)
+        indices = starts[classes, None] + _draw(counts[classes], shape.k_shot + shape.n_query, generator)
+        turns = torch.randint(self.rotations, classes.shape, generator=generator)
+
+        images = self.images[indices]  # [tasks, ways, examples, channels, rows, columns]
+        for turn in range(1, self.rotations):
+            turned = (turns == turn).nonzero(as_tuple=True)
+            images[turned] = images[turned].rot90(turn, dims=(-2, -1))
+
+        def examples(pixels: Tensor) -> Examples:
+            labels = torch.arange(pixels.shape[1], device=pixels.device).repeat_interleave(pixels.shape[2])
+            # A product rounds alike on every device; CUDA would replace a division with one.
+            return Examples(pixels.flatten(1, 2) * (1 / 255), labels.repeat(n_tasks, 1))
+
+        support, query = images.split([shape.k_shot, shape.n_query], dim=2)
+        return Episode(examples(support), examples(query), classes * self.rotations + turns)
+
+    def check(self, split: Split, shape: Shape) -> None:
+        super().check(split, shape)
+        prefix = "train_" if split == "train" else ""
+        counts = self.counts[split]
+        if (shape.n_way or 0) > len(counts):
+            raise UsageError(
+                f"{prefix}n_way={shape.n_way}, but the {split} split has {len(counts)} classes. "
+                f"Use at most {len(counts)}."
+            )
+        if shape.k_shot + shape.n_query > counts.min():
+            raise UsageError(
+                f"{prefix}k_shot={shape.k_shot} and {prefix}n_query={shape.n_query} need "
+                f"{shape.k_shot + shape.n_query} images of a class, but the {split} split has a class of "
+                f"{counts.min()}. Their sum can be at most {counts.min()}."
+            )
+
+    def sizes(self, shape: Shape) -> dict[str, object]:
+        return {**super().sizes(shape), "n_train_classes": len(self.splits["train"]) * self.rotations}
+
+    def class_names(self) -> dict[Split, list[str]]:
+        return self.splits
+
+    def to(self, device: torch.device) -> "ImageTasks":
+        if device.type == "cuda" and self.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+            self.images = self.images.to(device)
+        return self
+
+
+def shuffled(names: Iterable[str]) -> list[str]:
+    """A fixed pseudo-random order, which depends on the names alone and on no library's generator."""
+    return sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest())
+
+
+def split_classes(names: Iterable[str], n_train: int, n_val: int) -> dict[Split, list[str]]:
+    order = shuffled(names)
+    return {"train": order[:n_train], "val": order[n_train : n_train + n_val], "test": order[n_train + n_val :]}
+
+
+def _draw(available: Tensor, n: int, generator: torch.Generator) -> Tensor:
+    """For each entry of `available`, `n` different numbers below it, in random order."""
+    most = int(available.max())
+    keys = torch.rand(*available.shape, most, generator=generator, dtype=torch.float64)  # float32 would tie
+    return keys.masked_fill(torch.arange(most) >= available[..., None], -1).topk(n).indices

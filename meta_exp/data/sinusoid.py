@@ -1,0 +1,30 @@
+"""The regression tasks of the MAML paper."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
+from meta_exp.ranges import Split
+
+
+class Sinusoid(TaskSource):
+    """y = A sin(x − φ), with A in [0.1, 5], φ in [0, π] and x in [−5, 5]. An episode's `task` is (A, φ)."""
+
+    metric = "mse"
+    input_shape = (1,)
+
+    def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
+        # Rounding from float64 hides the last bit of sin, which differs between processors.
+        draws = torch.rand(n_tasks, 2 + shape.k_shot + shape.n_query, 1, generator=generator, dtype=torch.float64)
+        task = torch.cat([0.1 + 4.9 * draws[:, 0], math.pi * draws[:, 1]], dim=1)
+        x = 10 * draws[:, 2:] - 5
+        x, y, k = x.float(), self.curve(task, x).float(), shape.k_shot
+        return Episode(Examples(x[:, :k], y[:, :k]), Examples(x[:, k:], y[:, k:]), task.float())
+
+    @staticmethod
+    def curve(task: Tensor, x: Tensor) -> Tensor:
+        """The true y, for `task` of `[..., 2]` and `x` of `[..., points, 1]`."""
+        amplitude, phase = task[..., None, None].unbind(dim=-3)
+        return amplitude * torch.sin(x - phase)

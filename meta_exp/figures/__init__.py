@@ -1,0 +1,1 @@
+"""The PNG figures that a run saves."""

@@ -1,0 +1,119 @@
+"""What a `meta-train` command line asks for: a new run, a resumed one, a test of a checkpoint, or a sweep."""
+
+import logging
+import shlex
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import rich
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from meta_exp.config import stored
+from meta_exp.config.command import Command, override
+from meta_exp.config.compose import Composer, composer, resolve
+from meta_exp.config.settings import Config, check_settings
+from meta_exp.errors import UsageError
+from meta_exp.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 130}
+
+
+def launch(arguments: Namespace) -> int:
+    """Returns the exit code."""
+    if arguments.config_path or arguments.experimental_rerun or arguments.resolve:
+        raise UsageError("Add your own configs with --config-dir, rerun with resume=RUN, and use --resolve with --cfg.")
+    command = Command(arguments.overrides, arguments.config_dir, arguments.config_name or "config")
+    if resume := command.value("resume"):
+        return _resume(Path(resume).expanduser().resolve(), command)
+    if checkpoint := command.value("checkpoint"):
+        return _test(Path(checkpoint).expanduser(), command, arguments.multirun)
+    with composer(command.config_name, command.config_dir) as configs:
+        if (
+            arguments.multirun
+            or configs.hydra.get_mode(command.config_name, command.overrides + configs.search_path) == RunMode.MULTIRUN
+        ):
+            from meta_exp.sweeps.sweep import run_sweep
+
+            return run_sweep(configs, command)
+        return _run(configs, command.overrides, str(command), fresh=True)
+
+
+def _resume(path: Path, command: Command) -> int:
+    if (path / "sweep.json").exists():
+        from meta_exp.sweeps.sweep import resume_sweep
+
+        return resume_sweep(path, command)
+    folder = RunFolder(path)
+    if not folder.holds_run():
+        raise UsageError(f"resume: {path} holds no run or sweep. Name the folder that has config.yaml or sweep.json.")
+    if command.value("hydra.run.dir") and Path(str(command.value("hydra.run.dir"))).resolve() != path:
+        raise UsageError("resume continues a run in place. Leave hydra.run.dir out.")
+    config = folder.read_config()
+    command = replace(command, config_dir=command.config_dir or Command.config_dir_of(folder))
+    overrides = [*stored.use_stored_config(config, command.overrides), override("hydra.run.dir", path)]
+    with composer(stored.STORED, command.config_dir) as configs:
+        stored.refuse_changes(config, resolve(configs.compose(overrides)), stored.MAY_CHANGE_ON_RESUME, "resume")
+        return _run(configs, overrides, str(command), fresh=False)
+
+
+def _test(path: Path, command: Command, multirun: bool) -> int:
+    from meta_exp.config.build import refuse_foreign_code
+    from meta_exp.training.checkpoint import Checkpoint
+
+    if multirun:
+        raise UsageError("A sweep over meta-tests would select on the test split. Run each stage=test without -m.")
+    config = Checkpoint.load(path).config
+    if command.value("trust") != "True":
+        refuse_foreign_code(config, path)
+    config = _as_new_run(config)
+    overrides = stored.use_stored_config(config, command.overrides)
+    with composer(stored.STORED, command.config_dir) as configs:
+        stored.refuse_changes(config, resolve(configs.compose(overrides)), stored.MAY_CHANGE_IN_TEST, "stage=test")
+        return _run(configs, overrides, str(command), fresh=True)
+
+
+def _as_new_run(config: Config) -> Config:
+    """A checkpoint's config without what belonged to the machine and the W&B run that trained it."""
+    logger = config["logger"] and {**config["logger"], "name": None, "group": None}
+    choices = {**config["choices"], "device": "auto"}
+    return config | {"choices": choices, "device": {"kind": "auto", "processes": 1}, "logger": logger, "resume": None}
+
+
+def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> int:
+    composed = configs.compose(overrides)
+    check_settings(resolve(composed))  # before the seconds that importing torch takes
+    from meta_exp.training.display import results_table
+    from meta_exp.training.run import run
+
+    path = Path(str(composed.hydra.run.dir)).expanduser().resolve()
+    if path.is_file():
+        raise UsageError(f"hydra.run.dir: {path} is a file. Name a new folder.")
+    if fresh:
+        RunFolder(path).refuse_if_taken()
+    is_new = not path.exists()
+
+    def task(config: DictConfig) -> dict[str, Any]:
+        return run(resolve(config, HydraConfig.get().runtime.choices), RunFolder(path), command, fresh)
+
+    try:
+        overrides = [*overrides, *configs.search_path, override("hydra.run.dir", path)]
+        results = configs.hydra.run(configs.config_name, task, overrides).return_value
+    finally:
+        with suppress(OSError):
+            if is_new:
+                path.rmdir()  # succeeds only if the run was refused and left it empty
+
+    if results["val"] or results["test"]:
+        rich.print(results_table(results))
+    if results["status"] == "failed":
+        log.error("error: %s", results["error"])
+    if results["status"] == "interrupted":
+        log.info("To continue: meta-train %s", shlex.quote(override("resume", path)))
+    log.info("Run folder: %s", path)
+    return EXIT_CODES[results["status"]]

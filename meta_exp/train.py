@@ -1,0 +1,34 @@
+"""meta-train: meta-train, select on meta-validation, and meta-test. `-m` sweeps."""
+
+import sys
+from pathlib import Path
+
+import hydra
+from hydra._internal.utils import get_args_parser
+
+from meta_exp.config.compose import CONF, register_resolvers
+from meta_exp.errors import UsageError
+from meta_exp.launch import launch
+from meta_exp.logs import log_to_terminal
+
+
+def main() -> None:
+    arguments = get_args_parser().parse_intermixed_args()
+    if arguments.help or arguments.hydra_help or arguments.cfg or arguments.info or arguments.shell_completion:
+        register_resolvers()
+        hydra.main(str(CONF), "config", version_base="1.3")(lambda config: None)()
+        return
+
+    log_to_terminal()
+    sys.path.append(str(Path.cwd()))  # so that a `_target_` can name the user's own file
+    try:
+        sys.exit(launch(arguments))
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One run: its Lightning modules, its checkpoints and its records."""

@@ -1,0 +1,43 @@
+"""Finding the device that a config asks for."""
+
+import torch
+
+from meta_exp.errors import UsageError
+
+
+def find_device(kind: str) -> torch.device:
+    """`auto` is a CUDA GPU if there is one, else the CPU. Apple's GPU is used only when asked for."""
+    if kind == "gpu" and not torch.cuda.is_available():
+        raise UsageError("device=gpu, but torch finds no CUDA GPU here. Use device=cpu or device=auto.")
+    if kind == "mps" and not torch.backends.mps.is_available():
+        raise UsageError("device=mps, but torch finds no Apple GPU here. Use device=cpu or device=auto.")
+    if kind in ("auto", "gpu") and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("mps" if kind == "mps" else "cpu")
+
+
+def count_processes(requested: int | None, device: torch.device) -> int:
+    """None means one for each GPU, or two on a CPU."""
+    if device.type == "cpu":
+        return requested or 2
+    available = torch.cuda.device_count() if device.type == "cuda" else 1
+    if (requested or 0) > available:
+        raise UsageError(f"device.processes={requested}, but there are {available} GPUs. Use at most {available}.")
+    return requested or available
+
+
+def describe_hardware(device: torch.device, processes: int) -> str:
+    if device.type == "cpu":
+        name = f"CPU, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+    else:
+        name = torch.cuda.get_device_name(device) if device.type == "cuda" else "Apple GPU"
+    return name if processes == 1 else f"{processes} processes, each on {name}"
+
+
+def seed_dropout(device: torch.device, seed: int) -> None:
+    """As `torch.manual_seed`, which is too slow to call at every meta-step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)

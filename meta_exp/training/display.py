@@ -1,0 +1,99 @@
+"""What a run shows in the terminal: a progress bar, or plain lines when piped, and a final table."""
+
+import logging
+import time
+from datetime import timedelta
+from typing import Any
+
+from pytorch_lightning import Callback
+from rich import box, get_console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.table import Table
+
+from meta_exp.training.module import MetaModule
+
+log = logging.getLogger(__name__)
+SECONDS_BETWEEN_LINES = 30
+
+
+def format_score(scores: dict[str, Any], metric: str) -> str:
+    if scores["mean"] is None:
+        return "diverged"
+    scale, digits, unit = (100, 2, "%") if metric == "accuracy" else (1, 3, "")
+    interval = "" if scores.get("ci95") is None else f" ± {scale * scores['ci95']:.{digits}f}"
+    return f"{scale * scores['mean']:.{digits}f}{interval}{unit}"
+
+
+class Display(Callback):
+    def __init__(self, module: MetaModule, bar: bool) -> None:
+        self.module, self.metric = module, module.source.metric
+        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
+        self.bar = Progress(*columns, transient=True, disable=not (bar and get_console().is_terminal))
+
+    def on_fit_start(self, *_: Any) -> None:
+        self._begin("meta-train", self.module.progress.step, self.module.settings.steps)
+
+    def on_test_start(self, trainer: Any, *_: Any) -> None:
+        self._begin("meta-test", 0, int(sum(trainer.num_test_batches)))
+
+    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, *_: Any) -> None:
+        if row := outputs["row"]:
+            self._advance(self.module.progress.step, f"loss {row['loss']:.3f}, ")
+
+    def on_test_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, *_: Any) -> None:
+        self._advance(index + 1, "")
+
+    def on_validation_end(self, *_: Any) -> None:
+        summary, step = self.module.summary, self.module.progress.step
+        diverged = f", {summary['diverged']} tasks diverged" if summary["diverged"] else ""
+        score = format_score(summary, self.metric)
+        self.last_line = time.monotonic()
+        log.info("step %d/%d: val %s %s%s, %s", step, self.total, self.metric, score, diverged, self._time_left(step))
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    on_exception = teardown
+
+    def _begin(self, phase: str, done: int, total: int) -> None:
+        self.phase, self.first, self.total = phase, done, total
+        self.started = self.last_line = time.monotonic()
+        for task in self.bar.task_ids:
+            self.bar.remove_task(task)
+        self.task = self.bar.add_task(phase, total=total, completed=done, note="")
+        self.bar.start()
+
+    def _advance(self, done: int, note: str) -> None:
+        note += self._time_left(done)
+        self.bar.update(self.task, completed=done, note=note)
+        if self.bar.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
+            self.last_line = time.monotonic()
+            log.info("%s %d/%d: %s", self.phase, done, self.total, note)
+
+    def _time_left(self, done: int) -> str:
+        pace = (time.monotonic() - self.started) / max(1, done - self.first)
+        return f"{timedelta(seconds=round(pace * (self.total - done)))} left"
+
+
+def results_table(results: dict[str, Any]) -> Table:
+    metric, ways = results["metric"], f"{results['n_way']}-way " if results["n_way"] else ""
+    title = f"{results['algorithm']} on {results['dataset']}, {ways}{results['k_shot']}-shot"
+    table = Table("", f"{metric} (95% interval)", "tasks", "diverged", title=title, box=box.SIMPLE_HEAD)
+    if val := results["val"]:
+        table.add_row(f"meta-val, best at step {val['step']}", format_score(val, metric), *_counts(val))
+    if test := results["test"]:
+        norm = f", query_norm={test['query_norm']}" if test["other_norm"] else ""
+        table.add_row(f"meta-test{norm}", format_score(test, metric), *_counts(test), style="bold")
+        if test["other_norm"]:
+            other = "support" if test["query_norm"] == "batch" else "batch"
+            table.add_row(f"meta-test, query_norm={other}", format_score(test["other_norm"], metric))
+        last = len(test["per_step"]) - 1
+        for step in (step for step in (0, 1, 2, 3, 5, 10, 20, 50) if step < last):
+            scores = {"mean": test["per_step"][step], "ci95": test["per_step_ci95"][step]}
+            table.add_row(f"  after {step} of {last} inner steps", format_score(scores, metric), style="dim")
+    return table
+
+
+def _counts(scores: dict[str, Any]) -> tuple[str, str]:
+    return str(scores["tasks"]), str(scores["diverged"])

@@ -1,0 +1,75 @@
+"""Everything that a config describes, built and checked before any training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from meta_exp.config.build import algorithm_class, build_algorithm, build_source, check_arguments
+from meta_exp.config.settings import Config, Settings, check_settings
+from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.episode import Shape, TaskSource, seed_for
+from meta_exp.errors import UsageError
+from meta_exp.runs.selection import flatten
+from meta_exp.training.devices import count_processes, find_device
+
+TASK_KINDS = {"accuracy": "classification", "mse": "regression", "return": "reinforcement learning"}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Config
+    settings: Settings
+    source: TaskSource
+    algorithm: Algorithm
+    sizes: dict[str, Any]
+    train_shape: Shape
+    eval_shape: Shape
+    device: torch.device
+    processes: int
+
+
+def check_config(config: Config) -> Settings:
+    """The checks that open no data."""
+    settings = check_settings(config)
+    check_arguments(config)
+    keys = flatten(config)
+    for key in settings.compare:
+        if key not in keys and f"choices.{key}" not in keys and not key.startswith("algorithm."):
+            raise UsageError(f"compare: the config has no key {key}. Name one in full, such as learner.width.")
+    return settings
+
+
+def prepare(config: Config) -> Experiment:
+    settings = check_config(config)
+    device = find_device(settings.device.kind)
+    processes = count_processes(settings.device.processes, device)
+    if processes > settings.meta_batch_size and settings.stage != "test":
+        raise UsageError(
+            f"meta_batch_size={settings.meta_batch_size} can't be divided among {processes} processes. "
+            "Raise it, or lower device.processes."
+        )
+
+    source = build_source(config)
+    method = algorithm_class(config)
+    if source.metric not in method.metrics:
+        raise UsageError(
+            f"algorithm={settings.choices['algorithm']} is for {' and '.join(TASK_KINDS[m] for m in method.metrics)}, "
+            f"but dataset={settings.choices['dataset']} is {TASK_KINDS[source.metric]}. Change one of them."
+        )
+    train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
+    eval_shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
+    source.check("val", eval_shape)
+    source.check("test", eval_shape)
+    if settings.stage != "test":
+        source.check("train", train_shape)
+    if method.fixed_ways and train_shape.n_way != eval_shape.n_way:
+        raise UsageError(
+            f"n_way={eval_shape.n_way} and train_n_way={train_shape.n_way} must be equal: the head of "
+            f"algorithm={settings.choices['algorithm']} has one output for each class."
+        )
+
+    sizes = source.sizes(eval_shape)
+    torch.manual_seed(seed_for("weights", settings.seed))
+    algorithm = build_algorithm(config, sizes)
+    return Experiment(config, settings, source, algorithm, sizes, train_shape, eval_shape, device, processes)

@@ -1,0 +1,61 @@
+"""The Lightning module for classification and regression."""
+
+import torch
+from torch import Tensor
+
+from meta_exp.core.episode import Episode, evaluation_tasks
+from meta_exp.errors import UsageError
+from meta_exp.ranges import QueryNorm, Split
+from meta_exp.training.evaluation import TaskScores, digest_tasks
+from meta_exp.training.experiment import Experiment
+from meta_exp.training.meta_step import MetaStep, scheduled_lr
+from meta_exp.training.module import MetaModule
+
+INPUT_VALUES_PER_BATCH = 125_000  # 15 Omniglot tasks; large images go one task at a time
+
+
+class SupervisedModule(MetaModule):
+    def __init__(self, experiment: Experiment, engine: str) -> None:
+        super().__init__(experiment)
+        example = self._tasks("val", range(1))
+        self._check_outputs(example)
+        self.tasks_per_batch = max(1, INPUT_VALUES_PER_BATCH // (example.support.x.numel() + example.query.x.numel()))
+
+        self.update = MetaStep(experiment, engine)
+        self.meta_optimizers = [self.update.optimizer]
+        self.engine_name, self.engine_reason = self.update.engine.name, self.update.engine_reason
+        other_norm: QueryNorm = "support" if self.settings.query_norm == "batch" else "batch"
+        self.query_norms = (self.settings.query_norm, other_norm)[: 1 + self.algorithm.learner.uses_batch_statistics]
+
+    def meta_step(self, step: int) -> Tensor:
+        return self.update(step)
+
+    def meta_lr(self, step: int) -> float:
+        return scheduled_lr(self.settings, step)
+
+    def score_tasks(self, split: Split, indices: range) -> TaskScores:
+        episodes = self._tasks(split, indices)
+        return TaskScores(self.update.engine.scores(episodes, self.query_norms).cpu(), digest_tasks(episodes))
+
+    def _tasks(self, split: Split, indices: range) -> Episode:
+        episodes = evaluation_tasks(self.source, split, self.experiment.eval_shape, indices)
+        return episodes.map(lambda tensor: tensor.to(self.experiment.device))
+
+    @torch.no_grad()
+    def _check_outputs(self, episodes: Episode) -> None:
+        """A learner with the wrong number of outputs might otherwise train without complaint."""
+        support, query, _ = self.algorithm.observe(episodes).select(0)
+        self.algorithm.eval()
+        try:
+            prediction = self.algorithm.predict(next(self.algorithm.iterates(support)), query.x)
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, ValueError) as error:
+            raise UsageError(f"learner: it fails on inputs of shape {list(query.x.shape)}: {error}") from error
+        self.algorithm.train()
+        expected = list(query.y.shape) if query.y.is_floating_point() else [len(query.y), self.settings.n_way]
+        if expected not in (list(prediction.shape), [*prediction.shape, 1]):
+            raise UsageError(
+                f"learner: its output has shape {list(prediction.shape)}, but these tasks need {expected}. "
+                "Set the learner's number of outputs."
+            )

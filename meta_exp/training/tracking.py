@@ -1,0 +1,125 @@
+"""Weights & Biases: online with a key and offline without, and never the end of a run."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from meta_exp.config.settings import Config
+from meta_exp.runs.folder import RunFolder, write_text
+
+log = logging.getLogger(__name__)
+PATIENCE = 20  # seconds to wait for the server, at the start and at the end
+
+
+class Tracker:
+    """One W&B run for each run folder, however often it is opened. With `logger=none` it does nothing."""
+
+    def __init__(self, config: Config, folder: RunFolder, metric: str) -> None:
+        self.options, self.folder, self.metric = config["logger"], folder, metric
+        self.run: Any = None
+        if self.options:
+            with self._surviving("start"):
+                self._start(config)
+
+    def log_row(self, row: dict[str, Any], number: int) -> None:
+        """A row of metrics.jsonl. Its number is W&B's own step, which a resumed run therefore continues."""
+        names = {"score": self.metric, "other_norm": f"{self.metric}_other_norm"}
+        values = {names.get(key, key): value for key, value in row.items() if key not in ("split", "step", "seconds")}
+        values |= {f"inner_step_{n}": score for n, score in enumerate(values.pop("per_step", []))}
+        values = {f"{row['split']}/{key}": value for key, value in values.items() if value is not None}
+        self._log({"step": row["step"], "seconds": row["seconds"], **values}, number)
+
+    def log_outcome(self, results: dict[str, Any], n_rows: int) -> None:
+        """The summary, the figures, the score by inner step, and the best checkpoint if asked for."""
+        if not self.run:
+            return
+        import wandb
+
+        with self._surviving("log the results"):
+            self.run.summary.update(self._summary(results))
+            if results["status"] != "finished":
+                return
+            media: dict[str, Any] = {f"figures/{f.stem}": wandb.Image(f) for f in self.folder.figures.glob("*.png")}
+            if test := results["test"]:
+                table = wandb.Table(["inner step", self.metric], list(map(list, enumerate(test["per_step"]))))
+                media["test/by_inner_step"] = wandb.plot.line(table, "inner step", self.metric, title="Meta-test")
+            self._log(media, n_rows + bool(test))
+            if self.options["save_checkpoint"] and self.folder.best_checkpoint.exists():
+                self.run.log_artifact(self.folder.best_checkpoint, name=f"best-{self.run.id}", type="model")
+
+    def log_sweep_table(self, rows: list[dict[str, Any]], n_rows: int) -> None:
+        if self.run:
+            import wandb
+
+            with self._surviving("log the sweep's table"):
+                columns = list(dict.fromkeys(key for row in rows for key in row))
+                cells = [[row.get(column) for column in columns] for row in rows]
+                self._log({"sweep/summary": wandb.Table(columns, cells, allow_mixed_types=True)}, n_rows + 2)
+
+    def finish(self, failed: bool = False) -> None:
+        if self.run:
+            import wandb
+
+            with self._surviving("finish"):
+                self.run.finish(exit_code=int(failed))
+                wandb.teardown()  # a trial's process ends without running W&B's exit hooks
+            self.run = None
+
+    def _start(self, config: Config) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        import wandb
+
+        id_file = self.folder.path / "wandb" / "run-id"
+        if not id_file.exists():
+            write_text(id_file, os.environ.get("WANDB_RUN_ID") or os.urandom(6).hex())
+
+        def start(mode: Any) -> None:
+            self.run = wandb.init(
+                **{key: self.options[key] for key in ("project", "entity", "group", "tags")},
+                name=self.options["name"] or self.folder.path.name,
+                id=id_file.read_text(),
+                resume="allow" if mode == "online" else None,
+                mode=mode,
+                dir=Path(self.folder.path),
+                config=config,
+                settings=wandb.Settings(init_timeout=PATIENCE, finish_timeout=PATIENCE, console="off", silent=True),
+            )
+
+        mode = os.environ.get("WANDB_MODE", "online") if self.options["mode"] == "auto" else "offline"
+        if mode == "online":
+            with self._surviving("go online"):
+                if wandb.login(prompt=False, verify=False):
+                    start("online")
+                    log.info("W&B: %s", self.run.url)
+        if not self.run:
+            start("disabled" if mode == "disabled" else "offline")
+            log.info("W&B: %s", "disabled" if mode == "disabled" else "offline, in the run's wandb/ folder")
+        self.run.define_metric("step", hidden=True)
+        for curves in ("train/*", "val/*"):
+            self.run.define_metric(curves, step_metric="step")
+
+    def _summary(self, results: dict[str, Any]) -> dict[str, Any]:
+        summary = {key: results[key] for key in ("status", "error", "train_seconds")}
+        for name, scores in (("best_val", results["val"]), ("test", results["test"])):
+            if scores:
+                summary[f"{name}/{self.metric}"] = scores["mean"]
+                summary[f"{name}/{self.metric}_other_norm"] = (scores["other_norm"] or {}).get("mean")
+                summary |= {f"{name}/{k}": scores.get(k) for k in ("ci95", "tasks", "diverged", "episodes", "step")}
+        return {key: value for key, value in summary.items() if value is not None}
+
+    def _log(self, values: dict[str, Any], number: int) -> None:
+        if self.run:
+            with self._surviving("log"):
+                self.run.log(values, step=number, commit=True)
+
+    @contextmanager
+    def _surviving(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            log.warning("W&B failed to %s, and the run goes on: %s", action, error)
+            if action == "log":
+                self.run = None  # or each further row would wait and warn too

@@ -1,0 +1,42 @@
+import os
+import sys
+
+import pytest
+import torch
+
+from meta_exp import train
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    """No test reads the developer's W&B account, reaches a real server, or writes to the user's cache."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+            patch.delenv(name)
+        for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "NETRC", "META_EXP_CACHE"):
+            patch.setenv(name, str(home / name.lower()))
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def meta_train(tmp_path, monkeypatch):
+    """Runs a `meta-train` command line in this process, from `tmp_path`, and returns its exit code."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["meta-train", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            train.main()
+        return stop.value.code
+
+    return run
