@@ -11,6 +11,7 @@ defaults:
   - ways: null
   - shots: null
   - experiment: null
+  - optional search: ${experiment}/${algorithm}
 
 # The evaluation episode. Each data set has its own values.
 n_way: 5

@@ -17,7 +17,7 @@ PROBLEM_KEYS = (
 TRAINING_DATA_KEYS = ("dataset.augment", "dataset.augment.*")
 # These say where and how a run was made, not what was trained.
 INCIDENTAL_KEYS = (
-    *("seed", "stage", "checkpoint", "resume", "trust", "data_dir", "compare", "log_every"),
+    *("seed", "stage", "checkpoint", "resume", "trust", "data_dir", "compare", "log_every", "chunk_size", "logger"),
     *("device.*", "logger.*", "choices.device", "choices.logger", "choices.ways", "choices.shots"),
     "choices.experiment",
 )
@@ -71,7 +71,8 @@ class Cell:
 
     @property
     def metric(self) -> str:
-        return self.settings[0].runs[0].results["metric"]
+        runs = [run for setting in self.settings for run in setting.runs]
+        return next((run.results["metric"] for run in runs if run.results["metric"]), "accuracy")
 
     @property
     def winner(self) -> Setting | None:
@@ -115,6 +116,11 @@ def setting_values(config: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key not in of_cell and not _matches(key, INCIDENTAL_KEYS)}
 
 
+def trial_values(config: dict[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same trial."""
+    return cell_values(config) | setting_values(config) | {"seed": config["seed"]}
+
+
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
     """The keys whose value differs among the flat configs that have them."""
     keys = dict.fromkeys(key for config in configs for key in config)
@@ -124,7 +130,7 @@ def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
 def describe(values: dict[str, Any]) -> str:
     """Flat config values, as one would type them."""
     return " ".join(
-        f"{key.removeprefix(SHORT_NAMES)}={value if isinstance(value, str) else json.dumps(value)}"
+        f"{key.removeprefix(SHORT_NAMES)}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in values.items()
     )
 

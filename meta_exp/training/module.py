@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from meta_exp.core.episode import seed_for
-from meta_exp.errors import DivergedError
+from meta_exp.errors import DIVERGED, DivergedError
 from meta_exp.ranges import Split
 from meta_exp.training import distributed, stopping
 from meta_exp.training.checkpoint import Progress
@@ -138,7 +138,7 @@ class MetaModule(LightningModule):
         if bad or not all(weight.isfinite().all() for weight in self.algorithm.parameters()):
             what = "the training loss" if bad else "a weight"
             raise DivergedError(
-                f"Diverged: {what} isn't finite at meta-step {first_step + (bad[0] + 1 if bad else len(values))}. "
+                f"{DIVERGED}: {what} isn't finite at meta-step {first_step + (bad[0] + 1 if bad else len(values))}. "
                 "Lower meta_lr or the inner rate, or set grad_clip."
             )
 

@@ -16,7 +16,7 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from meta_exp.config.settings import Config
-from meta_exp.errors import DivergedError, UsageError
+from meta_exp.errors import BUSY, DivergedError, UsageError
 from meta_exp.figures.curves import curve_figures
 from meta_exp.logs import log_to_file
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
@@ -51,6 +51,15 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ba
     return results
 
 
+def rehearse(config: Config) -> None:
+    """Raise what `run` would raise for bad input, without a folder."""
+    _module(prepare(config), "loop" if config["engine"] in ("auto", "compile") else config["engine"])
+
+
+def _module(experiment: Experiment, engine: str) -> MetaModule:
+    return SupervisedModule(experiment, engine)
+
+
 def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: bool) -> None:
     experiment = module.experiment
     _describe(module, folder, results)
@@ -81,7 +90,7 @@ def _restore(experiment: Experiment, folder: RunFolder, engine: str) -> MetaModu
     if experiment.settings.checkpoint or folder.last_checkpoint.exists():
         checkpoint = Checkpoint.load(Path(experiment.settings.checkpoint or folder.last_checkpoint))
         checkpoint.load_into(experiment.algorithm)
-    module = SupervisedModule(experiment, engine)
+    module = _module(experiment, engine)
     if checkpoint and not experiment.settings.checkpoint:
         module.progress = Progress(**checkpoint.progress)
         for optimizer, state in zip(module.meta_optimizers, checkpoint.optimizers, strict=True):
@@ -166,7 +175,7 @@ def _exclusive(folder: RunFolder) -> Iterator[None]:
     try:
         lock.acquire(timeout=5)  # a process that was just stopped may still be saving
     except Timeout:
-        raise UsageError(f"Another process is running in {folder.path}. Stop it, or wait for it.") from None
+        raise UsageError(f"{BUSY} is running in {folder.path}. Stop it, or wait for it.") from None
     try:
         yield
     finally:

@@ -32,7 +32,7 @@ class Tracker:
         values = {f"{row['split']}/{key}": value for key, value in values.items() if value is not None}
         self._log({"step": row["step"], "seconds": row["seconds"], **values}, number)
 
-    def log_outcome(self, results: dict[str, Any], n_rows: int) -> None:
+    def log_outcome(self, results: dict[str, Any], n_rows: int, sweep_table: list[dict] | None = None) -> None:
         """The summary, the figures, the score by inner step, and the best checkpoint if asked for."""
         if not self.run:
             return
@@ -42,6 +42,11 @@ class Tracker:
             self.run.summary.update(self._summary(results))
             if results["status"] != "finished":
                 return
+            if sweep_table:
+                cells = [list(row.values()) for row in sweep_table]
+                table = wandb.Table(list(sweep_table[0]), cells, allow_mixed_types=True)
+                self._log({"sweep/summary": table}, n_rows + 2)
+                return
             media: dict[str, Any] = {f"figures/{f.stem}": wandb.Image(f) for f in self.folder.figures.glob("*.png")}
             if test := results["test"]:
                 table = wandb.Table(["inner step", self.metric], list(map(list, enumerate(test["per_step"]))))
@@ -49,15 +54,6 @@ class Tracker:
             self._log(media, n_rows + bool(test))
             if self.options["save_checkpoint"] and self.folder.best_checkpoint.exists():
                 self.run.log_artifact(self.folder.best_checkpoint, name=f"best-{self.run.id}", type="model")
-
-    def log_sweep_table(self, rows: list[dict[str, Any]], n_rows: int) -> None:
-        if self.run:
-            import wandb
-
-            with self._surviving("log the sweep's table"):
-                columns = list(dict.fromkeys(key for row in rows for key in row))
-                cells = [[row.get(column) for column in columns] for row in rows]
-                self._log({"sweep/summary": wandb.Table(columns, cells, allow_mixed_types=True)}, n_rows + 2)
 
     def finish(self, failed: bool = False) -> None:
         if self.run:

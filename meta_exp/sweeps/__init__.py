@@ -1,0 +1,1 @@
+"""Sweeps: train every trial, choose on meta-validation, and meta-test the winners alone."""

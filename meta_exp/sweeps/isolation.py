@@ -1,0 +1,71 @@
+"""Running a trial in a process of its own, so that its memory is returned and its death is survived."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+from multiprocessing.connection import Connection
+
+from meta_exp.errors import UsageError
+from meta_exp.logs import log_to_terminal
+from meta_exp.training import stopping
+
+# Forking saves each trial the seconds of importing torch. It is safe because this process never computes.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+
+
+def in_child(work: Callable[[], object]) -> str | None:
+    """Returns why the work failed, if it did. If this process is interrupted or killed, the child saves and stops."""
+    if START_METHOD == "fork":
+        for module in ("meta_exp.training.run", "meta_exp.algorithms", "torch._dynamo", "wandb"):
+            import_module(module)
+    context = multiprocessing.get_context(START_METHOD)
+    ours, theirs = context.Pipe()
+    child = context.Process(target=_serve, args=(work, theirs, ours))  # type: ignore[attr-defined]
+    child.start()
+    theirs.close()
+    try:
+        return ours.recv()
+    except (EOFError, ConnectionResetError):
+        child.join()
+        return _explain_exit(child.exitcode)
+    finally:
+        ours.close()
+        child.join()
+
+
+def _serve(work: Callable[[], object], parent: Connection, parents_end: Connection) -> None:
+    parents_end.close()
+    log_to_terminal()
+    if "SUBMITIT_EXECUTOR" in os.environ:
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # requeueing is the parent's business
+    else:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
+    problem = None
+    try:
+        work()
+    except KeyboardInterrupt:
+        problem = "Stopped by Ctrl-C."
+    except UsageError as error:
+        problem = str(error)
+    except Exception as error:
+        traceback.print_exc()
+        problem = f"{type(error).__name__}: {error}"
+    if not parent.poll():
+        parent.send(problem)
+
+
+def _stop_with_parent(parent: Connection) -> None:
+    parent.poll(timeout=None)  # the parent sends nothing, so this returns when its end closes
+    stopping.requested.set()
+
+
+def _explain_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return "Killed by SIGKILL. If the system ran out of memory, lower chunk_size."
+    return f"Killed by {signal.Signals(-code).name}." if code < 0 else f"The process exited with status {code}."

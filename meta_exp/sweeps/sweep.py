@@ -1,0 +1,176 @@
+"""A whole sweep, from its checks to its report."""
+
+import hashlib
+import logging
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import rich
+from filelock import FileLock, Timeout
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
+
+from meta_exp.config.command import Command, override
+from meta_exp.config.compose import Composer, composer, parse_overrides
+from meta_exp.errors import UsageError
+from meta_exp.report import write_report
+from meta_exp.report.collect import collect_runs
+from meta_exp.report.summary import summary_rows, summary_table, write_summary_csv
+from meta_exp.runs.selection import Cell, Run, group_into_cells
+from meta_exp.sweeps import record
+from meta_exp.sweeps.isolation import in_child
+from meta_exp.sweeps.plan import Plan, plan_sweep
+from meta_exp.sweeps.search import continue_study
+from meta_exp.sweeps.trials import Jobs
+
+log = logging.getLogger(__name__)
+MAY_CHANGE_ON_RESUME = ("hydra", "device", "logger", "data_dir", "chunk_size", "stage")
+
+
+def run_sweep(configs: Composer, command: Command) -> int:
+    """Returns the exit code."""
+    sweep = Sweep.plan_for(configs, command)
+    with _running(sweep.folder):
+        record.add_command(sweep.folder, command)
+        sweep.train()
+        return sweep.conclude()
+
+
+def resume_sweep(folder: Path, given: Command) -> int:
+    changes = [each for each in parse_overrides(given.overrides) if each.key_or_group != "resume"]
+    for change in changes:
+        if change.key_or_group.replace("/", ".").split(".")[0] not in MAY_CHANGE_ON_RESUME:
+            raise UsageError(
+                f"{change.input_line}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
+                f"To add trials, run a new sweep with hydra.sweep.dir={folder}."
+            )
+    extra = [*(str(change.input_line) for change in changes), override("hydra.sweep.dir", folder)]
+    commands, code = record.read_commands(folder), 1
+    with _running(folder):
+        for number, (command, cwd) in enumerate(commands, 1):
+            with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
+                sys.path.append(str(Path.cwd()))
+                sweep = Sweep.plan_for(configs, replace(command, overrides=[*command.overrides, *extra]))
+                sweep.train()
+                if number == len(commands):  # choose only when every trial has run
+                    code = sweep.conclude()
+    return code
+
+
+@dataclass(frozen=True)
+class Sweep:
+    configs: Composer
+    command: Command
+    plan: Plan
+    folder: Path
+
+    @classmethod
+    def plan_for(cls, configs: Composer, command: Command) -> "Sweep":
+        if command.value("hydra.run.dir"):
+            raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
+        plan = plan_sweep(configs, command.overrides)
+        folder = Path(str(plan.master.hydra.sweep.dir)).expanduser().resolve()
+        record.refuse_foreign_folder(folder)
+        return cls(configs, command, plan, folder)
+
+    @property
+    def jobs(self) -> Jobs:
+        sweeps_by_default = self.plan.master.hydra.mode == RunMode.MULTIRUN
+        return Jobs(self.folder, self.command, self.plan.swept_keys, list(sys.path), sweeps_by_default)
+
+    @property
+    def overrides(self) -> list[str]:
+        ours = [override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
+        return [*self.command.overrides, *self.configs.search_path, *ours]
+
+    def train(self) -> None:
+        overrides = self.overrides
+        if self.plan.is_search:
+            space = hashlib.sha256(repr(self.plan.examples).encode()).hexdigest()[:8]
+            if (remainder := continue_study(self.plan.master.hydra.sweeper, self.folder, f"search-{space}")) is None:
+                return
+            overrides += remainder
+        else:
+            log.info("%d trials, in %s", len(self.plan.examples), self.folder)
+        self.configs.hydra.multirun(self.configs.config_name, self.jobs.train, overrides)
+
+    def conclude(self) -> int:
+        untested = [run for run in _winning_runs(self._cells()) if run.results["test"] is None]
+        if self.plan.master.stage == "train":
+            untested = []
+        elif untested:
+            self._test(untested)
+
+        cells = self._cells()
+        write_summary_csv(cells, self.folder / "summary.csv")
+        write_report([self.folder], self.folder / "report.html")
+        if tracked := [run for run in untested if run.config.get("logger.project")]:
+            in_child(partial(_log_table, tracked[0], summary_rows(cells)))
+        log.info("")
+        rich.print(summary_table(cells))
+        _show_rerun_commands(cells)
+        log.info("\nSweep folder: %s\nReport: %s", self.folder, self.folder / "report.html")
+        tests_ran = all(Run.read(run.folder).results["test"] for run in untested)
+        return 0 if _winning_runs(cells) and tests_ran else 1
+
+    def _cells(self) -> list[Cell]:
+        runs, omissions = collect_runs([self.folder])
+        for omission in omissions:
+            log.warning("%s: %s", omission.path, omission.reason)
+        return group_into_cells(runs)
+
+    def _test(self, runs: list[Run]) -> None:
+        """Through the same launcher as the trials, so that nothing heavy runs on a cluster's login node."""
+        master = self.configs.compose(self.overrides, RunMode.MULTIRUN)
+        context = HydraContext(self.configs.hydra.config_loader, Callbacks(master))
+        task = partial(self.jobs.test, [run.folder for run in runs])
+        launcher = Plugins.instance().instantiate_launcher(context, task, master)
+        for job in launcher.launch([self.plan.examples[0]] * len(runs), initial_job_idx=0):
+            _ = job.return_value  # raises what the job raised
+
+
+def _winning_runs(cells: list[Cell]) -> list[Run]:
+    return [run for cell in cells if cell.winner for run in cell.winner.runs]
+
+
+def _show_rerun_commands(cells: list[Cell]) -> None:
+    winners = [cell.winner.runs for cell in cells if cell.winner]
+    log.info("To rerun a winner:" if winners else "No setting finished with all its seeds, so none was meta-tested.")
+    for runs in winners:
+        seeds = f"  # seeds {', '.join(str(run.config['seed']) for run in runs)}" if len(runs) > 1 else ""
+        log.info("  %s%s", runs[0].folder.read_results()["command"], seeds)
+
+
+def _log_table(run: Run, rows: list[dict]) -> None:
+    """A winner's W&B run carries the sweep's table, which keeps it to one W&B run for each trial."""
+    from meta_exp.training.tracking import Tracker
+
+    tracker = Tracker(run.folder.read_config(), run.folder, run.results["metric"])
+    tracker.log_outcome(run.folder.read_results(), len(run.folder.read_metrics()), sweep_table=rows)
+    tracker.finish()
+
+
+@contextmanager
+def _running(folder: Path) -> Iterator[None]:
+    """One process at a time runs a sweep folder, and SIGTERM stops it as Ctrl-C does."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=5)
+    except Timeout:
+        raise UsageError(f"Another sweep is running in {folder}. Stop it, or wait for it.") from None
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("To continue: meta-train %s", shlex.quote(override("resume", folder)))
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        lock.release()
