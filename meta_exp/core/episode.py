@@ -70,6 +70,11 @@ class TaskSource(ABC):
         if self.metric != "accuracy" and shape.n_way is not None:
             raise UsageError("n_way: these tasks have no classes. Leave n_way and ways out.")
 
+    def check_splits(self, shapes: dict[Split, Shape]) -> None:
+        """Check all the episodes that a run will ask for. Override it to name every problem at once."""
+        for split, shape in shapes.items():
+            self.check(split, shape)
+
     def sizes(self, shape: Shape) -> dict[str, object]:
         """Plain values given to each learner or algorithm whose constructor has an argument of that name."""
         return {"input_shape": self.input_shape, "n_outputs": shape.n_way or 1}

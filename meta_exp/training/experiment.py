@@ -10,6 +10,7 @@ from meta_exp.config.settings import Config, Settings, check_settings
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.errors import UsageError
+from meta_exp.ranges import Split
 from meta_exp.runs.selection import flatten
 from meta_exp.training.devices import count_processes, find_device
 
@@ -59,10 +60,8 @@ def prepare(config: Config) -> Experiment:
         )
     train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
     eval_shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
-    source.check("val", eval_shape)
-    source.check("test", eval_shape)
-    if settings.stage != "test":
-        source.check("train", train_shape)
+    shapes: dict[Split, Shape] = {"val": eval_shape, "test": eval_shape}
+    source.check_splits(shapes if settings.stage == "test" else shapes | {"train": train_shape})
     if method.fixed_ways and train_shape.n_way != eval_shape.n_way:
         raise UsageError(
             f"n_way={eval_shape.n_way} and train_n_way={train_shape.n_way} must be equal: the head of "
@@ -71,5 +70,5 @@ def prepare(config: Config) -> Experiment:
 
     sizes = source.sizes(eval_shape)
     torch.manual_seed(seed_for("weights", settings.seed))
-    algorithm = build_algorithm(config, sizes)
+    algorithm = build_algorithm(config, sizes | {"download": not settings.checkpoint})  # pretrained weights
     return Experiment(config, settings, source, algorithm, sizes, train_shape, eval_shape, device, processes)

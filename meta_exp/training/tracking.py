@@ -11,7 +11,8 @@ from meta_exp.config.settings import Config
 from meta_exp.runs.folder import RunFolder, write_text
 
 log = logging.getLogger(__name__)
-PATIENCE = 20  # seconds to wait for the server, at the start and at the end
+PATIENCE = 20  # seconds to wait for the server at the start
+FINISH_PATIENCE = 120  # and for the last uploads. `wandb sync` sends whatever is left
 
 
 class Tracker:
@@ -20,6 +21,7 @@ class Tracker:
     def __init__(self, config: Config, folder: RunFolder, metric: str) -> None:
         self.options, self.folder, self.metric = config["logger"], folder, metric
         self.run: Any = None
+        self.logging_failed = False
         if self.options:
             with self._surviving("start"):
                 self._start(config)
@@ -81,7 +83,7 @@ class Tracker:
                 mode=mode,
                 dir=Path(self.folder.path),
                 config=config,
-                settings=wandb.Settings(init_timeout=PATIENCE, finish_timeout=PATIENCE, console="off", silent=True),
+                settings=wandb.Settings(init_timeout=PATIENCE, finish_timeout=FINISH_PATIENCE, console="off", silent=True),
             )
 
         mode = os.environ.get("WANDB_MODE", "online") if self.options["mode"] == "auto" else "offline"
@@ -107,9 +109,11 @@ class Tracker:
         return {key: value for key, value in summary.items() if value is not None}
 
     def _log(self, values: dict[str, Any], number: int) -> None:
-        if self.run:
+        if self.run and not self.logging_failed:
+            self.logging_failed = True  # stays so after an error, or each further row would wait and warn too
             with self._surviving("log"):
                 self.run.log(values, step=number, commit=True)
+                self.logging_failed = False
 
     @contextmanager
     def _surviving(self, action: str) -> Iterator[None]:
@@ -117,5 +121,3 @@ class Tracker:
             yield
         except Exception as error:
             log.warning("W&B failed to %s, and the run goes on: %s", action, error)
-            if action == "log":
-                self.run = None  # or each further row would wait and warn too

@@ -1,0 +1,147 @@
+"""Whole sweeps. Each is a process of its own, as trials are forked from one that has computed nothing."""
+
+import csv
+import shlex
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+from toys import SINUSOID, finish, read_results, start
+from wandb_server import WandbServer
+
+from meta_exp.config.compose import CONF
+from meta_exp.sweeps.trials import free_slot
+
+SWEEP = ["-m", *SINUSOID, "hydra.sweep.dir=sweep"]
+STOPPABLE = [*SWEEP, "logger=none", "dataset._target_=toys.Signalling"]
+
+
+def trials(tmp_path):
+    return {file.parent.name.rpartition("-")[0]: read_results(file.parent) for file in tmp_path.glob("sweep/*/results.json")}
+
+
+def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tmp_path, meta_train):
+    code, output = finish(start(*SWEEP, "algorithm.inner_lr=0.001,0.002,1e30", "seed=0,1", cwd=tmp_path))
+    assert code == 0, output
+    results = trials(tmp_path)
+    assert all(results[f"maml-inner_lr_1e30-seed_{seed}"]["error"].startswith("Diverged") for seed in (0, 1))
+    settings = [[f"maml-inner_lr_{rate}-seed_{seed}" for seed in (0, 1)] for rate in (0.001, 0.002)]
+    best = min(settings, key=lambda names: sum(results[name]["val"]["mean"] for name in names))
+    assert sorted(name for name in results if results[name]["test"]) == best
+    with (tmp_path / "sweep/summary.csv").open(encoding="utf-8-sig") as file:
+        assert [bool(row["test_mean"]) for row in csv.DictReader(file)].count(True) == 1
+    assert "<html" in (tmp_path / "sweep/report.html").read_text()
+
+    rerun = shlex.split(output.split("To rerun a winner:\n")[1].splitlines()[0], comments=True)
+    assert meta_train(*rerun[1:], "logger=none", "hydra.run.dir=again") == 0
+    assert read_results("again")["test"] == results[best[0]]["test"]
+
+    server = WandbServer()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        folders = sorted(tmp_path.glob("sweep/*/wandb/offline-run-*"))
+        subprocess.run([sys.executable, "-m", "wandb", "sync", "--yes", *folders], check=True, timeout=600)
+    server.die()
+    assert len({run["displayName"] for run in server.runs.values()}) == len(server.runs) == 6
+    assert len({run["groupName"] for run in server.runs.values()}) == 3
+    tested = [server.summary(run_id).get("test/mse") for run_id in server.runs]
+    assert set(tested) == {None, *(results[name]["test"]["mean"] for name in best)}
+    assert any("sweep/summary" in row for run_id in server.runs for row in server.history(run_id))
+
+
+def test_a_killed_trial_is_recorded_and_later_tried_again(tmp_path):
+    kill = {"TOY_SIGNAL": "SIGKILL", "TOY_DRAW": "4", "TOY_MARK": "mark"}
+    code, output = finish(start(*STOPPABLE, "meta_lr=0.01,0.02", cwd=tmp_path, **kill))
+    killed, survivor = (trials(tmp_path)[f"maml-meta_lr_{rate}"] for rate in (0.01, 0.02))
+    assert (code, killed["status"], survivor["test"]["tasks"]) == (0, "failed", 6), output
+    assert "SIGKILL" in killed["error"]
+
+    code, output = finish(start("resume=sweep", cwd=tmp_path))
+    assert "Resuming from meta-step 2" in output
+    assert "meta_lr=0.02 has already run" in output
+    assert [trial["status"] for trial in trials(tmp_path).values()] == ["finished"] * 2
+
+
+def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_path):
+    stop = {"TOY_SIGNAL": "SIGTERM", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
+    search = ["experiment=optuna", "hydra.sweeper.n_trials=3", "algorithm.inner_lr=interval(0.001,0.002)"]
+    code, output = finish(start(*STOPPABLE, *search, "hydra.sweeper.sampler.seed=0", cwd=tmp_path, **stop))
+    assert (code, [trial["steps_done"] for trial in trials(tmp_path).values()]) == (130, [3]), output
+
+    code, output = finish(start("resume=sweep", cwd=tmp_path))
+    ranked = sorted(trials(tmp_path).values(), key=lambda trial: trial["val"]["mean"])
+    assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], output
+    best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_text())["best_value"]
+    assert best == -ranked[0]["val"]["mean"]
+
+
+def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
+    sweep = [*SWEEP, "logger=none", "experiment=joblib", "hydra.launcher.n_jobs=2", "algorithm=maml,lstm"]
+    code, output = finish(start(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2"))
+    assert code == 0, output
+    assert [(each["hardware"], each["test"]["tasks"]) for each in trials(tmp_path).values()] == [("CPU, 1 thread", 6)] * 2
+
+
+def test_a_requeued_submitit_job_resumes(tmp_path):
+    timeout = {"TOY_SIGNAL": "SIGUSR2", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
+    code, output = finish(start(*STOPPABLE, "hydra/launcher=submitit_local", cwd=tmp_path, **timeout))
+    assert code == 0, output
+    assert trials(tmp_path)["maml"]["test"]["tasks"] == 6
+    assert "Resuming from meta-step 3" in next(tmp_path.glob("sweep/maml-*/train.log")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("algorithm=maml,lstm algorithm.inner_lr=0.1,0.4", "one sweep for each with the same hydra.sweep.dir"),
+        ("meta_lr=0.1,-1", "meta_lr=-1"),
+        ("meta_lr=interval(0.1,1.0)", "experiment=optuna"),
+        ("experiment=optuna k_shot=1,5", "one search for each k_shot"),
+        ("experiment=optuna seed=0,1", "one search for each seed"),
+        ("seed=range(1000000000)", "over 10,000 trials"),
+    ],
+)
+def test_mistakes_are_refused_before_the_first_trial(meta_train, capsys, arguments, expected):
+    assert meta_train(*SWEEP, *arguments.split()) == 2
+    assert expected in capsys.readouterr().err
+    assert not Path("sweep").exists()
+
+
+def test_what_the_data_rules_out_is_refused_too(tmp_path):
+    code, output = finish(start(*SWEEP, "n_way=5", "seed=0,1", cwd=tmp_path))
+    assert (code, output.strip()) == (2, "error: n_way: these tasks have no classes. Leave n_way and ways out.")
+    assert not (tmp_path / "sweep").exists()
+
+
+def test_trials_wait_for_a_free_gpu(tmp_path):
+    taken = []
+
+    def third():
+        with free_slot(tmp_path, 2) as slot:
+            taken.append(slot)
+
+    waiting = threading.Thread(target=third)
+    with free_slot(tmp_path, 2) as first:
+        with free_slot(tmp_path, 2) as second:
+            waiting.start()
+            waiting.join(0.3)
+            assert (first, second, taken) == (0, 1, [])
+        waiting.join()
+    assert taken == [1]
+
+
+def test_the_wandb_sweep_files_command_runs(meta_train):
+    from wandb.wandb_agent import sweep_utils
+
+    sweep = yaml.safe_load((CONF.parent / "examples/wandb-sweep.yaml").read_text())
+    values = {key: {"value": space.get("min") or space["values"][0]} for key, space in sweep["parameters"].items()}
+    generated = sweep_utils.create_sweep_command_args({"args": values})["args_no_hyphens"]
+    assert sweep["command"][2:4] == ["-m", "meta_exp.train"]
+    arguments = [word for entry in sweep["command"][4:] for word in (generated if "args" in entry else [entry])]
+    assert meta_train(*arguments, "steps=1", "val_tasks=2", "learner.width=4", "hydra.run.dir=run") == 0
+    assert read_results("run")["test"] is None
+    assert sweep["metric"]["name"].encode() in next(Path("run/wandb").glob("offline-run-*/*.wandb")).read_bytes()

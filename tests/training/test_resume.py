@@ -1,0 +1,76 @@
+"""A stopped run, continued, is bit for bit the unbroken one."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from toys import SINUSOID, finish, read_results, start
+
+from meta_exp.runs.folder import RunFolder
+
+RUN = [*SINUSOID, "logger=none", "steps=10", "val_every=4", "log_every=3"]
+RUN += ["dataset._target_=toys.Signalling", "learner._target_=toys.DropoutNet"]
+
+
+def outcome(folder):
+    results, rows = read_results(folder), RunFolder(Path(folder)).read_metrics()
+    weights = torch.load(f"{folder}/checkpoints/last.ckpt", weights_only=True)["state_dict"]
+    weights = {name: weight.tolist() for name, weight in weights.items()}
+    return results["status"], results["val"], results["test"], [row | {"seconds": 0} for row in rows], weights
+
+
+@pytest.mark.parametrize(
+    ("signal", "split", "draw"),
+    [("SIGINT", "train", 6), ("SIGTERM", "train", 5), ("SIGTERM", "val", 7), ("SIGINT", "test", 1)],
+)
+def test_after_a_signal(meta_train, monkeypatch, capsys, signal, split, draw):
+    assert meta_train(*RUN, "hydra.run.dir=unbroken") == 0
+    for name, value in {"SIGNAL": signal, "SPLIT": split, "DRAW": str(draw), "MARK": "mark"}.items():
+        monkeypatch.setenv(f"TOY_{name}", value)
+    assert meta_train(*RUN, "hydra.run.dir='broken (1)'") == 130
+    assert read_results("broken (1)")["status"] == "interrupted"
+    assert "To continue" in capsys.readouterr().out
+    assert meta_train("resume='broken (1)'") == 0
+    assert outcome("broken (1)") == outcome("unbroken")
+    assert not Path("outputs").exists()
+
+
+def test_after_a_kill(meta_train, tmp_path):
+    kill = {"TOY_SIGNAL": "SIGKILL", "TOY_DRAW": "9", "TOY_MARK": "mark"}
+    assert finish(start(*RUN, "hydra.run.dir=broken", cwd=tmp_path, **kill))[0] == -9
+    assert (read_results("broken")["status"], read_results("broken")["steps_done"]) == ("interrupted", 4)
+    with Path("broken/metrics.jsonl").open("a") as file:
+        file.write('{"split": "tra')
+    assert meta_train("resume=broken") == meta_train(*RUN, "hydra.run.dir=unbroken") == 0
+    assert outcome("broken") == outcome("unbroken")
+
+
+def test_an_old_run_is_continued_but_never_overwritten_or_changed(meta_train, capsys):
+    assert meta_train(*RUN, "stage=train", "hydra.run.dir=run") == 0
+    assert read_results("run")["test"] is None
+    files = {file: file.read_bytes() for file in Path("run").rglob("[!.]*.*")}
+    for arguments, message in (
+        ([*RUN, "hydra.run.dir=run"], "never overwrites"),
+        (["resume=run", "meta_lr=0.5"], "can't change that"),
+        (["resume=run", "algorithm=lstm"], "has algorithm=maml"),
+        (["resume=run", "steps=2"], "is at step 10"),
+        (["resume=nowhere"], "holds no run"),
+    ):
+        assert meta_train(*arguments) == 2
+        assert message in capsys.readouterr().err
+    assert files == {file: file.read_bytes() for file in Path("run").rglob("[!.]*.*")}
+    assert meta_train("resume=run", "stage=all", "steps=12") == 0
+    assert (read_results("run")["steps_done"], read_results("run")["test"]["tasks"]) == (12, 6)
+
+
+def test_two_processes_give_one_processs_gradient_and_count_each_task_once(meta_train):
+    # One step of SGD at rate 1 moves the weights by the gradient. Three tasks divide unevenly.
+    step = [*SINUSOID, "logger=none", "steps=1", "optimizer=sgd", "meta_lr=1", "meta_batch_size=3", "test_tasks=5"]
+    step += ["algorithm.test_inner_steps=1", "algorithm.inner_lr=1e-6", "val_tasks=1"]
+    assert meta_train(*step, "hydra.run.dir=one") == meta_train(*step, "device=ddp", "hydra.run.dir=two") == 0
+    one, two = (torch.load(f"{run}/checkpoints/last.ckpt", weights_only=True)["state_dict"] for run in ("one", "two"))
+    torch.testing.assert_close(two, one)
+    one, two = read_results("one"), read_results("two")
+    assert two["hardware"].startswith("2 processes")
+    assert (two["val"]["tasks"], two["test"]["episodes"]) == (1, one["test"]["episodes"])
+    assert two["test"]["per_task"] == pytest.approx(one["test"]["per_task"], rel=1e-3)
