@@ -42,7 +42,7 @@ def chart_data(problem: Problem) -> tuple[dict[str, Any], list[Omission]]:
 def _series(setting: Setting, entry: Entry, scale: float) -> dict[str, Any]:
     config = setting.runs[0].config
     seeds = [math.nan if run.val_score is None else run.val_score * scale for run in setting.runs]
-    shown = wording.telling(entry.cell.values | setting_values(config))
+    shown = entry.cell.values | setting_values(config)
     return {
         "label": wording.setting_label(setting),
         "chosen": setting is entry.chosen,

@@ -22,7 +22,7 @@ def training_curves(setting: Setting, scale: float) -> tuple[dict[str, Curve], l
         try:
             rows = run.folder.read_metrics()
             seeds.append({name: _points(rows, *source) for name, source in CURVES.items()})
-        except (OSError, ValueError, TypeError, KeyError) as error:
+        except (OSError, ValueError, TypeError, KeyError, OverflowError) as error:
             reason = f"Its curves are skipped: metrics.jsonl is damaged ({type(error).__name__}: {error})."
             omissions.append(Omission(run.folder.path, reason))
     curves = {}
@@ -50,7 +50,7 @@ def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float
 def _points(rows: list[dict[str, Any]], split: str, column: str) -> np.ndarray:
     """Rows of step, seconds and value. Past `MAX_POINTS`, each is the mean value since the one before."""
     points = np.array(
-        [(row["step"], row.get("seconds"), row.get(column)) for row in rows if row["split"] == split],
+        [(int(row["step"]), row.get("seconds"), row.get(column)) for row in rows if row["split"] == split],
         dtype=float,
     ).reshape(-1, 3)
     if np.isnan(points[:, 2]).all():

@@ -98,4 +98,5 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return " ".join(text.split()).translate(LATEX_ESCAPES)
+    escaped = " ".join(text.split()).translate(LATEX_ESCAPES)
+    return re.sub(r"^-(?=[0-9])", "$-$", escaped)

@@ -63,8 +63,9 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
     for group in groups.values():
         metrics = [run.results.get("metric") for c in group for s in c.settings for run in s.runs]
         metric = next(filter(None, metrics), "accuracy")  # none has one if all failed before opening the data
-        entries = [_entry(cell, group) for cell in group]
-        entries.sort(key=lambda e: [merit(s.mean if s else None, metric) for s in (e.test, e.val)], reverse=True)
+        entries = sorted(
+            (_entry(cell, group) for cell in group), key=lambda e: _rank(e, metric), reverse=True
+        )
         problems.append(Problem(_title(group[0], cells), metric, entries))
     return sorted(problems, key=lambda problem: natural_order(problem.title))
 
@@ -77,6 +78,11 @@ def compare(entry: Entry, baseline: Entry, metric: str) -> tuple[Difference | No
         return None, "different episodes: not paired"
     difference = paired_difference(entry.test, baseline.test)
     return difference, difference.verdict(metric) if difference else "no score for some tasks"
+
+
+def _rank(entry: Entry, metric: str) -> tuple[float, float]:
+    val = entry.chosen.val_score if entry.chosen else None
+    return merit(entry.test.mean if entry.test else None, metric), merit(val, metric)
 
 
 def _problem_values(cell: Cell) -> dict[str, Any]:

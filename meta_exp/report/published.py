@@ -26,6 +26,15 @@ class Published:
     note: str
     differences: list[tuple[str, str, str]]  # the key, the run's value, the source's
 
+    @property
+    def other_problem(self) -> list[str]:
+        """The differences that change what is measured, and not only how it was trained."""
+        return [
+            key
+            for key, _, _ in self.differences
+            if key in ("query_norm", "k_shot") or key.startswith("dataset.")
+        ]
+
 
 def find_published(config: dict[str, Any]) -> Published | None:
     """`config` has dotted keys."""

@@ -1,9 +1,15 @@
-"""Run folders in the format of docs/runs.md, with invented scores."""
+"""Run folders in the format of docs/runs.md, with invented scores.
+
+As a script, it writes the large sweep whose report docs/dashboards.md times, into the folder given.
+"""
 
 import json
+import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scipy import stats
 
 from meta_exp.runs.folder import RunFolder
@@ -90,3 +96,26 @@ def write_sweep(root, steps=400):
                     )
                 )
     return group_into_cells(runs)
+
+
+def write_large_sweep(root):
+    """200 runs of 60,000 steps. Each is a setting of its own, so no two share a curve in the report."""
+    noise = np.random.default_rng(0)
+    for number in range(200):
+        run = write_run(
+            root / str(number),
+            ["maml", "fomaml", "lstm", "anil", "reptile"][number % 5],
+            val=noise.uniform(0.8, 0.98),
+            test=noise.uniform(0.8, 1, 600).tolist(),
+            steps=60_000,
+            config={"k_shot": 1 + 4 * (number % 2), "meta_lr": 10 ** noise.uniform(-4, -2)},
+        )
+        if number == 0:  # noise doesn't compress, so ten winners' figures overflow their budget
+            Image.fromarray(noise.integers(256, size=(600, 800, 3), dtype=np.uint8)).save(root / "noise.png")
+        run.folder.figures.mkdir()
+        for name in ("gates.png", "fits.png"):
+            (run.folder.figures / name).hardlink_to(root / "noise.png")
+
+
+if __name__ == "__main__":
+    write_large_sweep(Path(sys.argv[1]))

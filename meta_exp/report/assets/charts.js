@@ -118,7 +118,7 @@ function drawSwept(element, problem, candidates, key, log) {
     ];
   });
   draw(element, traces, {
-    x: axis,
+    x: axis, margin: { l: 52, r: 14, t: 10, b: 24 },
     y: { title: `validation ${problem.metricName}`, ...scale(log, swept.flatMap((series) => series.valBySeed)) },
     yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
   });
@@ -136,10 +136,14 @@ function drawPairs(element, problem, pairs, baseline) {
         marker: { color: themed("--card"), size: 9, line: { color, width: 2 } } },
     ];
   });
-  element.style.height = `${90 + 30 * paired.length}px`;
+  const ends = [0, ...traces.flatMap((trace) => trace.x)];
+  const [low, high] = [Math.min(...ends), Math.max(...ends)];
+  const padding = (high - low) / 20 || 1;
+  const height = 80 + 30 * paired.length;
+  element.style.height = `${height}px`;
   draw(element, traces, {
-    height: 90 + 30 * paired.length,
-    x: { title: `${problem.metricName}, minus that of ${problem.entries[baseline]}`, rangemode: "tozero" },
+    height,
+    x: { title: `${problem.metricName}, minus that of ${problem.entries[baseline]}`, range: [low - padding, high + padding] },
     y: { tickvals: [...paired.keys()], ticktext: paired.map((pair) => `${plain(problem.entries[pair.entry])} `),
       range: [paired.length - 0.5, -0.5], showgrid: false },
     shapes: paired.length ? [{ type: "line", x0: 0, x1: 0, yref: "paper", y0: 0, y1: 1, line: { color: themed("--muted"), width: 1, dash: "dot" } }] : [],

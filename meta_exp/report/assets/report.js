@@ -33,7 +33,7 @@ function prepare() {
       series.ticked = series.chosen || undecided || (problem.entries.length === 1 && problem.series.length <= 8);
       const config = Object.entries(series.config).map(([key, value]) => `${key}=${value}`);
       series.words = `${problem.title} ${series.name} ${series.status}`.toLowerCase();
-      series.pairs = config.map((pair) => pair.toLowerCase());
+      series.pairs = [...config, ...series.name.split(" ")].map((pair) => pair.toLowerCase());
     }
   }
   for (const row of all("[data-series]")) row.style.setProperty("--colour", lookUp(row.dataset.series, "series").colour);
@@ -80,6 +80,8 @@ function showProblem() {
     select.replaceChildren(...Object.keys(problem.pairs).map((value) => element("option", { value }, problem.entries[value])));
     one(`[name=split][value=${select.length ? "test" : "val"}]`).checked = true;
   }
+  // Before any chart is drawn, as it takes its width from what stands beside it.
+  showSection("paired", Object.keys(problem.pairs).length > 1);
   renderLegend();
   renderCurves();
   renderSwept();
@@ -118,7 +120,9 @@ function renderCurves() {
 
 function renderConfigs(shown) {
   const keys = [...new Set(shown.flatMap((series) => Object.keys(series.config)))].sort();
-  const differing = keys.filter((key) => new Set(shown.map((series) => series.config[key])).size > 1);
+  const differs = (key) => new Set(shown.map((series) => series.config[key])).size > 1;
+  const repeatsChoice = (key) => key.endsWith("._target_") && differs(key.split(".")[0]);
+  const differing = keys.filter((key) => differs(key) && !repeatsChoice(key));
   const heading = (series) => element("th", { style: `--colour: ${series.colour}` },
     element("i", { className: "swatch" }), current().entries[series.entry], element("small", {}, series.label));
   const row = (key) => element("tr", {}, element("td", {}, element("code", {}, key)),
@@ -135,15 +139,16 @@ function renderSwept() {
   all("#swept .chart").forEach((chart) => Plotly.purge(chart));
   one("#swept-charts").replaceChildren(...keys.map((key) =>
     element("div", { className: "card" }, element("h3", {}, key), element("div", { className: "chart" }))));
+  one("#swept").style.setProperty("--keys", keys.length);
   showSection("swept", keys.length);
-  all("#swept .chart").forEach((chart, index) => drawSwept(chart, current(), candidates, keys[index], one("[name=log]").checked));
+  const log = one("[name=log]").checked;
+  all("#swept .chart").forEach((chart, index) => drawSwept(chart, current(), candidates, keys[index], log));
 }
 
 function renderPairs() {
   const problem = current();
   const baseline = one("[name=baseline]").value;
   const pairs = (problem.pairs[baseline] ?? []).filter((pair) => problem.entryMatches[pair.entry]);
-  showSection("paired", Object.keys(problem.pairs).length > 1);
   if (one("#paired").hidden) return;
   const tone = (verdict) => (verdict.startsWith("better") ? "good" : verdict.startsWith("worse") ? "bad" : "");
   one("#paired-rows").replaceChildren(...pairs.map(({ entry, texts, verdict }) => element("tr", {},

@@ -1,0 +1,144 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from report.made_up_runs import write_large_sweep, write_run
+
+from meta_exp.report import write_report
+from meta_exp.report.cli import main
+from meta_exp.report.collect import collect_runs
+from meta_exp.report.gallery import embed_figures
+from meta_exp.runs.selection import Setting
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_writes_all_three_files_without_the_training_stack():
+    write_run(Path("run"), test=[0.5, 0.7])
+    program = (
+        "import sys; from meta_exp.report.cli import main; main(); "
+        "assert not {'torch', 'hydra', 'pytorch_lightning', 'wandb'} & set(sys.modules)"
+    )
+    arguments = ["run", "--markdown", "table.md", "--latex", "new/table.tex"]
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True, timeout=300)
+    for name in ("report.html", "table.md", "new/table.tex"):
+        assert "60.00" in Path(name).read_text(encoding="utf-8")
+
+
+def test_damaged_folders_are_named_and_the_rest_reported(capsys):
+    damage = [
+        ("results.json", '{"format": 1, "sta', "results.json is damaged"),
+        ("results.json", '{"format": 2}', "upgrade"),
+        ("results.json", '{"format": 1, "status": "finished", "val": {"mean": "high"}}', "val.mean"),
+        ("results.json", '{"format": 1, "status": "finished", "val": {"mean": NaN}}', "val.mean"),
+        ("results.json", None, "results.json can't be read"),
+        ("config.yaml", "choices: [", "config.yaml is damaged"),
+        ("config.yaml", "", "isn't the config of a run"),
+        ("config.yaml", "choices: {}", "config.yaml lacks"),
+        ("config.yaml", None, "config.yaml can't be read"),
+        ("metrics.jsonl", "\0\0\0\n", "curves are skipped"),
+        ("metrics.jsonl", "[1]\n", "curves are skipped"),
+        ("metrics.jsonl", '{"split": "val", "step": null, "score": 1}\n', "curves are skipped"),
+        ("figures/gates.png", "no image", "the image is damaged"),
+    ]
+    for seed, (name, text, _) in enumerate(damage):
+        file = write_run(Path(f"runs/case{seed}x"), seed=seed).folder.path / name
+        file.parent.mkdir(exist_ok=True)
+        file.unlink() if text is None else file.write_text(text)
+    main(["runs"])
+    output, page = capsys.readouterr(), Path("report.html").read_text(encoding="utf-8")
+    assert "4 runs" in output.out
+    for seed, (_, _, reason) in enumerate(damage):
+        assert any(f"case{seed}x" in line and reason in line for line in output.err.splitlines())
+        assert f"case{seed}x" in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent"], "absent doesn't exist"),
+        (["run/results.json"], "is a file"),
+        (["empty"], "No readable run under empty"),
+        (["run", "--out", "run/results.json"], "ends in .html"),
+        (["run", "--markdown", "run"], "ends in .md"),
+        (["run", "--out", "run/results.json/report.html"], "can't be written"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message, capsys):
+    run = write_run(Path("run"))
+    Path("empty").mkdir()
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert message in capsys.readouterr().err
+    assert run.folder.read_results() == run.results
+    assert not Path("report.html").exists()
+
+
+def test_the_default_file_is_replaced_only_if_it_is_a_report():
+    write_run(Path("run"))
+    main(["run"])
+    main(["run"])
+    Path("report.html").write_text("my own")
+    with pytest.raises(SystemExit, match="2"):
+        main(["run"])
+    assert Path("report.html").read_text() == "my own"
+
+
+def test_each_run_is_found_once_at_any_depth():
+    write_run(Path("sweep/a/b/c"))
+    write_run(Path("elsewhere"), seed=1)
+    Path("sweep/link").symlink_to(Path("elsewhere").absolute())
+    Path("sweep/a/loop").symlink_to(Path("sweep").absolute())
+    for other_tool in (".hydra", "wandb/offline-run-1/files"):
+        Path("sweep/a/b/c", other_tool).mkdir(parents=True)
+        Path("sweep/a/b/c", other_tool, "config.yaml").write_text("other: 1")
+    runs, omissions = collect_runs([Path("sweep"), Path("sweep/a")])
+    assert ([run.config["seed"] for run in runs], omissions) == ([0, 1], [])
+
+
+def test_a_repeated_seed_counts_once():
+    write_run(Path("runs/first"), test=[0.5, 0.7])
+    write_run(Path("runs/second"), status="interrupted")
+    shutil.copytree("runs/first", "runs/copy")
+    (run,), omissions = collect_runs([Path("runs")])
+    assert run.results["test"]["mean"] == pytest.approx(0.6)
+    assert len(omissions) == 2
+
+
+@pytest.mark.parametrize(("checkpoint", "joined"), [("best.ckpt", True), ("last.ckpt", False)])
+def test_a_later_meta_test_of_the_best_checkpoint_joins_its_run(checkpoint, joined):
+    write_run(Path("runs/trained"), config={"stage": "train"})
+    later = {"stage": "test", "checkpoint": f"/moved/trained/checkpoints/{checkpoint}"}
+    write_run(Path("runs/tested"), val=None, test=[0.5, 0.7], config=later)
+    (run,), omissions = collect_runs([Path("runs")])
+    assert run.folder.path.name == "trained"
+    assert (run.results["test"] is not None, not omissions) == (joined, joined)
+
+
+def test_every_first_seed_gets_its_figures_before_any_second(monkeypatch):
+    monkeypatch.setattr("meta_exp.report.gallery.MAX_FIGURES", 2)
+    settings = [Setting({}, [write_run(Path(f"{name}{seed}")) for seed in (0, 1)]) for name in "ab"]
+    for run in (run for setting in settings for run in setting.runs):
+        run.folder.figures.mkdir()
+        Image.new("RGB", (8, 8)).save(run.folder.figures / "gates.png")
+    figures, omissions = embed_figures(settings)
+    assert list(figures) == [Path("a0"), Path("b0")]
+    assert [omission.path for omission in omissions] == [Path("a1/figures"), Path("b1/figures")]
+
+
+def test_200_runs_of_60000_steps_stay_under_15_mb():
+    write_large_sweep(Path("sweep"))
+    write_report([Path("sweep")], Path("report.html"))
+    assert Path("report.html").stat().st_size < 15e6
+    page = Path("report.html").read_text(encoding="utf-8")
+    data = json.loads(page.split('id="data">')[1].split("</script>")[0])
+    curves = [series["curves"]["val_score"] for problem in data["problems"] for series in problem["series"]]
+    assert [curve["step"][-1] for curve in curves] == [60_000] * 200
+    assert "Not all embedded" in page  # so the figures' budget was spent too

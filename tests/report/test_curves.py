@@ -1,0 +1,47 @@
+import json
+
+import pytest
+from report.made_up_runs import write_run
+
+from meta_exp.report.curves import MAX_POINTS, adaptation_curve, training_curves
+from meta_exp.runs.selection import Setting
+
+
+def run_with(path, scores, seconds_a_step=1):
+    run = write_run(path)
+    rows = [
+        {"split": "train", "step": step, "seconds": step * seconds_a_step, "score": score, "loss": None}
+        for step, score in enumerate(scores, 1)
+    ]
+    run.folder.metrics_file.write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"split": "tr')
+    return run
+
+
+def test_a_band_spans_the_seeds_that_got_that_far(tmp_path):
+    runs = [run_with(tmp_path / "a", [0.1, 0.5], 9), run_with(tmp_path / "b", [0.3, 0.9, 0.8], 1)]
+    curves, omissions = training_curves(Setting({}, runs), 100)
+    assert not omissions
+    assert curves == {
+        "train_score": {
+            "step": [1, 2, 3],
+            "seconds": [5, 10, 11],
+            "mean": [20, 70, 80],
+            "low": [10, 50, 80],
+            "high": [30, 90, 80],
+        }
+    }
+
+
+def test_a_long_curve_is_averaged_in_blocks_up_to_its_last_step(tmp_path):
+    run = run_with(tmp_path, [0.0, 1.0] * (2 * MAX_POINTS - 1))
+    curve = training_curves(Setting({}, [run]), 1)[0]["train_score"]
+    assert curve["mean"] == [0.5] * MAX_POINTS
+    assert curve["step"][-1] == 4 * MAX_POINTS - 2
+
+
+def test_an_inner_step_on_which_a_seed_diverged_has_no_mean(tmp_path):
+    runs = [
+        write_run(tmp_path / str(seed), test={"mean": per_step[-1], "per_step": per_step})
+        for seed, per_step in enumerate([[3.0, 1.0, 0.5], [5.0, 2.0, None]])
+    ]
+    assert adaptation_curve(Setting({}, runs), "test", 1)["mean"] == pytest.approx([4, 1.5, None])
