@@ -49,15 +49,14 @@ def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float
 
 def _points(rows: list[dict[str, Any]], split: str, column: str) -> np.ndarray:
     """Rows of step, seconds and value. Past `MAX_POINTS`, each is the mean value since the one before."""
-    points = np.array(
-        [(int(row["step"]), row.get("seconds"), row.get(column)) for row in rows if row["split"] == split],
-        dtype=float,
-    ).reshape(-1, 3)
-    if np.isnan(points[:, 2]).all():
-        return points[:0]
-    starts = np.arange(0, len(points), math.ceil(len(points) / MAX_POINTS))
-    ends = np.append(starts[1:], len(points))
-    return np.column_stack([points[ends - 1, :2], np.add.reduceat(points[:, 2], starts) / (ends - starts)])
+    rows = [row for row in rows if row["split"] == split]
+    steps = np.array([row["step"] for row in rows], dtype=np.int64)
+    seconds, values = (np.array([row.get(key) for row in rows], dtype=float) for key in ("seconds", column))
+    if np.isnan(values).all():
+        return np.empty((0, 3))
+    starts = np.arange(0, len(rows), math.ceil(len(rows) / MAX_POINTS))
+    ends = np.append(starts[1:], len(rows))
+    return np.column_stack([steps[ends - 1], seconds[ends - 1], np.add.reduceat(values, starts) / (ends - starts)])
 
 
 def _over_seeds(tables: list[np.ndarray], scale: float) -> Curve:

@@ -63,9 +63,7 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
     for group in groups.values():
         metrics = [run.results.get("metric") for c in group for s in c.settings for run in s.runs]
         metric = next(filter(None, metrics), "accuracy")  # none has one if all failed before opening the data
-        entries = sorted(
-            (_entry(cell, group) for cell in group), key=lambda e: _rank(e, metric), reverse=True
-        )
+        entries = sorted((_entry(cell, group) for cell in group), key=lambda e: _rank(e, metric), reverse=True)
         problems.append(Problem(_title(group[0], cells), metric, entries))
     return sorted(problems, key=lambda problem: natural_order(problem.title))
 

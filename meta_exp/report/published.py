@@ -29,11 +29,7 @@ class Published:
     @property
     def other_problem(self) -> list[str]:
         """The differences that change what is measured, and not only how it was trained."""
-        return [
-            key
-            for key, _, _ in self.differences
-            if key in ("query_norm", "k_shot") or key.startswith("dataset.")
-        ]
+        return [key for key, _, _ in self.differences if key in ("query_norm", "k_shot") or key.startswith("dataset.")]
 
 
 def find_published(config: dict[str, Any]) -> Published | None:

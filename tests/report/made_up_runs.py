@@ -60,7 +60,7 @@ def write_run(path, algorithm="maml", val=0.9, test=None, *, seed=0, steps=400, 
     if flat["stage"] != "test":
         noise = np.random.default_rng(zlib.crc32(path.name.encode()))
         rows = []
-        for step in range(50, results.get("steps_done", steps) + 1, 50):
+        for step in range(10, results.get("steps_done", steps) + 1, 10):
             score = (val or 0.5) * (1 - 0.8 / (1 + 60 * step / steps)) + noise.normal(0, 0.005)
             row = {"step": step, "seconds": step / 10, "score": score}
             rows.append({"split": "train", **row, "loss": 2 * abs(1 - score), "meta_lr": 0.003})
@@ -99,22 +99,30 @@ def write_sweep(root, steps=400):
 
 
 def write_large_sweep(root):
-    """200 runs of 60,000 steps. Each is a setting of its own, so no two share a curve in the report."""
+    """200 runs of 60,000 steps. Each is a setting of its own, so no two share a curve in the report.
+
+    Their curves and figures are links to the first run's, which are quicker to make and no quicker to read.
+    """
     noise = np.random.default_rng(0)
+    first = RunFolder(root / "0")
     for number in range(200):
-        run = write_run(
+        folder = write_run(
             root / str(number),
             ["maml", "fomaml", "lstm", "anil", "reptile"][number % 5],
             val=noise.uniform(0.8, 0.98),
             test=noise.uniform(0.8, 1, 600).tolist(),
             steps=60_000,
             config={"k_shot": 1 + 4 * (number % 2), "meta_lr": 10 ** noise.uniform(-4, -2)},
-        )
-        if number == 0:  # noise doesn't compress, so ten winners' figures overflow their budget
-            Image.fromarray(noise.integers(256, size=(600, 800, 3), dtype=np.uint8)).save(root / "noise.png")
-        run.folder.figures.mkdir()
-        for name in ("gates.png", "fits.png"):
-            (run.folder.figures / name).hardlink_to(root / "noise.png")
+            steps_done=0 if number else 60_000,
+        ).folder
+        folder.figures.mkdir()
+        if folder == first:  # noise doesn't compress, so ten winners' figures overflow their budget
+            Image.fromarray(noise.integers(256, size=(600, 800, 3), dtype=np.uint8)).save(first.figures / "fits.png")
+        else:
+            folder.metrics_file.unlink()
+            folder.metrics_file.hardlink_to(first.metrics_file)
+            (folder.figures / "fits.png").hardlink_to(first.figures / "fits.png")
+        (folder.figures / "gates.png").hardlink_to(first.figures / "fits.png")
 
 
 if __name__ == "__main__":

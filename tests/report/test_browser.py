@@ -107,9 +107,7 @@ def test_filter_sort_toggle_and_export(open_report, tmp_path):
 
 def test_odd_runs_and_odd_text(open_report, tmp_path):
     for name in (MARKUP, "plain"):
-        run = write_run(
-            tmp_path / f"<i>{len(name)}", MARKUP, test=[0.5, 0.7], config={"learner._target_": name}
-        )
+        run = write_run(tmp_path / f"<i>{len(name)}", MARKUP, test=[0.5, 0.7], config={"learner._target_": name})
         run.folder.figures.mkdir()
         Image.new("RGB", (30, 20)).save(run.folder.figures / "<i>gates.png")
     write_run(tmp_path / "level", "protonet", test=evaluation([0.4, 0.5], "other", inner_steps=0))
