@@ -1,13 +1,15 @@
 """What every method provides. A method is written for one task; an engine maps it over a meta-batch."""
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from meta_exp.core.episode import Episode, Examples
-from meta_exp.core.inner_loop import UpdateRule, unroll
+from meta_exp.core.head import find_adapted_head, find_head, resize_head
+from meta_exp.core.inner_loop import LossFunction, UpdateRule, unroll
 from meta_exp.core.learner import Learner, Params
 from meta_exp.core.objective import task_loss
 from meta_exp.ranges import Metric, QueryNorm
@@ -19,6 +21,10 @@ class Adapted(NamedTuple):
     params: Params
     support: Examples
 
+    def statistics_of(self, query_norm: QueryNorm) -> Tensor | None:
+        """The inputs whose statistics normalise the queries. None means their own."""
+        return self.support.x if query_norm == "support" else None
+
 
 class Algorithm(nn.Module):
     """A few-shot method. Its parameters are what is meta-learned, and nothing of a task lives on `self`."""
@@ -29,7 +35,7 @@ class Algorithm(nn.Module):
 
     def __init__(self, learner: nn.Module) -> None:
         super().__init__()
-        self.learner = learner if isinstance(learner, Learner) else Learner(learner)
+        self.learner = as_learner(learner)
 
     def iterates(self, support: Examples) -> Iterator[Adapted]:
         """The state before adaptation and after each inner step. A method without steps yields one."""
@@ -40,7 +46,7 @@ class Algorithm(nn.Module):
 
     def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
         """Class scores `[examples, classes]`, or regression outputs."""
-        return self.learner(adapted.params, x, adapted.support.x if query_norm == "support" else None)
+        return self.learner(adapted.params, x, adapted.statistics_of(query_norm))
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
         """The loss that meta-training minimises, and the query predictions for the training curve."""
@@ -58,6 +64,17 @@ class Algorithm(nn.Module):
         flag: a compiling engine traces once for each value returned.
         """
         return None
+
+    def tune(self, merit: Callable[[], float]) -> None:
+        """Called before each meta-validation, to choose what isn't learned. Keep the choice in a buffer.
+
+        `merit()` scores the method as it stands on meta-validation tasks. Higher is better.
+        """
+
+    def set_ways(self, n_way: int) -> None:
+        """Get ready for tasks of `n_way` classes. If that is a change, each starts from the learned head's mean."""
+        if find_head(self.learner)[1].out_features != n_way:
+            resize_head(find_adapted_head(self.learner)[1], n_way)
 
 
 class GradientBased(Algorithm):
@@ -77,10 +94,28 @@ class GradientBased(Algorithm):
         self.test_inner_steps = inner_steps if test_inner_steps is None else test_inner_steps
         self.second_order = second_order
 
-    def iterates(self, support: Examples) -> Iterator[Adapted]:
-        def support_loss(params: Params) -> Tensor:
-            return task_loss(self.learner(params, support.x), support.y)
+    @property
+    def n_steps(self) -> int:
+        return self.inner_steps if self.training else self.test_inner_steps
 
-        steps = self.inner_steps if self.training else self.test_inner_steps
-        for params in unroll(self.learner.initial_params(), support_loss, self.rule, steps, self.second_order):
+    def start(self) -> Params:
+        """θ_0."""
+        return self.learner.initial_params()
+
+    def support_loss(self, support: Examples) -> LossFunction:
+        """What the inner loop descends. It is called once in each inner step."""
+        return lambda params: task_loss(self.learner(params, support.x), support.y)
+
+    def iterates(self, support: Examples) -> Iterator[Adapted]:
+        for params in unroll(self.start(), self.support_loss(support), self.rule, self.n_steps, self.second_order):
             yield Adapted(params, support)
+
+    def losses_by_step(self, episode: Episode, query_norm: QueryNorm) -> tuple[Tensor, Tensor]:
+        """The query loss after each inner step, and the last predictions."""
+        _, *iterates = self.iterates(episode.support)
+        predictions = [self.predict(adapted, episode.query.x, query_norm) for adapted in iterates]
+        return torch.stack([task_loss(prediction, episode.query.y) for prediction in predictions]), predictions[-1]
+
+
+def as_learner(module: nn.Module) -> Learner:
+    return module if isinstance(module, Learner) else Learner(module)

@@ -23,6 +23,9 @@ class Sinusoid(TaskSource):
         x, y, k = x.float(), self.curve(task, x).float(), shape.k_shot
         return Episode(Examples(x[:, :k], y[:, :k]), Examples(x[:, k:], y[:, k:]), task.float())
 
+    def sizes(self, shape: Shape) -> dict[str, object]:
+        return {**super().sizes(shape), "task_size": 2}
+
     @staticmethod
     def curve(task: Tensor, x: Tensor) -> Tensor:
         """The true y, for `task` of `[..., 2]` and `x` of `[..., points, 1]`."""

@@ -2,5 +2,6 @@
 
 from meta_exp.learners.conv4 import Conv4
 from meta_exp.learners.mlp import MLP
+from meta_exp.learners.resnet12 import ResNet12
 
-__all__ = ["MLP", "Conv4"]
+__all__ = ["MLP", "Conv4", "ResNet12"]

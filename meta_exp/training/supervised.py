@@ -6,12 +6,15 @@ from torch import Tensor
 from meta_exp.core.episode import Episode, evaluation_tasks
 from meta_exp.errors import UsageError
 from meta_exp.ranges import QueryNorm, Split
-from meta_exp.training.evaluation import TaskScores, digest_tasks
+from meta_exp.runs.selection import merit
+from meta_exp.training import distributed
+from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise
 from meta_exp.training.experiment import Experiment
 from meta_exp.training.meta_step import MetaStep, scheduled_lr
 from meta_exp.training.module import MetaModule
 
 INPUT_VALUES_PER_BATCH = 125_000  # 15 Omniglot tasks; large images go one task at a time
+TUNING_TASKS = 60  # or one batch, if that is more
 
 
 class SupervisedModule(MetaModule):
@@ -36,6 +39,19 @@ class SupervisedModule(MetaModule):
     def score_tasks(self, split: Split, indices: range) -> TaskScores:
         episodes = self._tasks(split, indices)
         return TaskScores(self.update.engine.scores(episodes, self.query_norms).cpu(), digest_tasks(episodes))
+
+    def on_validation_epoch_start(self) -> None:
+        self.algorithm.tune(self._merit)
+
+    def _merit(self) -> float:
+        """Of the method as it stands, on the first meta-validation tasks."""
+        batches = []
+        for indices in self._task_batches(min(self.settings.val_tasks, max(TUNING_TASKS, self.tasks_per_batch))):
+            if indices:
+                scores = self.update.engine.scores(self._tasks("val", indices), self.query_norms[:1])
+                batches.append(TaskScores(scores.cpu(), digests=[]))
+        summary = summarise(distributed.gather(batches), self.source.metric, self.settings.query_norm)
+        return merit(summary["mean"], self.source.metric)
 
     def _tasks(self, split: Split, indices: range) -> Episode:
         episodes = evaluation_tasks(self.source, split, self.experiment.eval_shape, indices)

@@ -1,0 +1,1 @@
+_target_: meta_exp.algorithms.ProtoNet

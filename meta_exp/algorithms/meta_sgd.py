@@ -1,0 +1,31 @@
+"""Meta-SGD (Li, Zhou, Chen and Li, 2017)."""
+
+from torch import nn
+
+from meta_exp.core.algorithm import GradientBased, as_learner
+from meta_exp.core.head import spread_over_classes
+from meta_exp.ranges import InnerSteps, Positive
+from meta_exp.rules.rates import RatesByWeight
+
+
+class MetaSGD(GradientBased):
+    """MAML with a meta-learned rate for each weight: θ' = θ − α ⊙ ∇L_support(θ). All start at `inner_lr`."""
+
+    rule: RatesByWeight
+
+    def __init__(
+        self,
+        learner: nn.Module,
+        inner_lr: Positive = 0.4,
+        inner_steps: InnerSteps = 1,
+        test_inner_steps: InnerSteps | None = None,
+    ) -> None:
+        learner = as_learner(learner)
+        rule = RatesByWeight(learner.initial_params(), inner_lr)
+        super().__init__(learner, rule, inner_steps, test_inner_steps, second_order=True)
+
+    def set_ways(self, n_way: int) -> None:
+        super().set_ways(n_way)
+        for index, weight in enumerate(self.start().values()):
+            if self.rule.rates[index].shape != weight.shape:
+                self.rule.rates[index] = spread_over_classes(self.rule.rates[index], n_way)

@@ -1,0 +1,55 @@
+"""Reptile (Nichol, Achiam and Schulman, 2018)."""
+
+import math
+from itertools import cycle
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from meta_exp.core.algorithm import GradientBased
+from meta_exp.core.episode import Episode, Examples
+from meta_exp.core.inner_loop import LossFunction
+from meta_exp.core.objective import task_loss
+from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
+from meta_exp.rules.adam import Adam
+from meta_exp.rules.sgd import SGD
+
+
+class Reptile(GradientBased):
+    """Trains on a task, then moves the start towards the result: θ ← θ + ε (θ' − θ).
+
+    That is SGD at rate ε on ½ |θ − θ'|² with θ' held constant, so ε is `meta_lr` under `optimizer=sgd`.
+    Each inner step sees at most `inner_batch_size` support examples. The queries play no part in the update.
+    """
+
+    def __init__(
+        self,
+        learner: nn.Module,
+        inner_lr: Positive = 1e-3,
+        inner_steps: InnerSteps = 5,
+        test_inner_steps: InnerSteps | None = None,
+        inner_optimizer: Literal["adam", "sgd"] = "adam",
+        inner_batch_size: Count | None = 10,
+    ) -> None:
+        rule = Adam(inner_lr) if inner_optimizer == "adam" else SGD(inner_lr)
+        super().__init__(learner, rule, inner_steps, test_inner_steps, second_order=False)
+        self.inner_batch_size = inner_batch_size
+
+    def support_loss(self, support: Examples) -> LossFunction:
+        # Examples come in label order, and at random within a class, so every n-th makes a balanced random batch.
+        n = math.ceil(len(support.y) / (self.inner_batch_size or len(support.y)))
+        batches = cycle(Examples(support.x[first::n], support.y[first::n]) for first in range(n))
+
+        def loss_on_next_batch(params: dict[str, Tensor]) -> Tensor:
+            x, y = next(batches)
+            return task_loss(self.learner(params, x), y)
+
+        return loss_on_next_batch
+
+    def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            adapted = self.adapt(episode.support)
+            prediction = self.predict(adapted, episode.query.x, query_norm)
+        squares = [(weight - adapted.params[name]).square().sum() for name, weight in self.start().items()]
+        return torch.stack(squares).sum() / 2, prediction

@@ -1,0 +1,46 @@
+"""A learner's head: its last nn.Linear, under whatever name."""
+
+from torch import Tensor, nn
+
+from meta_exp.core.learner import Learner
+from meta_exp.errors import UsageError
+
+
+def find_head(learner: Learner) -> tuple[str, nn.Linear]:
+    """The head, and the prefix of its weights' names, such as `"fc."`."""
+    linear = [(name, layer) for name, layer in learner.module.named_modules() if isinstance(layer, nn.Linear)]
+    if not linear:
+        raise UsageError("learner: it has no nn.Linear to serve as its head. End it with one.")
+    name, head = linear[-1]
+    return f"{name}.".lstrip("."), head
+
+
+def find_adapted_head(learner: Learner) -> tuple[str, nn.Linear]:
+    """`find_head`, for uses in which all classes start alike and only the inner loop can tell them apart."""
+    prefix, head = find_head(learner)
+    if f"{prefix}weight" not in learner.adapted_names:
+        raise UsageError(f"adapt_layers: the head must adapt to tell new classes apart. Add {prefix}weight.")
+    return prefix, head
+
+
+def take_head(learner: Learner) -> nn.Linear:
+    """Remove the head and return it. From then on the learner's outputs are features."""
+    prefix, head = find_head(learner)
+    if prefix:
+        learner.module.set_submodule(prefix.removesuffix("."), nn.Identity())
+    else:
+        learner.module = nn.Identity()
+    learner.adapted_names = [name for name in learner.adapted_names if not name.startswith(prefix)]
+    return head
+
+
+def resize_head(head: nn.Linear, n_way: int) -> None:
+    for name, weight in list(head.named_parameters()):
+        setattr(head, name, spread_over_classes(weight, n_way))
+    head.out_features = n_way
+
+
+def spread_over_classes(rows: Tensor, n_way: int) -> nn.Parameter:
+    """`[classes, ...] -> [n_way, ...]`: each new row is the mean of the old ones. The right size is kept as it is."""
+    values = rows if len(rows) == n_way else rows.mean(dim=0).expand(n_way, *rows.shape[1:])
+    return nn.Parameter(values.detach().clone(), rows.requires_grad)

@@ -1,0 +1,43 @@
+"""Gradient descent with many meta-learned rates."""
+
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+
+from meta_exp.core.inner_loop import UpdateRule
+from meta_exp.core.learner import Params
+
+
+class RatesByWeight(UpdateRule):
+    """θ ← θ − α ⊙ ∇, where α has θ's shape and either sign."""
+
+    def __init__(self, params: Params, lr: float) -> None:
+        super().__init__()
+        self.names = list(params)
+        self.rates = nn.ParameterList(torch.full_like(weight, lr) for weight in params.values())
+
+    def forward(self, params: Params, grads: Params, loss: Tensor, state: None, step: int) -> tuple[Params, None]:
+        rates = zip(self.names, self.rates, strict=True)
+        return {name: params[name] - rate * grads[name] for name, rate in rates}, None
+
+
+class RatesByStep(UpdateRule):
+    """θ_t = θ_{t−1} − α_{t,l} ∇, with a rate for each step t and weight tensor l.
+
+    The weights named in `replaced` don't follow the gradient: each step has its own meta-learned values for them.
+    Steps past `steps` repeat the last one.
+    """
+
+    def __init__(self, params: Params, lr: float, steps: int, replaced: Collection[str]) -> None:
+        super().__init__()
+        self.names = [name for name in params if name not in replaced]
+        self.rates = nn.Parameter(torch.full((steps, len(self.names)), float(lr)))
+        self.replaced = [name for name in params if name in replaced]
+        self.values = nn.ParameterList(torch.stack([params[name].detach()] * steps) for name in self.replaced)
+
+    def forward(self, params: Params, grads: Params, loss: Tensor, state: None, step: int) -> tuple[Params, None]:
+        step = min(step, len(self.rates) - 1)
+        rates, values = zip(self.names, self.rates[step], strict=True), zip(self.replaced, self.values, strict=True)
+        moved = {name: params[name] - rate * grads[name] for name, rate in rates}
+        return moved | {name: by_step[step] for name, by_step in values}, None

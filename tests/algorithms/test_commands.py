@@ -1,0 +1,39 @@
+"""The methods from the command line."""
+
+from pathlib import Path
+
+import pytest
+from toys import GLYPHS, SINUSOID, read_results
+
+from meta_exp.config.compose import CONF
+
+RUN = ["logger=none", "hydra.run.dir=run"]
+METHODS = sorted(file.stem for file in (CONF / "algorithm").glob("*.yaml"))
+
+
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml", "fomaml", "lstm"}))
+def test_each_recipe_trains_and_its_checkpoint_scores_the_same_again(meta_train, method):
+    data = SINUSOID if method == "oracle" else GLYPHS
+    assert meta_train(f"algorithm={method}", *data, *RUN) == 0
+    assert meta_train("stage=test", "checkpoint=run/checkpoints/best.ckpt", "hydra.run.dir=again") == 0
+    assert read_results("again")["test"] == read_results("run")["test"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("algorithm=protonet dataset=sinusoid", "is for classification, but dataset=sinusoid is regression"),
+        ("algorithm=matching dataset=sinusoid", "is for classification"),
+        ("algorithm=nearest_neighbor dataset=sinusoid", "is for classification"),
+        ("algorithm=oracle", "dataset=glyphs is classification"),
+        ("algorithm=matching algorithm.context_steps=2", "without algorithm.full_context=true"),
+        ("algorithm=anil adapt_layers=[block4]", "adapt_layers"),
+        ("algorithm=finetune adapt_layers=[block4]", "the head must adapt"),
+        ("algorithm=maml_pp adapt_layers=[block4.norm]", "nothing else is left"),
+        ("dataset=sinusoid learner=resnet12", "resnet12 takes images"),
+    ],
+)
+def test_a_pairing_that_makes_no_sense_is_refused_with_the_reason(meta_train, capsys, arguments, expected):
+    assert meta_train(*arguments.split(), *RUN) == 2
+    assert expected in capsys.readouterr().err
+    assert not Path("run").exists()

@@ -1,0 +1,98 @@
+"""What every method owes the engines, checkpoints and `meta-predict`."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+from toys import random_episodes
+
+from meta_exp import algorithms
+from meta_exp.core.episode import Examples
+from meta_exp.engines.eager import Engine, VmapEngine
+from meta_exp.learners import Conv4, ResNet12
+
+CLASSIFIERS = {
+    "maml": lambda network: algorithms.MAML(network, inner_steps=2),
+    "lstm": lambda network: algorithms.LSTMMetaLearner(network, inner_steps=2),
+    "meta_sgd": lambda network: algorithms.MetaSGD(network, inner_steps=2),
+    "maml_pp": lambda network: algorithms.MAMLPlusPlus(network, inner_steps=2, test_inner_steps=3, first_order_until=0),
+    "anil": lambda network: algorithms.ANIL(network, inner_steps=2),
+    "reptile": lambda network: algorithms.Reptile(network, inner_steps=2, inner_batch_size=2),
+    "learned_optimizer": lambda network: algorithms.LearnedOptimizer(network, inner_steps=3, truncate_every=2),
+    "finetune": lambda network: algorithms.Finetune(network, 0.1, inner_steps=2, n_train_classes=7),
+    "nearest_neighbor": lambda network: algorithms.NearestNeighbor(network, 3, n_train_classes=7),
+    "matching": lambda network: algorithms.MatchingNetwork(network, 3),
+    "matching_fce": lambda network: algorithms.MatchingNetwork(network, 3, full_context=True),
+    "protonet": lambda network: algorithms.ProtoNet(network, 3),
+}
+
+
+def build(name, network=None):
+    method = CLASSIFIERS[name](network or Conv4((1, 8, 8), 3, width=3, head_init="xavier")).double()
+    for weight in method.parameters():
+        weight.data += 0.05 * weight.requires_grad * torch.randn_like(weight)
+    return method
+
+
+@pytest.fixture
+def episodes():
+    return random_episodes(2)._replace(task=torch.tensor([[6, 0, 3], [1, 3, 2]]))
+
+
+def outcome(engine, episodes):
+    engine.algorithm.train()
+    loss = engine.meta_gradient(episodes, "batch")
+    gradients = [weight.grad.clone() for weight in engine.algorithm.parameters() if weight.requires_grad]
+    engine.algorithm.eval()
+    return loss, gradients, engine.scores(episodes, ("batch", "support"))
+
+
+@pytest.mark.filterwarnings("error:There is a performance drop")
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_vmap_matches_the_loop_and_nothing_of_a_task_is_kept(name, episodes):
+    method = build(name)
+    before = copy.deepcopy(method.state_dict())
+    assert_close(outcome(VmapEngine(method), episodes), outcome(Engine(method), episodes))
+    assert_close(method.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_with_support_statistics_each_query_stands_alone(name, episodes):
+    method, (support, query, _) = build(name).eval(), episodes.select(0)
+    adapted = method.adapt(support)
+    alone = torch.cat([method.predict(adapted, x[None], "support") for x in query.x])
+    assert_close(alone, method.predict(adapted, query.x, "support"))
+
+
+@pytest.mark.parametrize("name", sorted(set(CLASSIFIERS) - {"matching_fce"}))  # which reads the support in order
+def test_with_another_number_of_classes_no_label_is_special(name):
+    method = build(name).eval()
+    method.set_ways(4)
+    x, y = torch.rand(7, 1, 8, 8, dtype=torch.float64), torch.tensor([0, 0, 0, 1, 2, 3, 3])
+    renamed = torch.tensor([2, 0, 3, 1])
+    scores, renamed_scores = (method.predict(method.adapt(Examples(x, labels)), x) for labels in (y, renamed[y]))
+    assert scores.shape == (7, 4)
+    assert scores.std(dim=1).min() > 0
+    assert_close(renamed_scores[:, renamed], scores)
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_the_same_number_of_classes_changes_nothing(name):
+    method = build(name)
+    before = copy.deepcopy(method.state_dict())
+    method.set_ways(3)
+    assert_close(method.state_dict(), before, rtol=0, atol=0)
+
+
+def test_resnet12_has_twelve_layers_and_the_usual_size():
+    network = ResNet12((3, 84, 84), 5, widths=(64, 160, 320, 640))
+    assert sum(isinstance(layer, nn.Conv2d) and layer.kernel_size == (3, 3) for layer in network.modules()) == 12
+    network.head = nn.Identity()
+    assert sum(weight.numel() for weight in network.parameters()) == 12_424_320
+
+
+def test_resnet12_batches_over_tasks(episodes):
+    method = build("maml", ResNet12((1, 8, 8), 3, widths=(2, 2, 3, 3)))
+    assert_close(outcome(VmapEngine(method), episodes), outcome(Engine(method), episodes))
