@@ -11,7 +11,9 @@ from matplotlib.ft2font import FT2Font
 from PIL import Image, ImageDraw, ImageFont
 
 from meta_exp.core.episode import seed_for
+from meta_exp.data.augment import Augment
 from meta_exp.data.images import ImageTasks, split_classes
+from meta_exp.data.preprocessing import Preprocessing
 from meta_exp.data.store import Contents, ImageStore
 
 # One of each group of look-alikes: O stands for o, 0, omicron and Cyrillic O. Glyphs are scaled to one size, so
@@ -36,12 +38,14 @@ VERSION = 1  # raise it when the drawing changes, so that caches are refreshed
 class Glyphs(ImageTasks):
     """Each character is drawn 40 times, in a random font, and turned, sheared, bent and shifted."""
 
-    def __init__(self) -> None:
+    def __init__(self, augment: Augment | None = None) -> None:
         names = [unicodedata.name(character) for character in CHARACTERS]
         contents = Contents(dict.fromkeys(names, DRAWINGS), (1, SIZE, SIZE), _draw_all())
         fingerprint = (VERSION, CHARACTERS, matplotlib.__version__, PIL.__version__)
         store = ImageStore.cached("glyphs", fingerprint, lambda: contents)
-        super().__init__(store, split_classes(names, n_train=len(names) - 55, n_val=25))
+        splits = split_classes(names, n_train=len(names) - 55, n_val=25)
+        preprocessing = Preprocessing(SIZE, 1, "stretch", bright_ink=True)
+        super().__init__(store, splits, preprocessing=preprocessing, augment=augment)
 
 
 def _draw_all() -> Iterator[np.ndarray]:

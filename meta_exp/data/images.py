@@ -2,12 +2,15 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import asdict
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
+from meta_exp.data.augment import Augment, augmented
+from meta_exp.data.preprocessing import Preprocessing
 from meta_exp.data.store import ImageStore
 from meta_exp.errors import UsageError
 from meta_exp.ranges import Split
@@ -17,12 +20,27 @@ class ImageTasks(TaskSource):
     """Episodes with pixels in [0, 1], and their examples in label order.
 
     With `rotate`, each class of an episode is turned by a multiple of 90°. Splits are by class before turning,
-    so all rotations of a class stay in its split. An episode's `task` numbers its (turned) classes in the split.
+    so all rotations of a class stay in its split. An episode's `task` numbers its classes in the split, with
+    a number for each pose. `augment` applies to the train split alone. `preprocessing` is how `meta-predict` is to
+    read an image file.
     """
 
     metric = "accuracy"
+    too_few_advice = ""
 
-    def __init__(self, store: ImageStore, splits: dict[Split, list[str]], rotate: bool = False) -> None:
+    def __init__(
+        self,
+        store: ImageStore,
+        splits: dict[Split, list[str]],
+        rotate: bool = False,
+        preprocessing: Preprocessing | None = None,
+        augment: Augment | None = None,
+    ) -> None:
+        self.preprocessing = preprocessing
+        self.augment = augment or {}
+        if self.augment.get("flip") and self.augment.get("mirror_classes"):
+            raise UsageError("dataset.augment: flip would undo mirror_classes. Switch one of them off.")
+        self.device = torch.device("cpu")
         self.images = store.images
         self.input_shape = tuple(store.images.shape[1:])
         self.splits = splits
@@ -32,35 +50,39 @@ class ImageTasks(TaskSource):
         self.counts = {split: torch.tensor([store.counts[name] for name in names]) for split, names in splits.items()}
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
+        self.check_splits({split: shape})  # or a class that is too small would borrow its neighbour's images
         assert shape.n_way is not None
         starts, counts = self.starts[split], self.counts[split]
         # Classes come in random order, and a class's label is its place in that order.
         classes = _draw(torch.full((n_tasks,), len(counts)), shape.n_way, generator)
         indices = starts[classes, None] + _draw(counts[classes], shape.k_shot + shape.n_query, generator)
-        turns = torch.randint(self.rotations, classes.shape, generator=generator)
+        poses = torch.randint(self._poses(split), classes.shape, generator=generator)
 
-        images = self.images[indices]  # [tasks, ways, examples, channels, rows, columns]
+        images = self.images[indices].to(self.device)  # [tasks, ways, examples, channels, rows, columns]
         for turn in range(1, self.rotations):
-            turned = (turns == turn).nonzero(as_tuple=True)
+            turned = (poses % self.rotations == turn).nonzero(as_tuple=True)
             images[turned] = images[turned].rot90(turn, dims=(-2, -1))
+        if self._poses(split) > self.rotations:
+            mirrored = (poses >= self.rotations).nonzero(as_tuple=True)
+            images[mirrored] = images[mirrored].flip(-1)
 
         def examples(pixels: Tensor) -> Examples:
             labels = torch.arange(pixels.shape[1], device=pixels.device).repeat_interleave(pixels.shape[2])
             # A product rounds alike on every device; CUDA would replace a division with one.
-            return Examples(pixels.flatten(1, 2) * (1 / 255), labels.repeat(n_tasks, 1))
+            x = pixels.flatten(1, 2) * (1 / 255)
+            if split == "train":
+                x = augmented(x.flatten(0, 1), self.augment, generator).view(x.shape)
+            return Examples(x, labels.repeat(n_tasks, 1))
 
         support, query = images.split([shape.k_shot, shape.n_query], dim=2)
-        return Episode(examples(support), examples(query), classes * self.rotations + turns)
+        return Episode(examples(support), examples(query), classes * self._poses(split) + poses)
 
     def check(self, split: Split, shape: Shape) -> None:
         super().check(split, shape)
         prefix = "train_" if split == "train" else ""
         counts = self.counts[split]
-        if (shape.n_way or 0) > len(counts):
-            raise UsageError(
-                f"{prefix}n_way={shape.n_way}, but the {split} split has {len(counts)} classes. "
-                f"Use at most {len(counts)}."
-            )
+        if problem := self.too_few_classes(split, shape):
+            raise UsageError(problem)
         if shape.k_shot + shape.n_query > counts.min():
             raise UsageError(
                 f"{prefix}k_shot={shape.k_shot} and {prefix}n_query={shape.n_query} need "
@@ -68,16 +90,31 @@ class ImageTasks(TaskSource):
                 f"{counts.min()}. Their sum can be at most {counts.min()}."
             )
 
+    def too_few_classes(self, split: Split, shape: Shape) -> str | None:
+        key, n = "train_n_way" if split == "train" else "n_way", len(self.splits[split])
+        if (shape.n_way or 0) <= n:
+            return None
+        return f"{key}={shape.n_way}, but the {split} split has {n} classes. Use at most {n}{self.too_few_advice}."
+
     def sizes(self, shape: Shape) -> dict[str, object]:
-        return {**super().sizes(shape), "n_train_classes": len(self.splits["train"]) * self.rotations}
+        return {
+            **super().sizes(shape),
+            "n_train_classes": len(self.splits["train"]) * self._poses("train"),
+            "preprocessing": self.preprocessing and asdict(self.preprocessing),
+        }
 
     def class_names(self) -> dict[Split, list[str]]:
         return self.splits
 
     def to(self, device: torch.device) -> "ImageTasks":
+        self.device = device
         if device.type == "cuda" and self.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
             self.images = self.images.to(device)
         return self
+
+    def _poses(self, split: Split) -> int:
+        """The classes that turning and mirroring make of one."""
+        return self.rotations * (2 if split == "train" and self.augment.get("mirror_classes") else 1)
 
 
 def shuffled(names: Iterable[str]) -> list[str]:

@@ -10,7 +10,9 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
+from meta_exp.data.augment import Augment
 from meta_exp.data.images import ImageTasks, shuffled, split_classes
+from meta_exp.data.preprocessing import Preprocessing
 from meta_exp.data.store import Contents, ImageStore, file_fingerprint
 from meta_exp.errors import UsageError
 from meta_exp.ranges import Split
@@ -29,14 +31,18 @@ class Omniglot(ImageTasks):
     """
 
     def __init__(
-        self, data_dir: str, split: Literal["characters", "alphabets"] = "characters", rotate: bool = True
+        self,
+        data_dir: str,
+        split: Literal["characters", "alphabets"] = "characters",
+        rotate: bool = True,
+        augment: Augment | None = None,
     ) -> None:
         sources = _find(Path(data_dir)) or _download(Path(data_dir) / "omniglot")
         files = [file for source in sources for file in ([source] if source.is_file() else _drawings(source))]
         store = ImageStore.cached("omniglot", file_fingerprint(files), lambda: _contents(sources))
         names = list(store.counts)
         splits = split_classes(names, 1100, 100) if split == "characters" else _split_alphabets(names)
-        super().__init__(store, splits, rotate)
+        super().__init__(store, splits, rotate, Preprocessing(SIZE, 1, "stretch", bright_ink=True), augment)
 
 
 def _find(data_dir: Path) -> list[Path] | None:

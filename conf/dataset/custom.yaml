@@ -1,0 +1,2 @@
+# Your own TaskSource. Add its arguments as +dataset.NAME=VALUE.
+_target_: ???

@@ -1,0 +1,115 @@
+"""Which image files a folder holds, and the class and split of each. Nothing is decoded here."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from meta_exp.data.preprocessing import SUFFIXES
+from meta_exp.errors import UsageError
+from meta_exp.ranges import Split
+
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")  # how such names start
+MAX_FILES = 10_000_000
+
+
+@dataclass
+class Listing:
+    """Files are plain strings: a Path for each of a million takes seconds to make."""
+
+    files: dict[str, list[str]] = field(default_factory=dict)  # by class
+    splits: dict[Split, set[str]] = field(default_factory=dict)  # the given ones, which may share classes
+    notes: list[str] = field(default_factory=list)  # what was left out
+
+    def add(self, name: str, files: Iterable[str], split: Split | None = None) -> None:
+        self.files.setdefault(name, []).extend(files)
+        if split:
+            self.splits.setdefault(split, set()).add(name)
+
+    def shared_classes(self) -> list[str]:
+        """Those in more than one split. macOS and Windows may spell one accent in two ways."""
+        spellings = [{unicodedata.normalize("NFC", name) for name in names} for names in self.splits.values()]
+        return sorted(name for name, n in Counter(name for names in spellings for name in names).items() if n > 1)
+
+
+def list_folder(root: Path) -> Listing:
+    """Class folders, or train, val and test folders of them. A nested class is named by its path, as in `dogs/pug`."""
+    folders, notes = find_images(root)
+    if loose := folders.pop((), None):
+        if not folders:
+            raise UsageError(f"{root} holds images, but no class folders. Put each class in a folder of its own.")
+        notes.append(f"Left out, as in no class folder: {name_some(loose, 3)}")
+    # A folder that holds only images is a class, even if it is called "train", as one of CIFAR-100's is.
+    tops = {parts[0] for parts in folders if len(parts) > 1 and parts[0].lower() in SPLIT_NAMES}
+    has_splits = len(tops) > 1 or (tops and all(parts[0].lower() in SPLIT_NAMES for parts in folders))
+    listing, outside = Listing(notes=notes), []
+    for parts, files in folders.items():
+        if not has_splits:
+            listing.add(_class_name(parts), files)
+        elif parts[0] in tops and len(parts) > 1:
+            listing.add(_class_name(parts[1:]), files, SPLIT_NAMES[parts[0].lower()])
+        else:
+            outside += files
+    if outside:
+        notes.append(f"Left out, as in no class folder of {', '.join(sorted(tops))}: {name_some(outside, 3)}")
+    if mixed := sorted({name.rpartition("/")[0] for name in listing.files} & {*listing.files}):
+        notes.append(f"These classes have folders inside them, which are separate classes: {name_some(mixed)}")
+    return listing
+
+
+def find_images(root: Path) -> tuple[dict[tuple[str, ...], list[str]], list[str]]:
+    """The image files of each folder under `root`, by the parts of its path, and a note on the other files."""
+    if not root.is_dir():
+        raise UsageError(f"{root} isn't a folder.")
+    folders: dict[tuple[str, ...], list[str]] = {}
+    others: Counter[str] = Counter()
+    pending: list[tuple[Path, tuple[str, ...], set[Path]]] = [(root, (), set())]
+    n_entries = 0
+    while pending:
+        folder, parts, above = pending.pop()
+        if (real := folder.resolve()) in above:  # a link back up
+            continue
+        for entry in _visible_entries(folder):
+            if (n_entries := n_entries + 1) > MAX_FILES:
+                raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Name a folder further down.")
+            if entry.is_dir():
+                pending.append((Path(entry.path), (*parts, entry.name), above | {real}))
+            elif entry.name.lower().endswith(SUFFIXES) and (entry.is_file() or entry.is_symlink()):
+                folders.setdefault(parts, []).append(entry.path)
+            else:
+                others[Path(entry.name).suffix.lower() or "no extension"] += 1
+    kinds = name_some([f"{kind} ({n:,})" for kind, n in sorted(others.items())])
+    notes = [f"Left out, as not images: {kinds}"] if others else []
+    if not folders:
+        raise UsageError(" ".join([f"{root} holds no images ({' '.join(SUFFIXES)}).", *notes]))
+    return {parts: sorted(folders[parts]) for parts in sorted(folders)}, notes
+
+
+def name_some(names: Iterable[object], most: int = 10, separator: str = ", ") -> str:
+    texts = [printable(str(name)) for name in names]
+    return separator.join(texts[:most] + [f"and {len(texts) - most:,} more"] * (len(texts) > most))
+
+
+def printable(name: str) -> str:
+    """A file's name needn't be Unicode."""
+    return name.encode(errors="backslashreplace").decode()
+
+
+def _class_name(parts: tuple[str, ...]) -> str:
+    return printable("/".join(parts))
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [entry for entry in entries if not entry.name.startswith(HIDDEN)]
+    except OSError as error:
+        raise UsageError(f"{folder} can't be opened ({error.strerror}). Allow reading it, or move it.") from error

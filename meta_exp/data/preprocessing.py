@@ -1,0 +1,129 @@
+"""From an image file to the pixels that a learner sees. Training and prediction share this one path."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+with suppress(ImportError):  # an extra, as its wheels carry a GPL encoder
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+
+# A list of our own, as Pillow would hand a PostScript file to Ghostscript whatever its name.
+FORMATS = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+    "AVIF": (".avif",),
+    "HEIF": (".heic", ".heif", ".hif"),
+    "JPEG2000": (".jp2",),
+    "PPM": (".pbm", ".pgm", ".ppm", ".pnm"),
+}
+SUFFIXES = tuple(chain.from_iterable(FORMATS.values()))
+MAX_PIXELS = 150_000_000
+FILES_AHEAD = 256
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """`fit="crop"` keeps the central square, and `"stretch"` all of the image.
+
+    With `bright_ink`, an image whose border is light is inverted, so that drawings are bright on dark.
+    """
+
+    size: int
+    channels: int = 3
+    fit: Literal["crop", "stretch"] = "crop"
+    bright_ink: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.size, self.size
+
+    def read(self, file: str) -> np.ndarray | Unreadable:
+        """uint8 `[channels, rows, columns]`."""
+        try:
+            with open_image(file) as image:
+                image.draft(None, (4 * self.size, 4 * self.size))  # a large JPEG decodes far faster at a smaller scale
+                ImageOps.exif_transpose(image, in_place=True)
+                return self._pixels(_opaque(_eight_bit(image)))
+        except Exception as error:  # Pillow's decoders raise all kinds of error on a damaged file
+            return Unreadable(_explain(error, file))
+
+    def read_all(self, files: Sequence[str]) -> Iterator[np.ndarray | Unreadable]:
+        """In order, and on several threads, which stay a bounded distance ahead of the caller."""
+        threads = min(os.cpu_count() or 1, 8)
+        with ThreadPoolExecutor(threads) as pool:
+            for start in range(0, len(files), FILES_AHEAD):
+                ahead = files[start : start + FILES_AHEAD]
+                shares = [ahead[first : first + 8] for first in range(0, len(ahead), 8)]
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", module="PIL")  # of odd EXIF data, and of sizes below our limit
+                    decoded = list(pool.map(lambda share: [*map(self.read, share)], shares))
+                yield from chain.from_iterable(decoded)
+
+    def _pixels(self, image: Image.Image) -> np.ndarray:
+        image = image.convert("RGB" if self.channels == 3 else "L")
+        resize = ImageOps.fit if self.fit == "crop" else Image.Image.resize
+        pixels = np.atleast_3d(resize(image, (self.size, self.size), Image.Resampling.LANCZOS))
+        if self.bright_ink and np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]).mean() > 127:
+            pixels = 255 - pixels
+        return pixels.transpose(2, 0, 1)
+
+
+@cache
+def readable_formats() -> tuple[str, ...]:
+    Image.init()
+    return tuple(name for name in FORMATS if name in Image.OPEN)
+
+
+def open_image(file: str) -> Image.Image:
+    """Reads the header alone."""
+    image = Image.open(file, formats=readable_formats())
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion would clip deep grey values at 255, where they need scaling."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"its values leave the range 0 to {white}")
+    return Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def _explain(error: Exception, file: str) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return f"it has more than {MAX_PIXELS:,} pixels"
+    if isinstance(error, UnidentifiedImageError):
+        if file.lower().endswith(FORMATS["HEIF"]) and "HEIF" not in readable_formats():
+            return "HEIC needs an extra. In a clone of meta_exp, run: pip install '.[heic]'"
+        return "not an image, or damaged"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -1,0 +1,75 @@
+"""Augmentation against shifts and flips made by slicing, and against torchvision's colour changes."""
+
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torchvision.transforms.v2 import functional as reference
+
+from meta_exp.core.episode import Shape, evaluation_tasks, training_tasks
+from meta_exp.data import Glyphs
+from meta_exp.data.augment import augmented
+from meta_exp.data.images import ImageTasks
+from meta_exp.data.store import ImageStore
+from meta_exp.errors import UsageError
+
+SHAPE = Shape(3, 1, 2)
+ALL = {"crop": 0.1, "warp": 0.1, "colour": 0.2, "mirror_classes": True}
+
+
+def generator():
+    return torch.Generator().manual_seed(0)
+
+
+def test_flips_and_crops_are_all_the_windows_of_the_padded_image():
+    image = torch.rand(3, 8, 8)
+    padded = F.pad(image, (2, 2, 2, 2))
+    windows = [padded[:, row : row + 8, column : column + 8] for row, column in itertools.product(range(5), repeat=2)]
+    windows = torch.stack(windows + [window.flip(-1) for window in windows])
+    results = augmented(image.expand(600, -1, -1, -1), {"flip": True, "crop": 0.25}, generator())
+    errors, which = (results[:, None] - windows).abs().amax(dim=(2, 3, 4)).min(dim=1)
+    assert errors.max() < 1e-5
+    assert len(which.unique()) == 50
+
+
+def test_a_warp_moves_a_point_in_proportion_to_its_distance_from_the_centre():
+    images = torch.zeros(300, 2, 41, 41)
+    images[:, 0, 20, 20] = images[:, 1, 20, 30] = 1
+    columns = augmented(images, {"warp": 0.2}, generator()).sum(dim=2)
+    centre, outer = ((columns * torch.arange(41)).sum(dim=2) / columns.sum(dim=2) - 20).T
+    assert centre.abs().max() < 1e-3
+    assert [outer.min(), outer.max()] == pytest.approx([10 / 1.2, 10 / 0.8], abs=0.7)
+
+
+def test_colour_jitter_is_torchvisions():
+    images = 0.3 + 0.2 * torch.rand(4, 3, 8, 8)
+    factors = 1 + 0.3 * (2 * torch.rand(3, 4, generator=generator()) - 1)
+    for image, result, (b, c, s) in zip(
+        images, augmented(images, {"colour": 0.3}, generator()), factors.T, strict=True
+    ):
+        expected = reference.adjust_saturation(reference.adjust_contrast(reference.adjust_brightness(image, b), c), s)
+        torch.testing.assert_close(result, expected, atol=1e-3, rtol=0)
+
+
+def test_only_training_is_augmented_and_a_step_repeats():
+    plain, changed = Glyphs(), Glyphs(ALL)
+    for split in ("val", "test"):
+        torch.testing.assert_close(*(evaluation_tasks(s, split, SHAPE, range(3)) for s in (plain, changed)))
+    first, again, other = (training_tasks(source, SHAPE, 2, 0, 7) for source in (changed, changed, plain))
+    torch.testing.assert_close(first, again, rtol=0, atol=0)
+    assert not torch.allclose(first.query.x, other.query.x)
+
+
+def test_a_mirrored_class_is_mirrored_throughout_and_has_its_own_number():
+    pixels = torch.randint(256, (3, 1, 4, 4), dtype=torch.uint8)
+    store = ImageStore(pixels.repeat_interleave(3, dim=0), dict.fromkeys("abc", 3))
+    source = ImageTasks(store, {"train": list("abc")}, rotate=True, augment={"mirror_classes": True})
+    turned = torch.stack([pixels.rot90(turn, (2, 3)) for turn in range(4)], dim=1)
+    poses = torch.cat([turned, turned.flip(-1)], dim=1).flatten(0, 1) / 255
+    support, query, task = training_tasks(source, SHAPE, 100, 0, 0)
+    for x, y in (support, query):
+        torch.testing.assert_close(x, poses[task.gather(1, y)])
+    assert len(task.unique()) == source.sizes(SHAPE)["n_train_classes"] == 24
+    with pytest.raises(UsageError, match="flip would undo"):
+        Glyphs({"flip": True, "mirror_classes": True})

@@ -1,0 +1,97 @@
+"""mini-ImageNet and CIFAR-FS, in each of their layouts, with generated images."""
+
+import csv
+import hashlib
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torchvision
+from pictures import class_folders, save
+from PIL import Image
+
+from meta_exp.data import CifarFS, MiniImageNet, cifar_fs
+from meta_exp.errors import UsageError
+
+INDEX = Path(__file__).parents[3] / "shared" / "data" / "mini_imagenet_index"
+SPLITS = ("train", "val", "test")
+CIFAR_NAMES = sorted([*cifar_fs.VAL, *cifar_fs.TEST, "aquarium_fish", "train", *(f"other{n}" for n in range(62))])
+
+
+def test_mini_imagenet_with_the_real_index(tmp_path):
+    """Three images of each class are there. All others of the 60,000 are found missing."""
+    if not INDEX.exists():
+        pytest.skip("needs the index of mini-ImageNet")
+    root, classes = tmp_path / "mini-imagenet", {}
+    root.mkdir()
+    for split in SPLITS:
+        rows = list(csv.DictReader(Path(shutil.copy(INDEX / f"{split}.csv", root)).read_text().splitlines()))
+        classes[split] = sorted({row["label"] for row in rows})
+        for row in rows[::200]:
+            shade = 2 * classes[split].index(row["label"]) + 60 * SPLITS.index(split)
+            save(root / "images" / row["filename"], np.full((9, 12), shade, np.uint8))
+    source = MiniImageNet(str(tmp_path))
+    assert source.class_names() == classes
+    assert [len(names) for names in classes.values()] == [64, 16, 20]
+    assert source.images.shape == (300, 3, 84, 84)
+    assert len(source.unreadable) == 59_700
+    assert source.images[source.starts["test"], 0, 0, 0].tolist() == pytest.approx(range(120, 160, 2), abs=0.9)
+
+
+def test_both_layouts_of_mini_imagenet_agree(tmp_path):
+    with pytest.raises(UsageError, match=r"train\.csv, val\.csv and test\.csv beside images/"):
+        MiniImageNet(str(tmp_path))
+    folders, tables = tmp_path / "a" / "mini_imagenet", tmp_path / "b" / "miniImageNet"
+    (tables / "images").mkdir(parents=True)
+    for split in SPLITS:
+        rows = ["filename,label"]
+        for file in class_folders(folders / split, [f"{split}1", f"{split}2"]).rglob("*.png"):
+            shutil.copy(file, tables / "images" / f"{file.parent.name}{file.name}")
+            rows.append(f"{file.parent.name}{file.name},{file.parent.name}")
+        (tables / f"{split}.csv").write_text("\n".join(rows))
+    first, second = MiniImageNet(str(folders.parent)), MiniImageNet(str(tables.parent))
+    assert first.class_names() == second.class_names() == {split: [f"{split}1", f"{split}2"] for split in SPLITS}
+    assert first.images.equal(second.images)
+
+
+@pytest.fixture
+def cifar(tmp_path):
+    for part in ("train", "test"):
+        class_folders(tmp_path / "folders" / part, CIFAR_NAMES, each=1, size=32)
+    return tmp_path / "folders"
+
+
+def test_cifar_fs_pools_the_class_folders_and_needs_all(cifar):
+    source = CifarFS(str(cifar))
+    assert [counts.tolist() for counts in source.counts.values()] == [[2] * 64, [2] * 16, [2] * 20]
+    assert "train" in source.class_names()["train"]
+    for part in ("train", "test"):
+        shutil.rmtree(cifar / part / "otter")
+    with pytest.raises(UsageError, match="99 classes, without otter"):
+        CifarFS(str(cifar))
+
+
+def test_cifar_fs_through_torchvision_matches_the_folders(cifar, tmp_path, monkeypatch):
+    site = tmp_path / "site" / "cifar-100-python"
+    site.mkdir(parents=True)
+    (site / "meta").write_bytes(pickle.dumps({"fine_label_names": CIFAR_NAMES}))
+    for part, folder in (("train", "test"), ("test", "train")):  # folders are read in the order of their names
+        data = np.stack([Image.open(cifar / folder / name / "0.png") for name in CIFAR_NAMES]).transpose(0, 3, 1, 2)
+        (site / part).write_bytes(pickle.dumps({"data": data.reshape(100, -1), "fine_labels": list(range(100))}))
+    archive = Path(shutil.make_archive(site, "gztar", site.parent, site.name))
+    monkeypatch.setattr(torchvision.datasets.utils, "_get_redirect_url", lambda url, **_: url)
+    monkeypatch.setattr(torchvision.datasets.utils, "_urlretrieve", lambda _, to, **__: shutil.copy(archive, to))
+    with pytest.raises(UsageError, match="the download failed"):  # its checksum isn't the official one
+        CifarFS(str(tmp_path / "data"))
+
+    def md5(file):
+        return hashlib.md5(file.read_bytes()).hexdigest()
+
+    official = torchvision.datasets.CIFAR100
+    monkeypatch.setattr(official, "tgz_md5", md5(archive))
+    monkeypatch.setattr(official, "meta", official.meta | {"md5": md5(site / "meta")})
+    for part in ("train", "test"):
+        monkeypatch.setattr(official, f"{part}_list", [[part, md5(site / part)]])
+    assert CifarFS(str(tmp_path / "data")).images.equal(CifarFS(str(cifar)).images)
