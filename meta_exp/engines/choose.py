@@ -4,9 +4,14 @@ import torch
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
+from meta_exp.engines.compiled import CompiledEngine
 from meta_exp.engines.eager import Engine, VmapEngine
+from meta_exp.engines.toolchain import CompileError
+from meta_exp.engines.workload import Workload
 from meta_exp.errors import UsageError
 from meta_exp.ranges import QueryNorm
+
+SECONDS_WORTH_COMPILING = 150
 
 
 def choose_engine(
@@ -18,16 +23,41 @@ def choose_engine(
     chunk_size: int | None,
 ) -> tuple[Engine, str]:
     """The engine for `steps` meta-batches like `example`, and the reason for it in a few words."""
+    loop, vmap = Engine(algorithm, chunk_size), VmapEngine(algorithm, chunk_size)
     if name == "loop":
-        return Engine(algorithm, chunk_size), "as asked"
-    engine = VmapEngine(algorithm, chunk_size)
+        return loop, "as asked"
+    with Workload() as work:
+        loop.meta_gradient(example.select(slice(1)), query_norm)
+    obstacle = _obstacle(vmap, example.select(slice(2)), query_norm, RuntimeError)
+    if name == "vmap":
+        if obstacle:
+            raise UsageError(f"engine: vmap can't batch this learner ({obstacle}). Use engine=loop.")
+        return vmap, "as asked"
+
+    on_cpu = example.task.device.type == "cpu"
+    if obstacle:
+        eager, reason = loop, f"vmap can't batch this learner: {obstacle}"
+    elif on_cpu and not work.fits_cache:
+        eager, reason = loop, "tasks are too large to gain from batching"
+    else:
+        eager, reason = vmap, "tasks batch well"
+    if name == "auto" and not (on_cpu and steps * work.eager_seconds(example.n_tasks) > SECONDS_WORTH_COMPILING):
+        return eager, f"{reason}; compiling wouldn't pay"
+
+    compiled = CompiledEngine(eager if work.is_tiny or not on_cpu else loop, evaluator=eager)
+    obstacle = _obstacle(compiled, example, query_norm, CompileError) if steps else None
+    if obstacle and name == "compile":
+        raise UsageError(f"engine=compile: {obstacle}. Use engine=auto.")
+    if obstacle:
+        return eager, f"{reason}; not compiled, as {obstacle}"
+    return compiled, "as asked" if name == "compile" else "the run is long enough to repay compiling"
+
+
+def _obstacle(engine: Engine, episodes: Episode, query_norm: QueryNorm, kind: type[Exception]) -> str | None:
     try:
-        engine.meta_gradient(example.select(slice(2)), query_norm)
+        engine.meta_gradient(episodes, query_norm)
     except torch.OutOfMemoryError:
         raise
-    except RuntimeError as error:
-        cause = str(error).splitlines()[0]
-        if name == "vmap":
-            raise UsageError(f"engine: vmap can't batch this learner ({cause}). Use engine=loop.") from error
-        return Engine(algorithm, chunk_size), f"vmap can't batch this learner: {cause}"
-    return engine, "as asked" if name == "vmap" else "the learner batches over tasks"
+    except kind as error:
+        return str(error).splitlines()[0]
+    return None

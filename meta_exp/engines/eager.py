@@ -1,6 +1,7 @@
 """The task loop, which is the reference, and the same computation batched by vmap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,19 +20,19 @@ class Engine:
     def __init__(self, algorithm: Algorithm, chunk_size: int | None = None) -> None:
         self.algorithm = algorithm
         self.chunk_size = chunk_size
+        self.phase: Hashable = None
 
     def meta_gradient(self, episodes: Episode, query_norm: QueryNorm, progress: float = 0.0) -> Tensor:
         """Set each `.grad` to the gradient of the mean meta-loss. Returns the mean `[loss, score]`."""
+        self.phase = self.algorithm.anneal(progress)
+        return self.differentiate(self.algorithm.observe(episodes), query_norm)
 
-        def loss_and_score(episode: Episode) -> Tensor:
-            loss, prediction = self.algorithm.meta_loss(episode, query_norm)
-            return torch.stack([loss, task_score(prediction.detach(), episode.query.y)])
-
-        self.algorithm.anneal(progress)
+    def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
+        """The part of `meta_gradient` that is the same work at every meta-step of a phase."""
         self.algorithm.zero_grad()
         shares = []
-        for chunk in self.chunks(self.algorithm.observe(episodes)):
-            share = self.over_tasks(loss_and_score, chunk).sum(dim=0) / episodes.n_tasks
+        for chunk in self.chunks(episodes):
+            share = self.over_tasks(partial(self.loss_and_score, query_norm), chunk).sum(dim=0) / episodes.n_tasks
             share[0].backward()
             shares.append(share.detach())
         return torch.stack(shares).sum(dim=0)
@@ -39,17 +40,20 @@ class Engine:
     @torch.no_grad()
     def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         """`[tasks, query norms, iterates]`: the query score before adaptation and after each inner step."""
-
-        def score_iterates(episode: Episode) -> Tensor:
-            x, y = episode.query
-            by_iterate = [
-                torch.stack([task_score(self.algorithm.predict(adapted, x, norm), y) for norm in query_norms])
-                for adapted in self.algorithm.iterates(episode.support)
-            ]
-            return torch.stack(by_iterate, dim=1)
-
         chunks = self.chunks(self.algorithm.observe(episodes))
-        return torch.cat([self.over_tasks(score_iterates, chunk) for chunk in chunks])
+        return torch.cat([self.over_tasks(partial(self.score_iterates, query_norms), chunk) for chunk in chunks])
+
+    def loss_and_score(self, query_norm: QueryNorm, episode: Episode) -> Tensor:
+        loss, prediction = self.algorithm.meta_loss(episode, query_norm)
+        return torch.stack([loss, task_score(prediction.detach(), episode.query.y)])
+
+    def score_iterates(self, query_norms: tuple[QueryNorm, ...], episode: Episode) -> Tensor:
+        x, y = episode.query
+        by_iterate = [
+            torch.stack([task_score(self.algorithm.predict(adapted, x, norm), y) for norm in query_norms])
+            for adapted in self.algorithm.iterates(episode.support)
+        ]
+        return torch.stack(by_iterate, dim=1)
 
     def chunks(self, episodes: Episode) -> list[Episode]:
         """The parts of a meta-batch that are held in memory one at a time."""

@@ -1,0 +1,41 @@
+"""Running the tasks of a meta-batch side by side on a CPU."""
+
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Cores(NamedTuple):
+    """A core that has a task to itself keeps it in its cache and never waits, so workers come before threads."""
+
+    workers: int
+    threads: int  # of each worker
+
+    @classmethod
+    def shared_by(cls, n_tasks: int) -> "Cores":
+        workers = min(torch.get_num_threads(), n_tasks)
+        return cls(workers, torch.get_num_threads() // workers)
+
+    def in_shares(self, function: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
+        """`function` of each worker's share of `items`. The shares are fixed, so that sums repeat exactly."""
+        if self.workers == 1:
+            return [function(items)]
+        edges = [len(items) * worker // self.workers for worker in range(self.workers + 1)]
+        shares = [items[start:stop] for start, stop in pairwise(edges) if start < stop]
+        return list(_pool(*self).map(function, shares))
+
+
+@functools.cache
+def _pool(workers: int, threads: int) -> ThreadPoolExecutor:
+    def limit_threads() -> None:
+        torch.get_num_threads()  # a thread's first call of torch would reset the limit
+        torch.set_num_threads(threads)
+
+    return ThreadPoolExecutor(workers, initializer=limit_threads)
