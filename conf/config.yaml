@@ -4,6 +4,7 @@ defaults:
   - launch
   - learner: conv4
   - algorithm: maml
+  - optional rl: null  # an RL data set picks the RL form of the algorithm
   - dataset: glyphs
   - device: auto
   - logger: wandb

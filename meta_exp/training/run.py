@@ -28,6 +28,7 @@ from meta_exp.training.display import Display
 from meta_exp.training.experiment import Experiment, prepare
 from meta_exp.training.module import MetaModule
 from meta_exp.training.recorder import Recorder
+from meta_exp.training.reinforcement import ReinforcementModule
 from meta_exp.training.supervised import SupervisedModule
 from meta_exp.training.tracking import Tracker
 
@@ -57,6 +58,8 @@ def rehearse(config: Config) -> None:
 
 
 def _module(experiment: Experiment, engine: str) -> MetaModule:
+    if experiment.source.metric == "return":
+        return ReinforcementModule(experiment)
     return SupervisedModule(experiment, engine)
 
 

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - /rl/maml@_global_
+  - _self_
+
+algorithm:
+  _target_: meta_exp.rl.methods.FOMAML

@@ -1,0 +1,1 @@
+"""Meta-reinforcement learning: task families, rollouts, policy gradients and TRPO."""

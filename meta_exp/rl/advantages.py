@@ -1,0 +1,63 @@
+"""From one task's trajectories to the steps that a policy gradient reads, without their padding."""
+
+from typing import NamedTuple
+
+import torch
+from scipy.signal import lfilter
+from torch import Tensor
+
+from meta_exp.rl.policy import log_density
+from meta_exp.rl.rollout import Trajectories
+
+RIDGE = 1e-5
+
+
+class Experience(NamedTuple):
+    """Every step that was really taken, as `[steps, ...]`."""
+
+    observations: Tensor
+    gaussians: Tensor
+    actions: Tensor
+    log_densities: Tensor
+    advantages: Tensor
+
+
+def experience(trajectories: Trajectories, discount: float) -> Experience:
+    """With advantages standardised over the task."""
+    live = trajectories.live.T  # trajectory by trajectory, so that a stride through the steps meets them all
+    observations, gaussians, actions = (
+        x.transpose(0, 1)[live] for x in (trajectories.observations[:-1], trajectories.gaussians, trajectories.actions)
+    )
+    returns, baseline = returns_and_baseline(trajectories, discount)
+    advantages = returns - baseline
+    advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+    advantages = advantages.to(actions.dtype).to(actions.device)
+    return Experience(observations, gaussians, actions, log_density(gaussians, actions), advantages)
+
+
+def returns_and_baseline(trajectories: Trajectories, discount: float) -> tuple[Tensor, Tensor]:
+    """The discounted return from each live step on, and its least-squares fit from state and time.
+
+    Nothing follows a termination or the horizon. A trajectory that was cut short would have gone on, so its
+    returns gain the discounted baseline of its last state. Returns and baseline then depend on each other,
+    linearly, and one solve gives both (LSTD with λ = 1).
+    """
+    trajectories = Trajectories(*(tensor.cpu() for tensor in trajectories))  # not every device has float64
+    observations, lengths, live = trajectories.observations, trajectories.lengths, trajectories.live
+    number, time = live.T.nonzero().unbind(dim=1)
+    backwards = trajectories.rewards.where(live, 0).double().flip(0).numpy()
+    returns = torch.from_numpy(lfilter([1], [1, -discount], backwards, axis=0)).flip(0)[time, number]
+
+    features = _features(observations[time, number], time)
+    last_features = _features(observations[lengths, torch.arange(len(lengths))], lengths)
+    last_features = last_features.where(trajectories.cut_short[:, None], 0)
+    to_come = discount ** (lengths[number] - time).double()[:, None] * last_features[number]
+    matrix = features.T @ (features - to_come) + RIDGE * torch.eye(features.shape[1])
+    weights, _ = torch.linalg.solve_ex(matrix, features.T @ returns)
+    return returns + to_come @ weights, features @ weights
+
+
+def _features(observations: Tensor, time: Tensor) -> Tensor:
+    """Those of Duan et al. (2016): s, s², and a cubic in time."""
+    states = observations.double().clamp(-10, 10)
+    return torch.cat([states, states.square(), torch.linalg.vander(time.double() / 100, N=4)], dim=1)

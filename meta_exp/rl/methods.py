@@ -1,0 +1,156 @@
+"""MAML for reinforcement learning (Finn, Abbeel and Levine, 2017), and the baselines of that paper."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, NamedTuple
+
+import torch
+from annotated_types import MinLen
+from torch import Tensor, nn
+
+from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.episode import seed_for
+from meta_exp.core.inner_loop import unroll
+from meta_exp.core.learner import Params
+from meta_exp.ranges import Count, Fraction, InnerSteps, Positive
+from meta_exp.rl.advantages import Experience, experience
+from meta_exp.rl.policy import log_density
+from meta_exp.rl.rollout import Trajectories, collect
+from meta_exp.rl.tasks import Task, TaskFamily
+from meta_exp.rules.sgd import SGD
+
+Scales = Annotated[Sequence[Positive], MinLen(1)]
+
+
+def surrogate_loss(gaussians: Tensor, steps: Experience) -> Tensor:
+    """−mean(π / π_old · A), whose gradient is REINFORCE's.
+
+    So is that of −mean(log π · A). But the ratio has the second derivative A (∇²log π + ∇log π ∇log πᵀ), and the
+    logarithm only the first of those terms, which for the mean of a Gaussian says nothing about the reward.
+    """
+    return -((log_density(gaussians, steps.actions) - steps.log_densities).exp() * steps.advantages).mean()
+
+
+class ScheduledSGD(SGD):
+    """Step i has the rate α · `scales[i]`, and the last scale holds for all later steps."""
+
+    def __init__(self, lr: float, scales: Sequence[float], learn_lr: bool) -> None:
+        super().__init__(lr, learn_lr)
+        self.scales = scales
+
+    def forward(self, params: Params, grads: Params, loss: Tensor, state: None, step: int) -> tuple[Params, None]:
+        scale = self.scales[min(step, len(self.scales) - 1)]
+        return super().forward(params, {name: scale * grad for name, grad in grads.items()}, loss, state, step)
+
+
+class Attempt(NamedTuple):
+    """What one task's policy did after some number of inner steps."""
+
+    params: Params
+    trajectories: Trajectories
+    experience: Experience
+
+
+class MAML(Algorithm):
+    """Learns a policy that has a high return after `inner_steps` steps of REINFORCE on a new task.
+
+    `fisher_states` is how many states of each task's batches TRPO reads for its direction. The gradient and the
+    line search read them all.
+    """
+
+    metrics = ("return",)
+    second_order: ClassVar[bool] = True
+    trains: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        learner: nn.Module,
+        inner_lr: Positive = 0.3,
+        inner_lr_scales: Scales = (1, 0.5),
+        inner_steps: InnerSteps = 1,
+        test_inner_steps: InnerSteps | None = None,
+        learn_inner_lr: bool = False,
+        discount: Fraction = 0.95,
+        fisher_states: Count = 1000,
+    ) -> None:
+        super().__init__(learner)
+        self.rule = ScheduledSGD(inner_lr, inner_lr_scales, learn_inner_lr)
+        self.inner_steps = inner_steps
+        self.test_inner_steps = inner_steps if test_inner_steps is None else test_inner_steps
+        self.discount = discount
+        self.fisher_states = fisher_states
+
+    def replay(self, supports: Sequence[Experience], steps: int) -> Iterator[Params]:
+        """θ_0, ..., θ_steps of one task. Step i reads `supports[i]`, which needn't exist until θ_i is yielded."""
+        unread = iter(supports)
+
+        def support_loss(params: Params) -> Tensor:
+            support = next(unread)
+            return surrogate_loss(self.learner(params, support.observations), support)
+
+        return unroll(self.learner.initial_params(), support_loss, self.rule, steps, self.second_order)
+
+    @torch.no_grad()
+    def explore(self, family: TaskFamily, tasks: Sequence[Task], k_shot: int, n_query: int) -> Iterator[list[Attempt]]:
+        """Each task's attempt before adaptation and after each inner step, always on fresh trajectories.
+
+        There are `k_shot` in each attempt that a step learns from, and `n_query` in the last.
+        """
+        steps = self.inner_steps if self.training else self.test_inner_steps
+        supports: list[list[Experience]] = [[] for _ in tasks]
+        for step, params in enumerate(zip(*(self.replay(own, steps) for own in supports), strict=True)):
+            reseeded = [Task(task.goal, seed_for(task.seed, step)) for task in tasks]
+            count = k_shot if step < steps else n_query
+            batches = collect(family, reseeded, self.learner, params, count, show_goal=self.sees_task)
+            attempts = [Attempt(p, b, experience(b, self.discount)) for p, b in zip(params, batches, strict=True)]
+            for own, attempt in zip(supports, attempts, strict=True):
+                own.append(attempt.experience)
+            yield attempts
+
+
+class FOMAML(MAML):
+    """MAML without second derivatives: the meta-gradient is the policy gradient at θ'."""
+
+    second_order = False
+
+
+class Pretrained(MAML):
+    """One policy, trained on all tasks without adapting, and fine-tuned on each new one for `inner_steps`."""
+
+    def __init__(
+        self,
+        learner: nn.Module,
+        inner_lr: Positive = 0.3,
+        inner_lr_scales: Scales = (1, 0.5),
+        inner_steps: InnerSteps = 3,
+        test_inner_steps: InnerSteps | None = None,
+        discount: Fraction = 0.95,
+        fisher_states: Count = 1000,
+    ) -> None:
+        steps = test_inner_steps or inner_steps
+        super().__init__(learner, inner_lr, inner_lr_scales, 0, steps, discount=discount, fisher_states=fisher_states)
+
+
+class Untrained(Pretrained):
+    """Random weights, fine-tuned on each new task."""
+
+    trains = False
+
+    def __init__(
+        self,
+        learner: nn.Module,
+        inner_lr: Positive = 0.3,
+        inner_lr_scales: Scales = (1, 0.5),
+        inner_steps: InnerSteps = 3,
+        test_inner_steps: InnerSteps | None = None,
+        discount: Fraction = 0.95,
+    ) -> None:
+        super().__init__(learner, inner_lr, inner_lr_scales, inner_steps, test_inner_steps, discount)
+
+
+class Oracle(MAML):
+    """A policy that observes the goal, and so has no need to adapt."""
+
+    sees_task = True
+
+    def __init__(self, learner: nn.Module, discount: Fraction = 0.95, fisher_states: Count = 1000) -> None:
+        super().__init__(learner, inner_steps=0, discount=discount, fisher_states=fisher_states)
