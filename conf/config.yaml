@@ -9,6 +9,7 @@ defaults:
   - device: auto
   - logger: wandb
   - optional recipe: ${algorithm}/${dataset}
+  - optional learner_recipe: ${learner}
   - ways: null
   - shots: null
   - experiment: null

@@ -1,1 +1,38 @@
-"""Few-shot meta-learning."""
+"""Few-shot meta-learning. docs/python.md describes these names.
+
+They are imported on first use, so that the commands' help and the reports start without torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, evaluation_tasks, training_tasks
+    from meta_exp.core.learner import Learner
+    from meta_exp.errors import UsageError
+    from meta_exp.inference.model import Classifier, Model, Prediction, load
+    from meta_exp.inference.network import adapt
+
+__all__ = [
+    "Classifier",
+    "Episode",
+    "Examples",
+    "Learner",
+    "Model",
+    "Prediction",
+    "Shape",
+    "TaskSource",
+    "UsageError",
+    "adapt",
+    "evaluation_tasks",
+    "load",
+    "training_tasks",
+]
+_HOMES = ("errors", "core.episode", "core.learner", "inference.network", "inference.model")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'meta_exp' has no attribute {name!r}")
+    modules = (import_module(f"meta_exp.{home}") for home in _HOMES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))

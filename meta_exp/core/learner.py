@@ -1,5 +1,6 @@
 """An ordinary nn.Module, called with the weights of one task."""
 
+import copy
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any, Self
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
-from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics
+from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics, batch_statistics
 from meta_exp.errors import UsageError
 
 Params = dict[str, Tensor]
@@ -27,8 +28,12 @@ class Learner(nn.Module):
 
     def __init__(self, module: nn.Module, adapt_layers: Sequence[str] = ("*",)) -> None:
         super().__init__()
+        if any(map(nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+            raise UsageError("learner: it has lazy layers. Call it once on an input at the end of its constructor.")
         self.module = module
-        self.adapted_names = _select_weights(module, adapt_layers)
+        self.adapted_names = select_weights(module, adapt_layers, "adapt_layers")
+        if not self.adapted_names:
+            raise UsageError("adapt_layers leaves nothing to adapt. Start with a layer's name, or with '*'.")
         self._find_blank_statistics()
         self.register_load_state_dict_post_hook(Learner._find_blank_statistics)
         self.train()
@@ -50,6 +55,20 @@ class Learner(nn.Module):
         self._call(params, x, recorder)
         return recorder.statistics
 
+    @torch.no_grad()
+    def as_module(self, params: Params, statistics_of: Tensor) -> nn.Module:
+        """A copy of the module, in eval mode, that holds `params` and the batch statistics of `statistics_of`."""
+        plain = copy.deepcopy(self).eval()
+        weights = dict(plain.module.named_parameters())
+        for name in weights.keys() & params.keys():
+            weights[name].copy_(params[name])
+        blank = {plain.module.get_submodule(name.rpartition(".")[0]) for name in self.blank_statistics}
+        hooks = [layer.register_forward_pre_hook(_keep_statistics) for layer in blank]
+        plain.module(statistics_of)
+        for hook in hooks:
+            hook.remove()
+        return plain.module
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for layer in self.module.modules():
@@ -58,9 +77,10 @@ class Learner(nn.Module):
         return self
 
     def _call(self, params: Params, x: Tensor, norms: ExactNorms) -> Tensor:
+        weights = {**with_ties(self.module, params), **self.blank_statistics}
         # Only the plain attention kernel has a second derivative.
         with norms, sdpa_kernel(SDPBackend.MATH):
-            return torch.func.functional_call(self.module, {**params, **self.blank_statistics}, (x,))
+            return torch.func.functional_call(self.module, weights, (x,), tie_weights=False)
 
     def _find_blank_statistics(self, *_: object) -> None:
         layers = [
@@ -74,16 +94,37 @@ class Learner(nn.Module):
         }
 
 
-def _select_weights(module: nn.Module, patterns: Sequence[str]) -> list[str]:
-    names = [name for name, weight in module.named_parameters() if weight.requires_grad]
+def with_ties(module: nn.Module, params: Params) -> Params:
+    """`params`, and each tied weight again for every further layer that holds it.
+
+    `functional_call` can tie them itself, but then never restores a layer that the module holds under two names.
+    """
+    tied, first_names = dict(params), dict[int, str]()
+    for prefix, layer in module.named_modules():
+        for name, weight in layer.named_parameters(prefix, recurse=False, remove_duplicate=False):
+            if (first := first_names.setdefault(id(weight), name)) in params:
+                tied[name] = params[first]
+    return tied
+
+
+def _keep_statistics(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+    layer.running_var, layer.running_mean = batch_statistics(*inputs)
+
+
+def select_weights(module: nn.Module, patterns: Sequence[str], key: str) -> list[str]:
+    """The trainable weights that `patterns` name. A tied weight answers to each of its names."""
+    first_names = {weight: name for name, weight in module.named_parameters() if weight.requires_grad}
+    names = {
+        name: first_names[weight]
+        for name, weight in module.named_parameters(remove_duplicate=False)
+        if weight.requires_grad
+    }
     chosen: set[str] = set()
     for pattern in patterns:
         glob = pattern.removeprefix("-")
-        matches = {name for name in names if fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")}
+        matches = {names[name] for name in names if fnmatchcase(name, glob) or fnmatchcase(name, f"{glob}.*")}
         if not matches:
             layers = ", ".join(dict.fromkeys(name.split(".")[0] for name in names)) or "none"
-            raise UsageError(f"adapt_layers: {pattern!r} matches no trainable weight. The layers are: {layers}.")
+            raise UsageError(f"{key}: {pattern!r} matches no trainable weight. The layers are: {layers}.")
         chosen = chosen - matches if pattern.startswith("-") else chosen | matches
-    if not chosen:
-        raise UsageError("adapt_layers leaves nothing to adapt. Start with a layer's name, or with '*'.")
     return [name for name in names if name in chosen]

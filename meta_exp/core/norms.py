@@ -67,7 +67,7 @@ class RecordStatistics(ExactNorms):
         self.statistics: Statistics = []
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:
-        variance, mean = torch.var_mean(x, dim=[0, *range(2, x.dim())], correction=0)
+        variance, mean = batch_statistics(x)
         self.statistics.append((variance, mean))
         return _normalise(x, variance, mean, eps)
 
@@ -81,6 +81,11 @@ class ReplayStatistics(ExactNorms):
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:
         return _normalise(x, *next(self.remaining), eps)
+
+
+def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The variance and mean of each channel."""
+    return torch.var_mean(x, dim=[0, *range(2, x.dim())], correction=0)
 
 
 def _normalise(x: Tensor, variance: Tensor, mean: Tensor, eps: float) -> Tensor:

@@ -83,7 +83,8 @@ def _hold_out(splits: dict[Split, list[str]], wanted: dict[Split, int | None], r
             f"{USUAL_WAYS}-way episodes need {USUAL_WAYS} in each split. Add classes, lower dataset.val_classes and "
             "dataset.test_classes if you set them, or train on other data and give these to meta-predict."
         )
-    return {split: sorted(names) for split, names in (splits | {"train": train}).items()}
+    splits["train"] = train
+    return {split: sorted(names) for split, names in splits.items()}
 
 
 def _usual_size(listing: Listing) -> int:

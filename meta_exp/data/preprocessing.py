@@ -81,8 +81,9 @@ class Preprocessing:
 
     def _pixels(self, image: Image.Image) -> np.ndarray:
         image = image.convert("RGB" if self.channels == 3 else "L")
-        resize = ImageOps.fit if self.fit == "crop" else Image.Image.resize
-        pixels = np.atleast_3d(resize(image, (self.size, self.size), Image.Resampling.LANCZOS))
+        size, lanczos = (self.size, self.size), Image.Resampling.LANCZOS
+        image = ImageOps.fit(image, size, lanczos) if self.fit == "crop" else image.resize(size, lanczos)
+        pixels = np.atleast_3d(np.asarray(image))
         if self.bright_ink and np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]).mean() > 127:
             pixels = 255 - pixels
         return pixels.transpose(2, 0, 1)

@@ -2,6 +2,7 @@
 
 from meta_exp.learners.conv4 import Conv4
 from meta_exp.learners.mlp import MLP
+from meta_exp.learners.pretrained import Timm, Torchvision
 from meta_exp.learners.resnet12 import ResNet12
 
-__all__ = ["MLP", "Conv4", "ResNet12"]
+__all__ = ["MLP", "Conv4", "ResNet12", "Timm", "Torchvision"]

@@ -23,12 +23,12 @@ def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_defuse, columns))
-    writer.writerows([_defuse(row.get(column)) for column in columns] for row in rows)
+    writer.writerow(map(defuse, columns))
+    writer.writerows([defuse(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
-def _defuse(value: Any) -> Any:
+def defuse(value: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     text = str(value)
     return f"'{text}" if FORMULA_START.match(text) and not SIGNED_NUMBER.fullmatch(text) else value

@@ -1,7 +1,8 @@
 """Checkpoints: tensors and plain containers, so that they load with `weights_only=True`."""
 
+import logging
 import pickle
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.config.settings import Config
+from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
+from meta_exp.ranges import Split
 from meta_exp.runs.folder import atomic_write
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 
 
@@ -34,6 +38,7 @@ class Checkpoint:
     state_dict: dict[str, Tensor]  # the algorithm's
     progress: dict[str, Any]
     optimizers: list[dict[str, Any]]  # empty in best.ckpt
+    classes: dict[Split, list[str]] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         with atomic_write(path) as file:
@@ -50,10 +55,21 @@ class Checkpoint:
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(f"{path} has format {version}, from a newer meta_exp. Upgrade to read it.")
-        names = [field.name for field in fields(cls)]
-        if version != FORMAT or not all(name in stored for name in names):
+        names = [each.name for each in fields(cls)]
+        if version != FORMAT or not all(name in stored for name in names if name != "classes"):
             raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. Use a run's checkpoints/best.ckpt.")
-        return cls(**{name: stored[name] for name in names})
+        return cls(**{name: stored[name] for name in names if name in stored})
+
+    def warn_of_seen_classes(self, test_classes: list[str]) -> None:
+        """Changing a data set or its keys after training can move classes into the test split."""
+        seen = {*self.classes.get("train", ()), *self.classes.get("val", ())}
+        if leaked := [name for name in test_classes if name in seen]:
+            log.warning(
+                "The checkpoint was trained or validated on classes with the names of %d test classes: %s. "
+                "If they are the same, the score is too high.",
+                len(leaked),
+                name_some(leaked),
+            )
 
     def load_into(self, algorithm: nn.Module) -> None:
         try:

@@ -67,4 +67,5 @@ class Recorder(Callback):
 
     def _checkpoint(self, optimizers: list[dict[str, Any]]) -> Checkpoint:
         experiment, state = self.module.experiment, dict(self.module.algorithm.state_dict())
-        return Checkpoint(experiment.config, experiment.sizes, state, asdict(self.module.progress), optimizers)
+        progress, classes = asdict(self.module.progress), experiment.source.class_names()
+        return Checkpoint(experiment.config, experiment.sizes, state, progress, optimizers, classes)

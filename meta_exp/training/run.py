@@ -93,6 +93,7 @@ def _restore(experiment: Experiment, folder: RunFolder, engine: str) -> MetaModu
     if experiment.settings.checkpoint or folder.last_checkpoint.exists():
         checkpoint = Checkpoint.load(Path(experiment.settings.checkpoint or folder.last_checkpoint))
         checkpoint.load_into(experiment.algorithm)
+        checkpoint.warn_of_seen_classes(experiment.source.class_names()["test"])
     module = _module(experiment, engine)
     if checkpoint and not experiment.settings.checkpoint:
         module.progress = Progress(**checkpoint.progress)

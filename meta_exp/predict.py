@@ -1,0 +1,38 @@
+"""meta-predict: adapt a checkpoint to a few labelled images, and label new ones."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from meta_exp.errors import UsageError
+from meta_exp.inference.options import Options, parse_options
+from meta_exp.logs import log_to_terminal
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="meta-predict",
+        usage="%(prog)s checkpoint=CKPT support=DIR query=DIR [out=FILE.csv] [KEY=VALUE ...]",
+        description=__doc__,
+        epilog="keys:\n" + "\n".join(f"  {key:17}{field.description}" for key, field in Options.model_fields.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("words", nargs="+", metavar="KEY=VALUE", help=argparse.SUPPRESS)
+    words = parser.parse_args().words
+
+    log_to_terminal()
+    sys.path.append(str(Path.cwd()))  # so that a trusted checkpoint can name the user's own file
+    try:
+        options = parse_options(words)
+        from meta_exp.inference.job import label_images  # importing torch takes seconds
+
+        label_images(options)
+    except (UsageError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()
