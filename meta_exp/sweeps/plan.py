@@ -7,7 +7,7 @@ from itertools import product
 
 from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from meta_exp.config.compose import Composer, parse_overrides, resolve
 from meta_exp.config.settings import Config, check_settings
@@ -67,9 +67,8 @@ def _values(override: Override, is_search: bool) -> list[str]:
 
 
 def _compose_trial(configs: Composer, plan: Plan, overrides: list[str]) -> Config:
-    hydra_overrides = OmegaConf.to_object(plan.master.hydra.overrides.hydra)
     try:
-        config = resolve(configs.compose([*overrides, *list(hydra_overrides or [])]))
+        config = resolve(configs.compose([*overrides, *plan.master.hydra.overrides.hydra]))
     except UsageError as error:
         if "algorithm" in plan.swept_keys and str(error).startswith("algorithm=") and "has no key" in str(error):
             raise UsageError(

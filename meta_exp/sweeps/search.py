@@ -15,10 +15,10 @@ def continue_study(sweeper: DictConfig, folder: Path, name: str) -> list[str] | 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     storage, name = sweeper.storage or f"sqlite:///{folder / 'optuna.db'}", sweeper.study_name or name
     study = optuna.create_study(storage, study_name=name, direction="maximize", load_if_exists=True)
-    for trial in study.get_trials(states=[TrialState.RUNNING]):  # cut short: the same values find its folder again
+    for trial in study.get_trials(states=(TrialState.RUNNING,)):  # cut short: the same values find its folder again
         study.tell(trial.number, state=TrialState.FAIL)
         study.enqueue_trial(trial.params)
-    done = len(study.get_trials(states=[TrialState.COMPLETE]))
+    done = len(study.get_trials(states=(TrialState.COMPLETE,)))
     if done >= sweeper.n_trials:
         return None
     seed = sweeper.sampler.get("seed")

@@ -43,7 +43,7 @@ class Jobs:
         self._enter()
         hydra = HydraConfig.get()
         overrides = list(hydra.overrides.task)
-        config = resolve(composed, hydra.runtime.choices) | {"stage": "train"}
+        config: Config = resolve(composed, hydra.runtime.choices) | {"stage": "train"}
         name, group = self._names(config, overrides)
         folder = self._folder(config, name)
         if config["logger"]:

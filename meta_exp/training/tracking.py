@@ -83,7 +83,9 @@ class Tracker:
                 mode=mode,
                 dir=Path(self.folder.path),
                 config=config,
-                settings=wandb.Settings(init_timeout=PATIENCE, finish_timeout=FINISH_PATIENCE, console="off", silent=True),
+                settings=wandb.Settings(
+                    init_timeout=PATIENCE, finish_timeout=FINISH_PATIENCE, console="off", silent=True
+                ),
             )
 
         mode = os.environ.get("WANDB_MODE", "online") if self.options["mode"] == "auto" else "offline"

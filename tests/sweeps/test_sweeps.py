@@ -20,7 +20,9 @@ STOPPABLE = [*SWEEP, "logger=none", "dataset._target_=toys.Signalling"]
 
 
 def trials(tmp_path):
-    return {file.parent.name.rpartition("-")[0]: read_results(file.parent) for file in tmp_path.glob("sweep/*/results.json")}
+    return {
+        file.parent.name.rpartition("-")[0]: read_results(file.parent) for file in tmp_path.glob("sweep/*/results.json")
+    }
 
 
 def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tmp_path, meta_train):
@@ -74,7 +76,9 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
 
     code, output = finish(start("resume=sweep", cwd=tmp_path))
     ranked = sorted(trials(tmp_path).values(), key=lambda trial: trial["val"]["mean"])
-    assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], output
+    assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], (
+        output
+    )
     best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_text())["best_value"]
     assert best == -ranked[0]["val"]["mean"]
 
@@ -83,7 +87,9 @@ def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
     sweep = [*SWEEP, "logger=none", "experiment=joblib", "hydra.launcher.n_jobs=2", "algorithm=maml,lstm"]
     code, output = finish(start(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2"))
     assert code == 0, output
-    assert [(each["hardware"], each["test"]["tasks"]) for each in trials(tmp_path).values()] == [("CPU, 1 thread", 6)] * 2
+    assert [(each["hardware"], each["test"]["tasks"]) for each in trials(tmp_path).values()] == [
+        ("CPU, 1 thread", 6)
+    ] * 2
 
 
 def test_a_requeued_submitit_job_resumes(tmp_path):

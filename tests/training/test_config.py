@@ -88,7 +88,9 @@ def test_a_users_config_may_not_hide_behind_a_built_in_name(meta_train, capsys):
     assert "Rename it" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("value", [{"_target_": "os.mkdir"}, {"_target_": "meta_exp.runs.folder.Path"}, "${oc.env:HOME}"])
+@pytest.mark.parametrize(
+    "value", [{"_target_": "os.mkdir"}, {"_target_": "meta_exp.runs.folder.Path"}, "${oc.env:HOME}"]
+)
 def test_a_checkpoint_names_only_built_in_components(value):
     refuse_foreign_code(compose(), "file")
     with pytest.raises(UsageError, match="trust=true"):
