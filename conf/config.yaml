@@ -42,6 +42,7 @@ val_every: 250
 val_tasks: 200
 test_tasks: 1000
 log_every: 10
+figures: default  # none, or all with the costly ones
 
 engine: auto
 chunk_size: null

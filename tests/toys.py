@@ -14,7 +14,7 @@ from torch import nn
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.data import Sinusoid
 
-TINY = ["steps=4", "val_every=2", "val_tasks=4", "test_tasks=6", "meta_batch_size=2", "log_every=2"]
+TINY = ["steps=4", "val_every=2", "val_tasks=4", "test_tasks=6", "meta_batch_size=2", "log_every=2", "figures=none"]
 SINUSOID = ["dataset=sinusoid", *TINY]
 GLYPHS = ["learner.width=4", "n_query=2", *TINY]
 

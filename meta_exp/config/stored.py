@@ -10,10 +10,13 @@ from meta_exp.errors import UsageError
 from meta_exp.runs.selection import flatten
 
 STORED = "stored"
-MAY_CHANGE_ON_RESUME = ("resume", "stage", "steps", "device", "logger", "data_dir", "dataset.path", "chunk_size")
+MAY_CHANGE_ON_RESUME = (
+    *("resume", "stage", "steps", "device", "logger", "data_dir", "dataset.path", "chunk_size", "figures"),
+)
 MAY_CHANGE_IN_TEST = (
     *("stage", "checkpoint", "trust", "n_way", "k_shot", "n_query", "query_norm", "test_tasks", "dataset", "ways"),
     *("shots", "data_dir", "device", "logger", "engine", "chunk_size", "algorithm", "adapt_layers", "compare"),
+    "figures",
 )
 
 

@@ -70,7 +70,8 @@ def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: b
     recorder = Recorder(module, folder, results, tracker)
     try:
         _run_stages(module, folder, [recorder, Display(module, bar)])
-        _save_figures(module, folder, results)
+        if experiment.settings.figures != "none":
+            _save_figures(module, folder, results)
         results["status"] = "finished"
     except (stopping.Stopped, KeyboardInterrupt, SystemExit):
         log.info("Stopped at meta-step %d.", results["steps_done"])

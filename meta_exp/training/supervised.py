@@ -1,6 +1,7 @@
 """The Lightning module for classification and regression."""
 
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, evaluation_tasks
@@ -11,6 +12,7 @@ from meta_exp.training import distributed
 from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise
 from meta_exp.training.experiment import Experiment
 from meta_exp.training.meta_step import MetaStep, scheduled_lr
+from meta_exp.training.method_figures import method_figures
 from meta_exp.training.module import MetaModule
 
 INPUT_VALUES_PER_BATCH = 125_000  # 15 Omniglot tasks; large images go one task at a time
@@ -39,6 +41,9 @@ class SupervisedModule(MetaModule):
     def score_tasks(self, split: Split, indices: range) -> TaskScores:
         episodes = self._tasks(split, indices)
         return TaskScores(self.update.engine.scores(episodes, self.query_norms).cpu(), digest_tasks(episodes))
+
+    def figures(self) -> dict[str, Figure]:
+        return method_figures(self.experiment, self.engine_name)
 
     def on_validation_epoch_start(self) -> None:
         self.algorithm.tune(self._merit)

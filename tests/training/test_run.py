@@ -16,7 +16,7 @@ QUIET = "logger=none"
 
 
 def test_a_run_learns_and_fills_its_folder(meta_train, capsys):
-    assert meta_train(*GLYPHS, QUIET, "learner.width=8", "steps=25", "val_every=10", "test_tasks=30") == 0
+    assert meta_train(*GLYPHS, QUIET, "learner.width=8", "steps=25", "val_every=10", "test_tasks=30", "figures=default") == 0
     (folder,) = Path("outputs").glob("*/*")
     results = read_results(folder)
     test = results["test"]

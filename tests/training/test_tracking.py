@@ -28,7 +28,7 @@ def server(monkeypatch):
 
 
 def test_online_with_a_key(meta_train, server):
-    assert meta_train(*RUN) == 0
+    assert meta_train(*RUN, "figures=default") == 0
     ((run_id, run),) = server.runs.items()
     results = read_results("run")
     assert json.loads(run["config"])["algorithm"]["value"]["inner_steps"] == 1
