@@ -46,6 +46,7 @@ figures: default  # none, or all with the costly ones
 
 engine: auto
 chunk_size: null
+recompute: false
 
 stage: all
 checkpoint: null

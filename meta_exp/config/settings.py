@@ -68,6 +68,7 @@ class Settings(Section):
 
     engine: Literal["auto", "loop", "vmap", "compile"]
     chunk_size: Count | None
+    recompute: bool
 
     stage: Literal["all", "train", "test"]
     checkpoint: str | None

@@ -1,17 +1,18 @@
 """Turning the `engine` key into an engine."""
 
 import torch
+from torch import Tensor
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.engines.compiled import CompiledEngine
+from meta_exp.engines.cuda import InductorEngine
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.engines.toolchain import CompileError
+from meta_exp.engines.traced import TracedEngine
+from meta_exp.engines.tracing import CompileError, first_line
 from meta_exp.engines.workload import Workload
 from meta_exp.errors import UsageError
 from meta_exp.ranges import QueryNorm
-
-SECONDS_WORTH_COMPILING = 150
 
 
 def choose_engine(
@@ -19,45 +20,101 @@ def choose_engine(
     algorithm: Algorithm,
     example: Episode,
     query_norm: QueryNorm,
-    steps: int,
-    chunk_size: int | None,
+    steps: float,
+    chunk_size: int | None = None,
+    recompute: bool = False,
 ) -> tuple[Engine, str]:
     """The engine for `steps` meta-batches like `example`, and the reason for it in a few words."""
-    loop, vmap = Engine(algorithm, chunk_size), VmapEngine(algorithm, chunk_size)
-    if name == "loop":
-        return loop, "as asked"
-    with Workload() as work:
-        loop.meta_gradient(example.select(slice(1)), query_norm)
-    obstacle = _obstacle(vmap, example.select(slice(2)), query_norm, RuntimeError)
-    if name == "vmap":
-        if obstacle:
-            raise UsageError(f"engine: vmap can't batch this learner ({obstacle}). Use engine=loop.")
-        return vmap, "as asked"
-
-    on_cpu = example.task.device.type == "cpu"
-    if obstacle:
-        eager, reason = loop, f"vmap can't batch this learner: {obstacle}"
-    elif on_cpu and not work.fits_cache:
-        eager, reason = loop, "tasks are too large to gain from batching"
-    else:
-        eager, reason = vmap, "tasks batch well"
-    if name == "auto" and not (on_cpu and steps * work.eager_seconds(example.n_tasks) > SECONDS_WORTH_COMPILING):
-        return eager, f"{reason}; compiling wouldn't pay"
-
-    compiled = CompiledEngine(eager if work.is_tiny or not on_cpu else loop, evaluator=eager)
-    obstacle = _obstacle(compiled, example, query_norm, CompileError) if steps else None
-    if obstacle and name == "compile":
-        raise UsageError(f"engine=compile: {obstacle}. Use engine=auto.")
-    if obstacle:
-        return eager, f"{reason}; not compiled, as {obstacle}"
-    return compiled, "as asked" if name == "compile" else "the run is long enough to repay compiling"
-
-
-def _obstacle(engine: Engine, episodes: Episode, query_norm: QueryNorm, kind: type[Exception]) -> str | None:
+    choice = Choice(algorithm, example, query_norm, chunk_size, recompute)
     try:
-        engine.meta_gradient(episodes, query_norm)
-    except torch.OutOfMemoryError:
-        raise
-    except kind as error:
-        return str(error).splitlines()[0]
-    return None
+        if name == "auto":
+            return choice.best(steps)
+        return {"loop": choice.loop, "vmap": choice.vmap, "compile": choice.compiled}[name](), "as asked"
+    except Unsuitable as obstacle:
+        raise UsageError(f"engine={name}: {obstacle}. Use engine={'loop' if name == 'vmap' else 'auto'}.") from obstacle
+
+
+class Unsuitable(Exception):
+    """Why an engine can't run this algorithm here."""
+
+
+class Choice:
+    """Each engine is tried on the example before it is handed out."""
+
+    def __init__(
+        self, algorithm: Algorithm, example: Episode, query_norm: QueryNorm, chunk_size: int | None, recompute: bool
+    ) -> None:
+        self.algorithm, self.example, self.query_norm = algorithm, example, query_norm
+        self.chunk_size, self.recompute = chunk_size, recompute
+        self.device = example.task.device.type
+
+    def best(self, steps: float) -> tuple[Engine, str]:
+        loop = self.loop()
+        with Workload(self.device) as work:
+            expected = self._outcome(loop, self.example.select(slice(1)))
+        verdict = "too short a run to repay compiling"
+        if work.repays_compiling(self.example.n_tasks, steps):
+            try:
+                return self._checked(self.compiled(), loop, expected), "the run is long enough to repay compiling"
+            except Unsuitable as obstacle:
+                verdict = f"not compiled, as {obstacle}"
+        if not work.gains_from_batching(self.example.n_tasks):
+            return loop, f"batching wouldn't pay; {verdict}"
+        try:
+            return self.vmap(), verdict
+        except Unsuitable as obstacle:
+            return loop, f"{obstacle}; {verdict}"
+
+    def loop(self) -> Engine:
+        engine = Engine(self.algorithm, self.chunk_size)
+        if not self.recompute:
+            return engine
+        try:
+            return self._tried(TracedEngine(engine, recompute=True))
+        except Unsuitable as obstacle:
+            raise UsageError(f"recompute needs a trace of the method, but {obstacle}. Use recompute=false.") from None
+
+    def vmap(self) -> Engine:
+        engine = VmapEngine(self.algorithm, self.chunk_size)
+        try:
+            if self.recompute:
+                return self._tried(TracedEngine(engine, recompute=True))
+            engine.meta_gradient(self.example.select(slice(2)), self.query_norm)
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, Unsuitable) as error:
+            raise Unsuitable(f"vmap can't batch this learner ({first_line(error)})") from error
+        return engine
+
+    def compiled(self) -> Engine:
+        if self.device == "cpu":
+            return self._tried(CompiledEngine(self.algorithm, self.chunk_size, self.recompute))
+        if self.device == "cuda":
+            return self._tried(InductorEngine(VmapEngine(self.algorithm, self.chunk_size), self.recompute))
+        raise Unsuitable("only CPUs and CUDA GPUs have a compiler")
+
+    def _tried(self, engine: TracedEngine) -> Engine:
+        try:
+            engine.meta_gradient(self._first_chunk(engine), self.query_norm)
+        except CompileError as error:
+            raise Unsuitable(str(error)) from error
+        engine.may_fall_back = True
+        return engine
+
+    def _checked(self, engine: Engine, loop: Engine, expected: Tensor) -> Engine:
+        """A guard against a broken compiler. It is loose, as a ReLU that rounds the other way moves a gradient."""
+        chunk = self._first_chunk(engine)
+        if chunk.n_tasks > 1:
+            expected = self._outcome(loop, chunk)
+        error = (self._outcome(engine, chunk) - expected).norm() / expected.norm()
+        if not error < 0.3 and expected.isfinite().all() and not getattr(engine, "is_random", False):
+            raise Unsuitable(f"the compiled gradient is {error:.0%} off the loop's")
+        return engine
+
+    def _first_chunk(self, engine: Engine) -> Episode:
+        return engine.chunks(self.example)[0]
+
+    def _outcome(self, engine: Engine, episodes: Episode) -> Tensor:
+        """The loss and the gradients."""
+        loss = engine.meta_gradient(episodes, self.query_norm)[:1]
+        return torch.cat([loss, *(w.grad.flatten() for w in self.algorithm.parameters() if w.grad is not None)])

@@ -1,79 +1,68 @@
-"""The compiling engine."""
+"""The compiling engine for a CPU."""
 
-from collections.abc import Hashable
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule
 
+from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
-from meta_exp.engines import native, patches
-from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.engines.inductor import compile_ahead, compile_just_in_time
+from meta_exp.engines.cpu import convolution
+from meta_exp.engines.cpu.program import Instance, Program
+from meta_exp.engines.cpu.workers import Cores
+from meta_exp.engines.eager import Engine
+from meta_exp.engines.graphs import is_random
 from meta_exp.engines.layers import FastLayers
-from meta_exp.engines.stages import Program
-from meta_exp.engines.traced import Function, State, TracedEngine, arguments
-from meta_exp.engines.workers import Cores
+from meta_exp.engines.traced import Combine, Runner, State, TracedEngine, concatenate
 from meta_exp.ranges import QueryNorm
+
+TINY_PROGRAM = 200_000  # bytes of memory. Handing such a task to a worker takes longer than running it.
 
 
 class CompiledEngine(TracedEngine):
-    """Compiles both levels of derivative together.
+    """Compiles one task, with both levels of derivative. Cores take tasks of their own, `chunk_size` at most."""
 
-    With the loop as `mapper`, one task is compiled, and a CPU's cores each run tasks of their own. With vmap a
-    whole chunk is, which suits a GPU and tiny learners. Evaluation is compiled too, unless left to `evaluator`.
-    """
-
-    def __init__(self, mapper: Engine, recompute: bool = False, evaluator: Engine | None = None) -> None:
-        super().__init__(mapper, recompute)
-        self.name, self.evaluator = "compile", evaluator
-        self.batched = isinstance(mapper, VmapEngine)
-        self.scorers: dict[Hashable, tuple[Function, Cores]] = {}
+    def __init__(self, algorithm: Algorithm, chunk_size: int | None = None, recompute: bool = False) -> None:
+        super().__init__(Engine(algorithm, chunk_size), recompute)
+        self.name = "compile"
 
     def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
-        if self.evaluator:
-            return self.evaluator.scores(episodes, query_norms)
-        state = self.state(dict(self.algorithm.named_parameters()))
-        chunks, calls = self.chunks(self.algorithm.observe(episodes)), []
-        for chunk in chunks:
-            key = self.key(chunk, query_norms)
-            if key not in self.scorers:
-                self.scorers[key] = self._compile_scores(state, chunk, query_norms)
-            run, cores = self.scorers[key]
-            calls.append(partial(run, arguments(state, chunk)))
-        return torch.cat(cores.in_shares(lambda share: torch.cat([call() for call in share]), calls))
+        scores = self.run(self._scores, query_norms, self.algorithm.observe(episodes), concatenate)
+        return self.eager.scores(episodes, query_norms) if scores is None else scores
 
-    def state(self, parameters: State) -> State:
+    def lay_out(self, weight: Tensor) -> Tensor:
         """Convolutions' weights are laid out once as the kernels read them, and inner steps keep them so."""
-        return {
-            name: tensor.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1) if tensor.dim() == 4 else tensor
-            for name, tensor in super().state(parameters).items()
-        }
+        return weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1) if weight.dim() == 4 else weight
 
-    def formulation(self, device: torch.device) -> AbstractContextManager:
-        if self.batched or device.type != "cpu":
-            return FastLayers(patches)
-        native.load()
-        return FastLayers(native)
+    def formulation(self) -> AbstractContextManager:
+        return FastLayers(convolution)
 
-    def build(self, program: Program, device: torch.device, n_chunks: int) -> tuple[Function, Cores]:
-        if device.type != "cpu":
-            return program.build(compile_just_in_time), Cores(1, 1)
+    def build(self, module: GraphModule) -> Runner:
+        program = Program(module)
         # Workers would draw from the one random generator in no fixed order.
-        at_once = 1 if program.is_random else min(n_chunks, self.chunk_size or n_chunks)
-        cores = Cores(1, 1) if self.batched else Cores.shared_by(at_once)
-        return program.build(partial(compile_ahead, cores=cores)), cores
+        is_serial = any(map(is_random, module.graph.nodes)) or program.memory.size < TINY_PROGRAM
+        instances: list[Instance] = []
 
-    def _compile_scores(
-        self, state: State, chunk: Episode, query_norms: tuple[QueryNorm, ...]
-    ) -> tuple[Function, Cores]:
-        device = chunk.task.device
+        def run(state: Sequence[Tensor], tasks: Sequence[Episode], combine: Combine) -> Tensor:
+            cores = Cores.shared_by(1 if is_serial else min(len(tasks), self.chunk_size or len(tasks)))
+            instances.extend(Instance(program) for _ in range(len(instances), cores.workers))
+            return combine(cores.in_shares(lambda n, share: combine(_results(instances[n], state, share)), tasks))
 
-        @torch.no_grad()
-        def scores(weights: State, chunk: Episode, marks: list[Tensor]) -> Tensor:
-            with self.formulation(device):
-                return self.over_tasks(partial(self.score_iterates, query_norms), chunk)
+        return run
 
-        # Batches of evaluation come in several sizes, and one build serves them all.
-        return self.build(self.trace(scores, state, chunk), device, torch.get_num_threads())
+    @torch.no_grad()
+    def _scores(self, query_norms: tuple[QueryNorm, ...], state: State, chunk: Episode) -> Tensor:
+        with self.formulation():
+            return self.over_tasks(partial(self.score_iterates, query_norms), chunk)
+
+
+def _results(instance: Instance, state: Sequence[Tensor], tasks: Sequence[Episode]) -> Iterator[Tensor]:
+    with torch.no_grad():
+        torch._foreach_copy_(instance.inputs[: len(state)], state)
+    for task in tasks:
+        torch._foreach_copy_(instance.inputs[len(state) :], task.tensors())
+        instance.run()
+        yield instance.output

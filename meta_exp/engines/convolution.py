@@ -13,7 +13,7 @@ from torch import Tensor
 
 
 class Convolution:
-    """The sizes of one call. `kernels` is the module that does the arithmetic: `native` or `patches`."""
+    """The sizes of one call. `kernels` is the module that does the arithmetic: `cpu.convolution` or `patches`."""
 
     def __init__(self, kernels: ModuleType, x: Tensor, w: Tensor, stride: int, padding: int) -> None:
         self.kernels, self.stride, self.padding = kernels, stride, padding

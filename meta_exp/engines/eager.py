@@ -24,8 +24,11 @@ class Engine:
 
     def meta_gradient(self, episodes: Episode, query_norm: QueryNorm, progress: float = 0.0) -> Tensor:
         """Set each `.grad` to the gradient of the mean meta-loss. Returns the mean `[loss, score]`."""
+        return self.differentiate(self.begin_step(episodes, progress), query_norm)
+
+    def begin_step(self, episodes: Episode, progress: float) -> Episode:
         self.phase = self.algorithm.anneal(progress)
-        return self.differentiate(self.algorithm.observe(episodes), query_norm)
+        return self.algorithm.observe(episodes)
 
     def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
         """The part of `meta_gradient` that is the same work at every meta-step of a phase."""
@@ -76,4 +79,4 @@ class VmapEngine(Engine):
 
 
 def split_tasks(episodes: Episode, size: int) -> list[Episode]:
-    return [episodes.select(slice(start, start + size)) for start in range(0, episodes.n_tasks, size)]
+    return [Episode.from_tensors(chunk) for chunk in zip(*(x.split(size) for x in episodes.tensors()), strict=True)]

@@ -20,10 +20,12 @@ class FastLayers(TorchFunctionMode):
     def __init__(self, kernels: ModuleType) -> None:
         super().__init__()
         self.kernels = kernels
-        self.replacements: dict[Callable, Callable[..., Tensor | None]] = {
+        self.replacements: dict[Callable, Callable] = {
             torch.conv2d: self.conv2d,
             torch.batch_norm: _batch_norm,
             F.max_pool2d: _max_pool2d,
+            F.adaptive_avg_pool2d: _adaptive_avg_pool2d,
+            torch.var_mean: _var_mean,
             Tensor.view: _view,
         }
 
@@ -104,10 +106,24 @@ def _max_pool2d(
     x = input.permute(0, 2, 3, 1)[:, : 2 * rows, : 2 * columns].unflatten(2, (-1, 2)).unflatten(1, (-1, 2))
     a, b, c, d = (x.detach()[:, :, i : i + 1, :, j : j + 1] for i in range(2) for j in range(2))
     largest = torch.maximum(torch.maximum(a, b), torch.maximum(c, d))
-    # As in torch, the first of equal values wins.
-    winner = torch.where(a == largest, 0.0, torch.where(b == largest, 1.0, torch.where(c == largest, 2.0, 3.0)))
-    corner = torch.arange(4, device=x.device, dtype=winner.dtype).view(2, 1, 2, 1)
-    return torch.where((winner == corner) | largest.isnan(), x, 0).sum([2, 4]).permute(0, 3, 1, 2)
+    winner = torch.full_like(d, 3)
+    for number, value in ((2, c), (1, b), (0, a)):  # as in torch, the first of equal values wins, and so does NaN
+        winner = winner.masked_fill((value == largest) | value.isnan(), number)
+    corner = torch.arange(4, device=x.device, dtype=x.dtype).view(2, 1, 2, 1)
+    return torch.where(winner == corner, x, 0).sum([2, 4]).permute(0, 3, 1, 2)
+
+
+def _adaptive_avg_pool2d(input: Tensor, output_size: Size) -> Tensor | None:
+    return input.mean([-2, -1], keepdim=True) if _square(output_size) == 1 else None
+
+
+def _var_mean(x: Tensor, *options: Any, **named: Any) -> tuple[Tensor, Tensor] | None:
+    """The call that `RecordStatistics` makes."""
+    if options or named != {"dim": [0, *range(2, x.dim())], "correction": 0}:
+        return None
+    mean = _channel_mean(x)
+    centred = x - mean
+    return _channel_mean(centred * centred).flatten(), mean.flatten()
 
 
 def _view(x: Tensor, *shape: Any, **named: Any) -> Tensor | None:

@@ -1,127 +1,137 @@
 """An engine that traces the meta-gradient of a chunk of tasks once, and from then on runs the graph."""
 
-from collections.abc import Callable, Hashable, Sequence
+import logging
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import partial
+from itertools import groupby
 
 import torch
 from torch import Tensor
+from torch.fx import GraphModule
 from torch.nn.utils.stateless import _reparametrize_module
 
 from meta_exp.core.episode import Episode
+from meta_exp.engines import graphs
 from meta_exp.engines.eager import Engine
-from meta_exp.engines.stages import Program
-from meta_exp.engines.tracing import marking_steps, trace
-from meta_exp.engines.workers import Cores
+from meta_exp.engines.tracing import CompileError, trace
 from meta_exp.ranges import QueryNorm
 
+log = logging.getLogger(__name__)
+
 State = dict[str, Tensor]  # an algorithm's parameters and buffers
-Function = Callable[[Sequence[Tensor]], Tensor]
-
-
-class Gradient(NamedTuple):
-    """`run` returns a chunk's summed loss, score and gradients as one vector. Other weights get no gradient."""
-
-    run: Function
-    cores: Cores
-    weights: list[str]
+Combine = Callable[[Iterable[Tensor]], Tensor]  # it is done with each result before it asks for the next
+Runner = Callable[[Sequence[Tensor], Sequence[Episode], Combine], Tensor]  # of the state, for chunks of one size
 
 
 class TracedEngine(Engine):
-    """Maps over tasks as `mapper` does. With `recompute` it keeps only the state between inner steps.
+    """Maps over tasks as `eager` does. With `recompute` it keeps only what passes between inner steps.
 
     Parameters and buffers are inputs of the graph, so it holds whatever their values are.
     """
 
-    def __init__(self, mapper: Engine, recompute: bool) -> None:
-        super().__init__(mapper.algorithm, mapper.chunk_size)
-        self.name, self.mapper, self.recompute = mapper.name, mapper, recompute
-        self.gradients: dict[Hashable, Gradient] = {}
+    def __init__(self, eager: Engine, recompute: bool = False) -> None:
+        super().__init__(eager.algorithm, eager.chunk_size)
+        self.name, self.eager, self.recompute = eager.name, eager, recompute
+        self.runners: dict[Hashable, Runner | None] = {}
+        self.reached: dict[Hashable, list[str]] = {}  # in each phase, the weights that get a gradient
+        self.is_random = False
+        self.may_fall_back = False  # whether to go on eagerly if a later phase, or evaluation, can't be traced
 
     def chunks(self, episodes: Episode) -> list[Episode]:
-        return self.mapper.chunks(episodes)
+        return self.eager.chunks(episodes)
 
     def over_tasks(self, function: Callable[[Episode], Tensor], episodes: Episode) -> Tensor:
-        return self.mapper.over_tasks(function, episodes)
+        return self.eager.over_tasks(function, episodes)
 
     def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
-        parameters = dict(self.algorithm.named_parameters())
-        state, chunks, calls = self.state(parameters), self.chunks(episodes), []
-        for chunk in chunks:
-            key = self.key(chunk, query_norm, len(chunks))
-            if key not in self.gradients:
-                self.gradients[key] = self._trace_gradient(state, chunk, query_norm, len(chunks))
-            calls.append(partial(self.gradients[key].run, arguments(state, chunk)))
-        _, cores, names = self.gradients[key]
-        mean = reduce(Tensor.add_, cores.in_shares(_add_up, calls)) / episodes.n_tasks
-
-        outcome, *pieces = mean.split([2, *(state[name].numel() for name in names)])
-        gradients = dict(zip(names, pieces, strict=True))
-        for name, weight in parameters.items():
+        total = self.run(self._summed_gradient, query_norm, episodes, add_up)
+        if total is None:
+            return self.eager.differentiate(episodes, query_norm)
+        weights, reached = dict(self.algorithm.named_parameters()), self.reached[self.phase]
+        outcome, *pieces = (total / episodes.n_tasks).split([2, *(weights[name].numel() for name in reached)])
+        gradients = dict(zip(reached, pieces, strict=True))
+        for name, weight in weights.items():
             weight.grad = _unflatten(gradients[name], weight) if name in gradients else None
         return outcome.clone()  # a view would keep the gradients alive
 
-    def state(self, parameters: State) -> State:
-        state = parameters | dict(self.algorithm.named_buffers())
-        return {name: tensor.detach().contiguous() for name, tensor in state.items()}
+    def run(self, method: Callable[..., Tensor], option: Hashable, episodes: Episode, combine: Combine) -> Tensor | None:
+        """`method(option, state, chunk)` for each chunk, combined. None if that must be done eagerly."""
+        state = dict(self.algorithm.named_parameters()) | dict(self.algorithm.named_buffers())
+        results = []
+        for _, group in groupby(self.chunks(episodes), lambda chunk: chunk.n_tasks):
+            chunks = list(group)
+            layouts = tuple((x.shape, x.dtype, x.device) for x in (*state.values(), *chunks[0].tensors()))
+            key = method.__name__, option, self.phase, self.algorithm.training, layouts
+            if key not in self.runners:
+                self.runners[key] = self._prepare(partial(method, option), state, chunks[0])
+            if (runner := self.runners[key]) is None:
+                return None
+            with torch.no_grad():
+                results.append(runner(list(state.values()), chunks, combine))
+        return results[0] if len(results) == 1 else combine(results)
 
-    def key(self, chunk: Episode, *options: Hashable) -> Hashable:
-        """What a trace depends on."""
-        layouts = tuple((tensor.shape, tensor.dtype, tensor.device) for tensor in chunk.tensors())
-        return self.phase, self.algorithm.training, layouts, options
+    def lay_out(self, weight: Tensor) -> Tensor:
+        """The strides that a weight has in the trace."""
+        return weight
 
-    def formulation(self, device: torch.device) -> AbstractContextManager:
+    def formulation(self) -> AbstractContextManager:
         """In force while tracing."""
         return nullcontext()
 
-    def build(self, program: Program, device: torch.device, n_chunks: int) -> tuple[Function, Cores]:
-        return program.build(lambda stage: partial(_call, stage.module())), Cores.shared_by(1)
+    def build(self, module: GraphModule) -> Runner:
+        for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.view.default):
+            node.target = torch.ops.aten.reshape.default  # a device's kernels may choose other strides
+        module.recompile()
+        return lambda state, chunks, combine: combine(module(*state, *chunk.tensors())[0] for chunk in chunks)
 
-    def trace(
-        self, function: Callable[[State, Episode, list[Tensor]], Tensor], state: State, chunk: Episode
-    ) -> Program:
-        """`function` is called with the algorithm holding `state`, and with the scalars that mark its steps."""
-        device = chunk.task.device
+    def _prepare(self, function: Callable[[State, Episode], Tensor], state: State, chunk: Episode) -> Runner | None:
+        try:
+            return self.build(self._trace(function, state, chunk))
+        except CompileError as error:
+            if not self.may_fall_back:
+                raise
+            part = "this phase of training" if self.algorithm.training else "evaluation"
+            log.warning("engine=%s takes over for %s, as %s.", self.eager.name, part, error)
+            return None
 
+    def _trace(self, function: Callable[[State, Episode], Tensor], state: State, chunk: Episode) -> GraphModule:
         def flat(*tensors: Tensor) -> Tensor:
-            weights = {name: tensor.detach() for name, tensor in zip(state, tensors, strict=False)}
-            for name, parameter in self.algorithm.named_parameters():
-                weights[name].requires_grad_(parameter.requires_grad)
-            with (
-                _reparametrize_module(self.algorithm, weights, tie_weights=True),
-                marking_steps(self.algorithm, device) as marks,
-            ):
-                return function(weights, Episode.from_tensors(tensors[len(state) :]), marks)
+            weights = {name: x.requires_grad_(state[name].requires_grad) for name, x in zip(state, tensors, strict=False)}
+            with _reparametrize_module(self.algorithm, weights, tie_weights=True):
+                return function(weights, Episode.from_tensors(tensors[len(state) :]))
 
-        return Program(trace(flat, arguments(state, chunk)), self.recompute)
+        module = trace(flat, [*map(self.lay_out, state.values()), *(x.contiguous() for x in chunk.tensors())])
+        graphs.merge_repeats(module.graph)
+        if self.recompute:
+            graphs.recompute_steps(module.graph)
+        graphs.drop_unused(module.graph)
+        module.recompile()
+        self.is_random |= any(map(graphs.is_random, module.graph.nodes))
+        return module
 
-    def _trace_gradient(self, state: State, chunk: Episode, query_norm: QueryNorm, n_chunks: int) -> Gradient:
-        device, reached = chunk.task.device, []
-
-        @torch.enable_grad()
-        def summed(weights: State, chunk: Episode, marks: list[Tensor]) -> Tensor:
-            with self.formulation(device):
-                outcome = self.over_tasks(partial(self.loss_and_score, query_norm), chunk).sum(dim=0)
-            trained = {name: weight for name, weight in weights.items() if weight.requires_grad}
-            found = torch.autograd.grad([outcome[0], *marks], [*trained.values(), *marks], allow_unused=True)
-            gradients = {name: value for name, value in zip(trained, found, strict=False) if value is not None}
-            reached.extend(gradients)
-            return torch.cat([outcome.detach(), *map(_flatten, gradients.values())])
-
-        return Gradient(*self.build(self.trace(summed, state, chunk), device, n_chunks), reached)
+    @torch.enable_grad()
+    def _summed_gradient(self, query_norm: QueryNorm, state: State, chunk: Episode) -> Tensor:
+        """The chunk's loss, score and gradients, as one vector."""
+        with self.formulation(), graphs.marking_steps(self.algorithm, chunk.task.device) as marks:
+            outcome = self.over_tasks(partial(self.loss_and_score, query_norm), chunk).sum(dim=0)
+        trained = {name: weight for name, weight in state.items() if weight.requires_grad}
+        found = torch.autograd.grad([outcome[0], *marks], [*trained.values(), *marks], allow_unused=True)
+        gradients = {name: value for name, value in zip(trained, found, strict=False) if value is not None}
+        self.reached[self.phase] = list(gradients)
+        return torch.cat([outcome.detach(), *map(_flatten, gradients.values())])
 
 
-def arguments(state: State, chunk: Episode) -> list[Tensor]:
-    return [*state.values(), *(tensor.contiguous() for tensor in chunk.tensors())]
+def add_up(results: Iterable[Tensor]) -> Tensor:
+    remaining = iter(results)
+    total = next(remaining).clone()
+    for result in remaining:
+        total += result
+    return total
 
 
-def _add_up(calls: Sequence[Callable[[], Tensor]]) -> Tensor:
-    return reduce(Tensor.add_, (call() for call in calls))
-
-
-def _call(module: Callable, inputs: list[Tensor]) -> Sequence[Tensor]:
-    return module(*inputs)
+def concatenate(results: Iterable[Tensor]) -> Tensor:
+    return torch.cat([result.clone() for result in results])
 
 
 def _flatten(gradient: Tensor) -> Tensor:
@@ -130,6 +140,6 @@ def _flatten(gradient: Tensor) -> Tensor:
 
 
 def _unflatten(vector: Tensor, like: Tensor) -> Tensor:
-    if like.dim() != 4:
-        return vector.view_as(like)
-    return torch.empty_like(like).copy_(vector.view_as(like.permute(2, 3, 1, 0)).permute(3, 2, 0, 1))
+    """With the strides of `like`, which a fused optimiser takes for granted."""
+    gradient = vector.view_as(like.permute(2, 3, 1, 0)).permute(3, 2, 0, 1) if like.dim() == 4 else vector.view_as(like)
+    return gradient if gradient.stride() == like.stride() else torch.empty_like(like).copy_(gradient)

@@ -1,67 +1,154 @@
-"""Recording a computation, with all its derivatives, as one flat graph that marks where inner steps end."""
+"""Recording a computation, with all its derivatives, as one flat graph of torch's operators.
 
+Nothing is computed. Results are left unfilled, and their shapes are worked out once for each kind of call, which
+makes this many times faster than `make_fx` on an unrolled inner loop.
+"""
+
+import operator
 import random
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.fx import GraphModule, Node
-from torch.fx.experimental.proxy_tensor import make_fx
+from torch import Tensor
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.node import map_aggregate
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from meta_exp.core.inner_loop import UpdateRule
-from meta_exp.engines.toolchain import CompileError
+aten = torch.ops.aten
+READS_VALUES = "what it does depends on the values of a tensor"
 
-torch.library.define("meta_exp::end_of_step", "(bool forward) -> ()")
-torch.library.impl("meta_exp::end_of_step", "default", lambda forward: None)
-END_OF_STEP = torch.ops.meta_exp.end_of_step.default
+
+class CompileError(RuntimeError):
+    """This computation can't be traced or compiled here. It still runs eagerly."""
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def trace(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> GraphModule:
-    """A graph without in-place operations. Nothing is computed, so tracing takes no memory to speak of."""
-
-    def record(function: Callable) -> GraphModule:
-        return make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)(*inputs)
-
+    """A graph without in-place operations. Each node's `meta["val"]` has the shape and strides of its result."""
     random_state = _python_random_state()
     try:
-        with torch.inference_mode(False), torch.autograd.set_multithreading_enabled(False):
-            graph = record(function)
-            if any(map(_mutates, graph.graph.nodes)):
-                graph = record(torch.func.functionalize(graph))
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise CompileError(f"it can't be traced: {error}") from error
-    if any(map(_mutates, graph.graph.nodes)):
+        module = _record(function, inputs)
+        if _mutates(module):
+            module = _record(torch.func.functionalize(module), inputs)
+    except (CompileError, torch.OutOfMemoryError):
+        raise
+    except (RuntimeError, TypeError) as error:
+        raise CompileError(f"it can't be traced ({first_line(error)})") from error
+    if _mutates(module):
         raise CompileError("it writes to its inputs or buffers")
     if _python_random_state() != random_state:
         raise CompileError("it draws random numbers outside torch, which a trace would freeze")
-    return graph
+    return module
 
 
-@contextmanager
-def marking_steps(algorithm: nn.Module, device: torch.device) -> Iterator[list[Tensor]]:
-    """Marks the end of each call of an update rule. Differentiate the yielded scalars too, to mark the way back.
-
-    Autograd visits operations in the reverse of their order, so it reaches each scalar between two steps.
-    """
-    scalars: list[Tensor] = []
-
-    def mark(*_: object) -> None:
-        END_OF_STEP(True)
-        if torch.is_grad_enabled():
-            scalars.append(torch.zeros((), device=device, requires_grad=True).clone())
-            scalars[-1].register_hook(lambda _: END_OF_STEP(False))
-
-    with ExitStack() as hooks:
-        for module in algorithm.modules():
-            if isinstance(module, UpdateRule):
-                hooks.enter_context(module.register_forward_hook(mark))
-        yield scalars
+def _record(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> GraphModule:
+    inputs = [torch.empty_like(tensor) for tensor in inputs]
+    recorder = Recorder(inputs)
+    with torch.autograd.set_multithreading_enabled(False), RefuseValues(), recorder:
+        result = function(*inputs)
+    recorder.graph.output((recorder.node(result),))
+    return GraphModule(recorder.constants, recorder.graph)
 
 
-def _mutates(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+class Recorder(TorchDispatchMode):
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.device = inputs[0].device
+        self.graph = Graph()
+        self.constants: dict[str, Tensor] = {}
+        self.nodes: dict[Hashable, Node] = {}
+        self.shapes: dict[Hashable, Any] = {}
+        for number, tensor in enumerate(inputs):
+            self._note(tensor, self.graph.placeholder(f"input{number}"))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func in (aten.detach.default, aten.alias.default, aten.lift_fresh.default):
+            return func(*args)
+        if torch.Tag.data_dependent_output in func.tags:
+            raise CompileError(READS_VALUES)
+        operands = _map_tensors(self.node, (args, kwargs))
+        if func is aten._unsafe_view.default:
+            func = aten.view.default
+        if func.is_view:
+            result = func(*args, **kwargs)
+        elif torch.Tag.inplace_view in func.tags:
+            result = func(*args, **kwargs)
+            func = getattr(getattr(aten, func.overloadpacket.__name__.removesuffix("_")), func._overloadname)
+        elif func._schema.is_mutable and func.overloadpacket.__name__.endswith("_"):
+            result = args[0]
+        else:
+            result = self._blank_result(func, args, kwargs)
+        self._note(result, self.graph.call_function(func, *operands))
+        return result
+
+    def node(self, tensor: Tensor) -> Node:
+        """A tensor that is neither an input nor a result is a constant."""
+        if _identity(tensor) not in self.nodes:
+            if any(storage == StorageWeakRef(tensor.untyped_storage()) for storage, *_ in self.nodes):
+                raise CompileError("it makes a view of a tensor outside torch's operators")
+            name = f"constant{len(self.constants)}"
+            self.constants[name] = tensor.detach().clone()
+            self._note(tensor, self.graph.create_node("get_attr", name))
+        return self.nodes[_identity(tensor)]
+
+    def _blank_result(self, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+        call = func, repr(_map_tensors(_layout, (args, kwargs)))
+        if call not in self.shapes:
+            on_meta = {"device": "meta"} if "device" in kwargs else {}
+            self.shapes[call] = func(*_map_tensors(_meta, args), **_map_tensors(_meta, kwargs) | on_meta)
+        devices = [x.device for x in args if isinstance(x, Tensor) and x.dim()]
+        device = kwargs.get("device") or (devices or [self.device])[0]
+        return _map_tensors(lambda like: _blank(like, device), self.shapes[call])
+
+    def _note(self, result: Any, node: Node) -> None:
+        node.meta["val"] = _map_tensors(_meta, result)
+        if isinstance(result, Tensor):
+            self.nodes[_identity(result)] = node
+        elif isinstance(result, tuple | list):
+            for index, item in enumerate(result):
+                self._note(item, self.graph.call_function(operator.getitem, (node, index)))
+
+
+class RefuseValues(TorchFunctionMode):
+    """These calls would read unfilled memory behind the recorder's back."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__, Tensor.data_ptr):
+            raise CompileError(READS_VALUES)
+        return func(*args, **(kwargs or {}))
+
+
+def _map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    return map_aggregate(tree, lambda leaf: function(leaf) if isinstance(leaf, Tensor) else leaf)
+
+
+def _layout(tensor: Tensor) -> Hashable:
+    return tensor.shape, tensor.stride(), tensor.dtype
+
+
+def _identity(tensor: Tensor) -> tuple:
+    """Autograd hands tensors back as new objects, so they are known by their memory."""
+    return StorageWeakRef(tensor.untyped_storage()), tensor.storage_offset(), _layout(tensor)
+
+
+def _blank(like: Tensor, device: torch.device | str) -> Tensor:
+    return torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=device)
+
+
+def _meta(tensor: Tensor) -> Tensor:
+    return _blank(tensor, "meta")
+
+
+def _mutates(module: GraphModule) -> bool:
+    return any(hasattr(node.target, "_schema") and node.target._schema.is_mutable for node in module.graph.nodes)
 
 
 def _python_random_state() -> object:

@@ -6,12 +6,21 @@ from typing import Any
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+# Rough costs in seconds, on two CPU cores.
+PER_OPERATION = 2e-5
+PER_VALUE = 2e-9
+CPU_COMPILING = 6.0
+GPU_COMPILING = 300.0
+
+MOST_VALUES_TO_BATCH = 20_000  # in the average operation. Batches of larger ones fall out of a CPU's cache.
+
 
 class Workload(TorchDispatchMode):
     """Counts the operations that torch runs inside the `with` block, and the values that they write."""
 
-    def __init__(self) -> None:
+    def __init__(self, device_type: str) -> None:
         super().__init__()
+        self.on_cpu = device_type == "cpu"
         self.operations = self.values = 0
 
     def __torch_dispatch__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
@@ -22,15 +31,12 @@ class Workload(TorchDispatchMode):
             self.values += sum(tensor.numel() for tensor in results if isinstance(tensor, Tensor))
         return result
 
-    @property
-    def is_tiny(self) -> bool:
-        """Starting an operation costs more than its arithmetic."""
-        return self.values < 1000 * self.operations
+    def gains_from_batching(self, n_tasks: int) -> bool:
+        return n_tasks > 1 and (not self.on_cpu or self.values < MOST_VALUES_TO_BATCH * self.operations)
 
-    @property
-    def fits_cache(self) -> bool:
-        return self.values < 30_000 * self.operations
-
-    def eager_seconds(self, n_tasks: int) -> float:
-        """A meta-step on the better of the loop and vmap."""
-        return 1e-5 * self.operations * (2 if self.fits_cache else n_tasks) + 3e-9 * self.values * n_tasks
+    def repays_compiling(self, n_tasks: int, steps: float) -> bool:
+        """Compiling is taken to save half of the eager time."""
+        starting = PER_OPERATION * self.operations * (1 if self.gains_from_batching(n_tasks) else n_tasks)
+        if not self.on_cpu:
+            return steps * starting / 2 > GPU_COMPILING
+        return steps * (starting + PER_VALUE * self.values * n_tasks) / 2 > CPU_COMPILING

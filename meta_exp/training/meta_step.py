@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from meta_exp.config.settings import Settings
 from meta_exp.core.episode import Episode, evaluation_tasks, training_tasks
 from meta_exp.engines.choose import choose_engine
+from meta_exp.engines.cuda import InductorEngine, Replay
 from meta_exp.training import distributed
 from meta_exp.training.experiment import Experiment
 
@@ -27,10 +28,15 @@ class MetaStep:
         self.weights = [weight for weight in experiment.algorithm.parameters() if weight.requires_grad]
         optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
         self.optimizer = optimizer(self.weights, lr=settings.meta_lr, fused=True)
-        steps = 0 if settings.stage == "test" else settings.steps
-        self.engine, self.engine_reason = choose_engine(
-            engine, experiment.algorithm, self.tasks(0), settings.train_query_norm, steps, settings.chunk_size
-        )
+        if experiment.device.type == "cuda":
+            torch.backends.cudnn.allow_tf32 = False  # torch's default would round convolutions to 10 bits
+
+        example = self.tasks(0)
+        steps = _tasks_in_run(settings) / (example.n_tasks * distributed.world_size())
+        options = settings.train_query_norm, steps, settings.chunk_size, settings.recompute
+        self.engine, self.engine_reason = choose_engine(engine, experiment.algorithm, example, *options)
+        is_replayed = isinstance(self.engine, InductorEngine) and distributed.world_size() == 1
+        self.replay = Replay(self._update_on_device) if is_replayed else None
 
     def tasks(self, step: int) -> Episode:
         """This process's share of the meta-batch."""
@@ -43,13 +49,36 @@ class MetaStep:
         return episodes.map(lambda tensor: tensor.to(experiment.device))
 
     def __call__(self, step: int) -> Tensor:
+        episodes = self.engine.begin_step(self.tasks(step), step / self.settings.steps)
+        self.optimizer.param_groups[0]["lr"] = lr = scheduled_lr(self.settings, step)
+        if self.replay is None:
+            return self._update(episodes)
+        return self.replay(self.engine.phase, torch.full((), lr, device=self.experiment.device), *episodes.tensors())
+
+    def _update(self, episodes: Episode) -> Tensor:
         settings = self.settings
-        outcome = self.engine.meta_gradient(self.tasks(step), settings.train_query_norm, step / settings.steps)
+        outcome = self.engine.differentiate(episodes, settings.train_query_norm)
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
         distributed.average([outcome, *gradients], settings.meta_batch_size)
         if settings.grad_clip:
             clip = nn.utils.clip_grad_norm_ if settings.grad_clip_by == "norm" else nn.utils.clip_grad_value_
             clip(self.weights, settings.grad_clip)
-        self.optimizer.param_groups[0]["lr"] = scheduled_lr(settings, step)
         self.optimizer.step()
         return outcome
+
+    def _update_on_device(self, lr: Tensor, *episodes: Tensor) -> Tensor:
+        """A CUDA graph would freeze a rate that is a number. Checkpoints keep the options that any device takes."""
+        group = self.optimizer.param_groups[0]
+        self.optimizer.param_groups[0] = group | {"lr": lr, "capturable": True}
+        try:
+            return self._update(Episode.from_tensors(episodes))
+        finally:
+            self.optimizer.param_groups[0] = group
+
+
+def _tasks_in_run(settings: Settings) -> int:
+    tested = 0 if settings.stage == "train" else settings.test_tasks
+    if settings.stage == "test":
+        return tested
+    validated = math.ceil(settings.steps / settings.val_every) * settings.val_tasks
+    return settings.steps * settings.meta_batch_size + validated + tested

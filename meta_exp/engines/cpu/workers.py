@@ -23,13 +23,13 @@ class Cores(NamedTuple):
         workers = min(torch.get_num_threads(), n_tasks)
         return cls(workers, torch.get_num_threads() // workers)
 
-    def in_shares(self, function: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
-        """`function` of each worker's share of `items`. The shares are fixed, so that sums repeat exactly."""
+    def in_shares(self, function: Callable[[int, Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
+        """`function` of each worker's number and share of `items`. The shares are fixed, so that sums repeat exactly."""
         if self.workers == 1:
-            return [function(items)]
+            return [function(0, items)]
         edges = [len(items) * worker // self.workers for worker in range(self.workers + 1)]
-        shares = [items[start:stop] for start, stop in pairwise(edges) if start < stop]
-        return list(_pool(*self).map(function, shares))
+        shares = [items[start:stop] for start, stop in pairwise(edges)]
+        return list(_pool(*self).map(function, range(self.workers), shares))
 
 
 @functools.cache

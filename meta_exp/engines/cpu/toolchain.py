@@ -1,0 +1,75 @@
+"""The C++ compiler, and the folder in which compiled code is kept between runs."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from meta_exp.engines.tracing import CompileError
+
+# None of these reorders arithmetic or assumes that numbers are finite.
+FLAGS = "-std=c++17 -O2 -fpeel-loops -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math -shared -fPIC"
+
+
+def load_library(source: str) -> ctypes.CDLL:
+    """kernels.h and `source`, built once for a compiler and a kind of CPU. Unlike machines may share a home."""
+    source = f"#define VECTOR_BYTES {vector_bytes()}\n{Path(__file__).with_name('kernels.h').read_text('utf-8')}{source}"
+    command = _command()
+    key = hashlib.sha256(f"{command} {FLAGS} {_macros(command)} {source}".encode()).hexdigest()[:32]
+    folder = Path(os.environ.get("META_EXP_CACHE") or user_cache_path("meta_exp")) / "compiled"
+    library = folder.absolute() / f"{key}.so"
+    try:
+        if not library.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            # Parallel trials wait for one build, and a killed build leaves nothing under the final name.
+            with FileLock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder) as scratch:
+                if not library.exists():
+                    draft = Path(scratch) / library.name
+                    _run(command, *FLAGS.split(), "-o", str(draft), source=source)
+                    draft.rename(library)
+        return ctypes.CDLL(str(library))
+    except OSError as error:
+        raise CompileError(f"the cache {folder} can't be used ({error}): empty it, or set $META_EXP_CACHE") from error
+
+
+def vector_bytes() -> int:
+    """Where vectors have 16 bytes, as on ARM, the compiler uses two registers for each."""
+    return 64 if "__AVX512F__" in _macros(_command()) else 32
+
+
+def _command() -> tuple[str, ...]:
+    """$CXXFLAGS comes last, so it can name another CPU than this one."""
+    return _find_compiler(os.environ.get("CXX") or "c++", os.environ.get("CXXFLAGS", ""))
+
+
+@functools.cache
+def _find_compiler(compiler: str, flags: str) -> tuple[str, ...]:
+    if platform.system() == "Windows":
+        raise CompileError("compiling needs Linux or macOS")
+    if not shutil.which(shlex.split(compiler)[0]):
+        raise CompileError(f"there is no C++ compiler ({compiler}): install g++ or clang, or name one in $CXX")
+    this_cpu = "-march=native -mprefer-vector-width=512" if platform.machine() == "x86_64" else "-mcpu=native"
+    return tuple(shlex.split(f"{compiler} {this_cpu} {flags}"))
+
+
+@functools.cache
+def _macros(command: tuple[str, ...]) -> str:
+    """They name the compiler's version and the CPU's instructions."""
+    return "\n".join(sorted(_run(command, "-dM", "-E").splitlines()))
+
+
+def _run(command: tuple[str, ...], *arguments: str, source: str = "") -> str:
+    result = subprocess.run([*command, *arguments, "-x", "c++", "-"], input=source, capture_output=True, encoding="utf-8")
+    if result.returncode:
+        errors = [line for line in result.stderr.splitlines() if "error" in line]
+        raise CompileError(f"{command[0]} failed: {errors[0] if errors else f'exit status {result.returncode}'}")
+    return result.stdout
