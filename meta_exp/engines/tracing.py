@@ -36,7 +36,8 @@ def trace(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> GraphMod
     try:
         module = _record(function, inputs)
         if _mutates(module):
-            module = _record(torch.func.functionalize(module), inputs)
+            in_place = module
+            module = _record(torch.func.functionalize(lambda *tensors: in_place(*tensors)[0]), inputs)
     except (CompileError, torch.OutOfMemoryError):
         raise
     except (RuntimeError, TypeError) as error:

@@ -4,49 +4,18 @@ import copy
 
 import pytest
 import torch
+from methods import CLASSIFIERS, build, outcome, three_way_episodes
 from torch import nn
 from torch.testing import assert_close
-from toys import random_episodes
 
-from meta_exp import algorithms
 from meta_exp.core.episode import Examples
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.learners import Conv4, ResNet12
-
-CLASSIFIERS = {
-    "maml": lambda network: algorithms.MAML(network, inner_steps=2),
-    "lstm": lambda network: algorithms.LSTMMetaLearner(network, inner_steps=2),
-    "meta_sgd": lambda network: algorithms.MetaSGD(network, inner_steps=2),
-    "maml_pp": lambda network: algorithms.MAMLPlusPlus(network, inner_steps=2, test_inner_steps=3, first_order_until=0),
-    "anil": lambda network: algorithms.ANIL(network, inner_steps=2),
-    "reptile": lambda network: algorithms.Reptile(network, inner_steps=2, inner_batch_size=2),
-    "learned_optimizer": lambda network: algorithms.LearnedOptimizer(network, inner_steps=3, truncate_every=2),
-    "finetune": lambda network: algorithms.Finetune(network, 0.1, inner_steps=2, n_train_classes=7),
-    "nearest_neighbor": lambda network: algorithms.NearestNeighbor(network, 3, n_train_classes=7),
-    "matching": lambda network: algorithms.MatchingNetwork(network, 3),
-    "matching_fce": lambda network: algorithms.MatchingNetwork(network, 3, full_context=True),
-    "protonet": lambda network: algorithms.ProtoNet(network, 3),
-}
-
-
-def build(name, network=None):
-    method = CLASSIFIERS[name](network or Conv4((1, 8, 8), 3, width=3, head_init="xavier")).double()
-    for weight in method.parameters():
-        weight.data += 0.05 * weight.requires_grad * torch.randn_like(weight)
-    return method
+from meta_exp.learners import ResNet12
 
 
 @pytest.fixture
 def episodes():
-    return random_episodes(2)._replace(task=torch.tensor([[6, 0, 3], [1, 3, 2]]))
-
-
-def outcome(engine, episodes):
-    engine.algorithm.train()
-    loss = engine.meta_gradient(episodes, "batch")
-    gradients = [weight.grad.clone() for weight in engine.algorithm.parameters() if weight.requires_grad]
-    engine.algorithm.eval()
-    return loss, gradients, engine.scores(episodes, ("batch", "support"))
+    return three_way_episodes()
 
 
 @pytest.mark.filterwarnings("error:There is a performance drop")

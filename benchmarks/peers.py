@@ -1,0 +1,75 @@
+"""MAML as one would write it with other libraries. Each peer returns a whole meta-step, with sampling and Adam."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from meta_exp.core.episode import Episode, training_tasks
+from meta_exp.training.experiment import Experiment
+
+MetaStep = Callable[[int], object]
+
+
+def higher_step(experiment: Experiment) -> MetaStep:
+    import higher
+
+    network, settings = experiment.algorithm.learner.module.to(experiment.device), experiment.settings
+    outer = torch.optim.Adam(network.parameters(), settings.meta_lr)
+    inner = torch.optim.SGD(network.parameters(), settings.algorithm["inner_lr"])
+
+    def step(number: int) -> None:
+        episodes = sample(experiment, number)
+        outer.zero_grad()
+        for task in range(episodes.n_tasks):
+            support, query, _ = episodes.select(task)
+            with higher.innerloop_ctx(network, inner, copy_initial_weights=False) as (adapted, optimizer):
+                for _ in range(settings.algorithm["inner_steps"]):
+                    optimizer.step(_loss(adapted(support.x), support.y))
+                (_loss(adapted(query.x), query.y) / episodes.n_tasks).backward()
+        outer.step()
+
+    return step
+
+
+def torch_func_step(experiment: Experiment) -> MetaStep:
+    """Its second derivative through a batch norm with a learned scale is wrong, but costs what a right one would."""
+    network, settings = experiment.algorithm.learner.module.to(experiment.device), experiment.settings
+    outer = torch.optim.Adam(network.parameters(), settings.meta_lr)
+
+    def loss(params: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+        return _loss(torch.func.functional_call(network, params, x), y)
+
+    def query_loss(episode: Episode) -> Tensor:
+        params = dict(network.named_parameters())
+        for _ in range(settings.algorithm["inner_steps"]):
+            grads = torch.func.grad(loss)(params, *episode.support)
+            params = {name: params[name] - settings.algorithm["inner_lr"] * grads[name] for name in params}
+        return loss(params, *episode.query)
+
+    def step(number: int) -> None:
+        outer.zero_grad()
+        torch.vmap(query_loss)(sample(experiment, number)).mean().backward()
+        outer.step()
+
+    return step
+
+
+def jax_step(experiment: Experiment) -> MetaStep:
+    from jax_peer import meta_step
+
+    return meta_step(experiment, lambda number: sample(experiment, number))
+
+
+def sample(experiment: Experiment, number: int) -> Episode:
+    source, settings = experiment.source.to(experiment.device), experiment.settings
+    episodes = training_tasks(source, experiment.train_shape, settings.meta_batch_size, settings.seed, number)
+    return episodes.map(lambda tensor: tensor.to(experiment.device))
+
+
+def _loss(prediction: Tensor, target: Tensor) -> Tensor:
+    return F.mse_loss(prediction, target) if target.is_floating_point() else F.cross_entropy(prediction, target)
+
+
+PEERS = {"higher": higher_step, "torch.func": torch_func_step, "jax": jax_step}

@@ -1,0 +1,106 @@
+"""Times whole meta-steps, with sampling and the optimiser. Each contestant has a new process and an empty cache.
+
+python benchmarks/speed.py --workloads omniglot_5way --contestants vmap,compile algorithm=fomaml
+"""
+
+import argparse
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from typing import NamedTuple
+
+import torch
+from peers import PEERS
+from workloads import WORKLOADS, build
+
+from meta_exp.training.devices import describe_hardware
+from meta_exp.training.meta_step import MetaStep
+
+ENGINES = ("loop", "vmap", "compile", "auto")
+WARM_UP_STEPS = 5 if torch.cuda.is_available() else 2  # a CUDA graph is captured at the fourth
+
+
+class Timing(NamedTuple):
+    name: str
+    set_up: float
+    step: float
+    peak_bytes: int
+    hardware: str
+
+
+def measure(workload: str, contestant: str, overrides: list[str], seconds: float) -> Timing:
+    experiment = build(workload, overrides)
+    on_gpu = experiment.device.type == "cuda"
+
+    def timed(numbers: range) -> float:
+        started = time.perf_counter()
+        for number in numbers:
+            step(number)
+        if on_gpu:
+            torch.cuda.synchronize()
+        return (time.perf_counter() - started) / len(numbers)
+
+    started, name = time.perf_counter(), contestant
+    if contestant in PEERS:
+        step = PEERS[contestant](experiment)
+    else:
+        experiment.algorithm.to(experiment.device)
+        experiment.source.to(experiment.device)
+        step = MetaStep(experiment, contestant)
+        name = f"auto ({step.engine.name})" if contestant == "auto" else contestant
+    built = time.perf_counter() - started
+    warm_up = timed(range(WARM_UP_STEPS))
+
+    block = max(1, round(0.05 / timed(range(1))))  # quick steps are timed several at once, as training runs them
+    times: list[float] = []
+    while len(times) < 5 or sum(times) * block < seconds:
+        times.append(timed(range(len(times) * block, (len(times) + 1) * block)))
+    median = statistics.median(times)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak = torch.cuda.max_memory_allocated() if on_gpu else resident
+    set_up = built + WARM_UP_STEPS * max(0, warm_up - median)
+    return Timing(name, set_up, median, peak, describe_hardware(experiment.device, 1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    everyone = [*PEERS, *ENGINES]
+    usual = [name for name in everyone if name != "jax" or torch.cuda.is_available()]
+    parser.add_argument("--workloads", type=_choices(WORKLOADS), default=list(WORKLOADS), help=",".join(WORKLOADS))
+    parser.add_argument("--contestants", type=_choices(everyone), default=usual, help=",".join(everyone))
+    parser.add_argument("--seconds", type=float, default=3, help="of timed steps for each contestant")
+    parser.add_argument("overrides", nargs="*", help="as for meta-train")
+    arguments = parser.parse_intermixed_args()
+
+    print("| workload | contestant | meta-step, ms | set-up, s | peak memory, MiB |\n|---|---|---|---|---|")
+    hardware = ""
+    for workload in arguments.workloads:
+        for contestant in arguments.contestants:
+            if (contestant in PEERS and "lstm" in workload) or (contestant, workload) == ("jax", "sinusoid"):
+                continue
+            with tempfile.TemporaryDirectory() as cache:
+                os.environ["META_EXP_CACHE"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    job = process.submit(measure, workload, contestant, arguments.overrides, arguments.seconds)
+                    name, set_up, step, peak, hardware = job.result()
+            print(f"| {workload} | {name} | {1000 * step:.4g} | {set_up:.1f} | {peak / 2**20:.0f} |", flush=True)
+    print(f"\n{hardware}, torch {torch.__version__}")
+
+
+def _choices(allowed: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(allowed):
+            raise argparse.ArgumentTypeError(f"{', '.join(unknown)} isn't one of {', '.join(allowed)}")
+        return text.split(",")
+
+    return parse
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""Every engine gives the loop's meta-gradient and scores, in float64."""
+
+import pytest
+import torch
+from methods import CLASSIFIERS, build, outcome, three_way_episodes
+from torch import nn
+from torch.testing import assert_close
+from toys import random_episodes
+
+from meta_exp.algorithms import MAML, LSTMMetaLearner
+from meta_exp.engines import patches
+from meta_exp.engines.compiled import CompiledEngine
+from meta_exp.engines.eager import Engine, VmapEngine
+from meta_exp.engines.layers import FastLayers
+from meta_exp.engines.traced import TracedEngine
+from meta_exp.learners import MLP, Conv4, ResNet12
+
+
+class PatchEngine(TracedEngine):
+    """The graph that a GPU compiles, run as it is."""
+
+    def formulation(self):
+        return FastLayers(patches)
+
+
+class Assorted(nn.Module):
+    """A user's network, with options that the fast layers cover and others that they leave to torch."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(
+            nn.Conv2d(1, 4, (3, 5), padding="same"),
+            nn.GroupNorm(2, 4),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(4, 4, 3, padding=2, dilation=2, groups=2),
+            nn.MaxPool2d(2),
+            nn.Conv2d(4, 35, 2, stride=3, padding=1),
+            nn.BatchNorm2d(35),
+            nn.GELU(),
+        )
+        self.norm, self.attention = nn.LayerNorm(35), nn.MultiheadAttention(35, 5, batch_first=True)
+        self.head = nn.Linear(4 * 35, 3)
+
+    def forward(self, x):
+        tokens = self.norm(self.body(x).view(len(x), 35, -1).transpose(1, 2))
+        tokens = tokens + self.attention(tokens, tokens, tokens, need_weights=False)[0]
+        return self.head(tokens.tanh().flatten(1))
+
+
+LEARNERS = {
+    "strided": lambda: Conv4((1, 9, 9), 3, width=5, downsample="stride", head_init="normal", norm_scale=False),
+    "odd_pooling": lambda: Conv4((1, 9, 9), 3, width=2, head_init="xavier"),
+    "resnet": lambda: ResNet12((1, 9, 9), 3, widths=(3,)),
+    "assorted": Assorted,
+}
+VARIANTS = {
+    "chunked": lambda method: VmapEngine(method, chunk_size=2),
+    "patches": lambda method: PatchEngine(VmapEngine(method, chunk_size=2)),
+    "recomputed_loop": lambda method: TracedEngine(Engine(method), recompute=True),
+    "recomputed_vmap": lambda method: TracedEngine(VmapEngine(method), recompute=True),
+    "recomputed_compile": lambda method: CompiledEngine(method, recompute=True),
+}
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_each_method_compiles(name):
+    method, episodes = build(name), three_way_episodes()
+    assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_each_learner_compiles(name):
+    method, episodes = build("maml", LEARNERS[name]()), random_episodes(3, size=9)
+    expected = outcome(Engine(method), episodes, "support")
+    assert_close(outcome(CompiledEngine(method), episodes, "support"), expected)
+    assert_close(outcome(VARIANTS["patches"](method), episodes, "support"), expected)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("name", ["maml", "lstm"])
+def test_chunking_and_recomputing_leave_the_gradient_unchanged(name, variant):
+    method, episodes = build(name), random_episodes(3)
+    assert_close(outcome(VARIANTS[variant](method), episodes), outcome(Engine(method), episodes))
+
+
+@pytest.mark.parametrize("kind", [MAML, LSTMMetaLearner])
+def test_float32_regression_with_its_own_exponential(kind):
+    method, episodes = kind(MLP((1,), 1), inner_steps=2), random_episodes(regression=True).map(torch.Tensor.float)
+    assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes), rtol=1e-3, atol=1e-5)
+
+
+def test_compiled_code_follows_new_weights_rates_and_phases():
+    method, episodes = build("maml_pp"), random_episodes()
+    method.first_order_until = 0.05
+    engines = CompiledEngine(method), Engine(method)
+    for progress in (0.0, 0.02, 0.07, 0.5):
+        gradients = []
+        for engine in engines:
+            engine.meta_gradient(episodes, "batch", progress)
+            gradients.append([weight.grad for weight in method.parameters()])
+        assert_close(*gradients)
+        torch.optim.SGD(method.parameters(), 0.1).step()
+
+
+def test_a_diverged_task_stays_visible_when_compiled():
+    method, episodes = build("maml").eval(), random_episodes()
+    episodes.support.x[1, 0, 0, 3, 3] = torch.nan
+    scores = CompiledEngine(method).scores(episodes, ("batch",))
+    assert scores[:, 0, -1].isnan().tolist() == [False, True]
