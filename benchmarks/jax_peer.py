@@ -39,7 +39,9 @@ def meta_step(experiment: Experiment, sample: Callable[[int], Episode]) -> Calla
 
     @jax.jit
     def update(params: Params, state: Any, *episodes: jax.Array) -> tuple[Params, Any, jax.Array]:
-        value, grads = jax.value_and_grad(lambda p: jax.vmap(query_loss, (None, 0, 0, 0, 0))(p, *episodes).mean())(params)
+        value, grads = jax.value_and_grad(lambda p: jax.vmap(query_loss, (None, 0, 0, 0, 0))(p, *episodes).mean())(
+            params
+        )
         moves, state = outer.update(grads, state)
         return optax.apply_updates(params, moves), state, value
 

@@ -64,7 +64,7 @@ class Settings(Section):
     val_tasks: Tasks
     test_tasks: Tasks
     log_every: Count
-    figures: Literal["none", "default", "all"] = "default"
+    figures: Literal["none", "default", "all"]
 
     engine: Literal["auto", "loop", "vmap", "compile"]
     chunk_size: Count | None

@@ -11,7 +11,8 @@ from meta_exp.runs.selection import flatten
 
 STORED = "stored"
 MAY_CHANGE_ON_RESUME = (
-    *("resume", "stage", "steps", "device", "logger", "data_dir", "dataset.path", "chunk_size", "figures"),
+    *("resume", "stage", "steps", "device", "logger", "data_dir", "dataset.path", "chunk_size", "recompute"),
+    "figures",
 )
 MAY_CHANGE_IN_TEST = (
     *("stage", "checkpoint", "trust", "n_way", "k_shot", "n_query", "query_norm", "test_tasks", "dataset", "ways"),

@@ -1,5 +1,8 @@
 """Turning the `engine` key into an engine."""
 
+from contextlib import suppress
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -29,7 +32,7 @@ def choose_engine(
     try:
         if name == "auto":
             return choice.best(steps)
-        return {"loop": choice.loop, "vmap": choice.vmap, "compile": choice.compiled}[name](), "as asked"
+        return choice.loop if name == "loop" else choice.vmap() if name == "vmap" else choice.compiled(), ""
     except Unsuitable as obstacle:
         raise UsageError(f"engine={name}: {obstacle}. Use engine={'loop' if name == 'vmap' else 'auto'}.") from obstacle
 
@@ -48,14 +51,19 @@ class Choice:
         self.chunk_size, self.recompute = chunk_size, recompute
         self.device = example.task.device.type
 
-    def best(self, steps: float) -> tuple[Engine, str]:
-        loop = self.loop()
+    @cached_property
+    def work(self) -> Workload:
+        loop = self.loop
         with Workload(self.device) as work:
-            expected = self._outcome(loop, self.example.select(slice(1)))
+            loop.meta_gradient(self.example.select(slice(1)), self.query_norm)
+        return work
+
+    def best(self, steps: float) -> tuple[Engine, str]:
+        loop, work = self.loop, self.work
         verdict = "too short a run to repay compiling"
         if work.repays_compiling(self.example.n_tasks, steps):
             try:
-                return self._checked(self.compiled(), loop, expected), "the run is long enough to repay compiling"
+                return self._checked(self.compiled(), loop), "the run is long enough to repay compiling"
             except Unsuitable as obstacle:
                 verdict = f"not compiled, as {obstacle}"
         if not work.gains_from_batching(self.example.n_tasks):
@@ -65,6 +73,7 @@ class Choice:
         except Unsuitable as obstacle:
             return loop, f"{obstacle}; {verdict}"
 
+    @cached_property
     def loop(self) -> Engine:
         engine = Engine(self.algorithm, self.chunk_size)
         if not self.recompute:
@@ -88,6 +97,9 @@ class Choice:
 
     def compiled(self) -> Engine:
         if self.device == "cpu":
+            if self.work.is_tiny():
+                with suppress(Unsuitable):  # vmap doesn't take every learner
+                    return self._tried(CompiledEngine(self.algorithm, self.chunk_size, self.recompute, batched=True))
             return self._tried(CompiledEngine(self.algorithm, self.chunk_size, self.recompute))
         if self.device == "cuda":
             return self._tried(InductorEngine(VmapEngine(self.algorithm, self.chunk_size), self.recompute))
@@ -101,11 +113,10 @@ class Choice:
         engine.may_fall_back = True
         return engine
 
-    def _checked(self, engine: Engine, loop: Engine, expected: Tensor) -> Engine:
+    def _checked(self, engine: Engine, loop: Engine) -> Engine:
         """A guard against a broken compiler. It is loose, as a ReLU that rounds the other way moves a gradient."""
         chunk = self._first_chunk(engine)
-        if chunk.n_tasks > 1:
-            expected = self._outcome(loop, chunk)
+        expected = self._outcome(loop, chunk)
         error = (self._outcome(engine, chunk) - expected).norm() / expected.norm()
         if not error < 0.3 and expected.isfinite().all() and not getattr(engine, "is_random", False):
             raise Unsuitable(f"the compiled gradient is {error:.0%} off the loop's")

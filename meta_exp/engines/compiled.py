@@ -10,26 +10,32 @@ from torch.fx import GraphModule
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
+from meta_exp.engines import patches
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.cpu.program import Instance, Program
 from meta_exp.engines.cpu.workers import Cores
-from meta_exp.engines.eager import Engine
+from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.graphs import is_random
 from meta_exp.engines.layers import FastLayers
 from meta_exp.engines.traced import Combine, Runner, State, TracedEngine, concatenate
 from meta_exp.ranges import QueryNorm
 
-TINY_PROGRAM = 200_000  # bytes of memory. Handing such a task to a worker takes longer than running it.
-
 
 class CompiledEngine(TracedEngine):
-    """Compiles one task, with both levels of derivative. Cores take tasks of their own, `chunk_size` at most."""
+    """Compiles one task, with both levels of derivative. Cores take tasks of their own, `chunk_size` at most.
 
-    def __init__(self, algorithm: Algorithm, chunk_size: int | None = None, recompute: bool = False) -> None:
-        super().__init__(Engine(algorithm, chunk_size), recompute)
-        self.name = "compile"
+    Tasks so small that starting one costs more than its arithmetic are `batched`: one program holds a whole chunk.
+    """
+
+    def __init__(
+        self, algorithm: Algorithm, chunk_size: int | None = None, recompute: bool = False, batched: bool = False
+    ) -> None:
+        super().__init__((VmapEngine if batched else Engine)(algorithm, chunk_size), recompute)
+        self.name, self.batched = "compile", batched
 
     def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
+        if self.batched:  # each size of batch would be a program of its own
+            return self.eager.scores(episodes, query_norms)
         scores = self.run(self._scores, query_norms, self.algorithm.observe(episodes), concatenate)
         return self.eager.scores(episodes, query_norms) if scores is None else scores
 
@@ -38,12 +44,12 @@ class CompiledEngine(TracedEngine):
         return weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1) if weight.dim() == 4 else weight
 
     def formulation(self) -> AbstractContextManager:
-        return FastLayers(convolution)
+        return FastLayers(patches if self.batched else convolution)
 
     def build(self, module: GraphModule) -> Runner:
         program = Program(module)
         # Workers would draw from the one random generator in no fixed order.
-        is_serial = any(map(is_random, module.graph.nodes)) or program.memory.size < TINY_PROGRAM
+        is_serial = self.batched or any(map(is_random, module.graph.nodes))
         instances: list[Instance] = []
 
         def run(state: Sequence[Tensor], tasks: Sequence[Episode], combine: Combine) -> Tensor:
@@ -61,7 +67,7 @@ class CompiledEngine(TracedEngine):
 
 def _results(instance: Instance, state: Sequence[Tensor], tasks: Sequence[Episode]) -> Iterator[Tensor]:
     with torch.no_grad():
-        torch._foreach_copy_(instance.inputs[: len(state)], state)
+        torch._foreach_copy_(instance.inputs[: len(state)], list(state))
     for task in tasks:
         torch._foreach_copy_(instance.inputs[len(state) :], task.tensors())
         instance.run()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,7 +34,9 @@ class InductorEngine(TracedEngine):
         from torch import _inductor
 
         device = next(self.algorithm.parameters()).device
-        examples = [torch.zeros_like(node.meta["val"], device=device) for node in module.graph.find_nodes(op="placeholder")]
+        examples: list[Any] = [
+            torch.zeros_like(node.meta["val"], device=device) for node in module.graph.find_nodes(op="placeholder")
+        ]
         for node in module.graph.nodes:
             node.meta.clear()
         try:

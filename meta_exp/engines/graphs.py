@@ -85,7 +85,7 @@ def recompute_steps(graph: Graph) -> None:
     for node, stretch in stretch_of.items():
         if stretch > n_steps:
             made = copies.setdefault(stretch, {})
-            missing, pending = set(), [node]
+            missing, pending = set[Node](), [node]
             while pending:
                 needed = (set(pending.pop().all_input_nodes) & dropped) - missing - made.keys()
                 missing |= needed

@@ -22,6 +22,7 @@ class FastLayers(TorchFunctionMode):
         self.kernels = kernels
         self.replacements: dict[Callable, Callable] = {
             torch.conv2d: self.conv2d,
+            F.linear: _linear,
             torch.batch_norm: _batch_norm,
             F.max_pool2d: _max_pool2d,
             F.adaptive_avg_pool2d: _adaptive_avg_pool2d,
@@ -80,6 +81,11 @@ class _Standardise(torch.autograd.Function):
 
 def _channel_mean(x: Tensor) -> Tensor:
     return x.sum([0, *range(2, x.dim())], keepdim=True) * (x.shape[1] / x.numel())
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    """Apart from the product, the bias fuses with what follows."""
+    return None if bias is None else F.linear(input, weight) + bias
 
 
 def _batch_norm(x: Tensor, *options: Any, **named: Any) -> Tensor | None:

@@ -55,7 +55,9 @@ class TracedEngine(Engine):
             weight.grad = _unflatten(gradients[name], weight) if name in gradients else None
         return outcome.clone()  # a view would keep the gradients alive
 
-    def run(self, method: Callable[..., Tensor], option: Hashable, episodes: Episode, combine: Combine) -> Tensor | None:
+    def run(
+        self, method: Callable[..., Tensor], option: Hashable, episodes: Episode, combine: Combine
+    ) -> Tensor | None:
         """`method(option, state, chunk)` for each chunk, combined. None if that must be done eagerly."""
         state = dict(self.algorithm.named_parameters()) | dict(self.algorithm.named_buffers())
         results = []
@@ -97,7 +99,9 @@ class TracedEngine(Engine):
 
     def _trace(self, function: Callable[[State, Episode], Tensor], state: State, chunk: Episode) -> GraphModule:
         def flat(*tensors: Tensor) -> Tensor:
-            weights = {name: x.requires_grad_(state[name].requires_grad) for name, x in zip(state, tensors, strict=False)}
+            weights = {
+                name: x.requires_grad_(state[name].requires_grad) for name, x in zip(state, tensors, strict=False)
+            }
             with _reparametrize_module(self.algorithm, weights, tie_weights=True):
                 return function(weights, Episode.from_tensors(tensors[len(state) :]))
 

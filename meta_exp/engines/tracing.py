@@ -64,7 +64,7 @@ class Recorder(TorchDispatchMode):
         self.device = inputs[0].device
         self.graph = Graph()
         self.constants: dict[str, Tensor] = {}
-        self.nodes: dict[Hashable, Node] = {}
+        self.nodes: dict[tuple, Node] = {}
         self.shapes: dict[Hashable, Any] = {}
         for number, tensor in enumerate(inputs):
             self._note(tensor, self.graph.placeholder(f"input{number}"))

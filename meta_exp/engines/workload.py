@@ -13,6 +13,7 @@ CPU_COMPILING = 6.0
 GPU_COMPILING = 300.0
 
 MOST_VALUES_TO_BATCH = 20_000  # in the average operation. Batches of larger ones fall out of a CPU's cache.
+MOST_VALUES_TO_COMPILE_BATCHED = 600
 
 
 class Workload(TorchDispatchMode):
@@ -33,6 +34,9 @@ class Workload(TorchDispatchMode):
 
     def gains_from_batching(self, n_tasks: int) -> bool:
         return n_tasks > 1 and (not self.on_cpu or self.values < MOST_VALUES_TO_BATCH * self.operations)
+
+    def is_tiny(self) -> bool:
+        return self.values < MOST_VALUES_TO_COMPILE_BATCHED * self.operations
 
     def repays_compiling(self, n_tasks: int, steps: float) -> bool:
         """Compiling is taken to save half of the eager time."""

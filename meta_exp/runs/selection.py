@@ -19,7 +19,7 @@ TRAINING_DATA_KEYS = ("dataset.augment", "dataset.augment.*")
 INCIDENTAL_KEYS = (
     *("seed", "stage", "checkpoint", "resume", "trust", "data_dir", "compare", "log_every", "chunk_size", "logger"),
     *("device.*", "logger.*", "choices.device", "choices.logger", "choices.ways", "choices.shots"),
-    *("choices.experiment", "figures"),
+    *("choices.experiment", "figures", "recompute"),
 )
 SHORT_NAMES = "choices."
 

@@ -1,5 +1,6 @@
 """Continuing an Optuna study, which Hydra's sweeper would otherwise extend by its full length."""
 
+import warnings
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -17,7 +18,8 @@ def continue_study(sweeper: DictConfig, folder: Path, name: str) -> list[str] | 
     study = optuna.create_study(storage, study_name=name, direction="maximize", load_if_exists=True)
     for trial in study.get_trials(states=(TrialState.RUNNING,)):  # cut short: the same values find its folder again
         study.tell(trial.number, state=TrialState.FAIL)
-        study.enqueue_trial(trial.params)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            study.enqueue_trial(trial.params)
     done = len(study.get_trials(states=(TrialState.COMPLETE,)))
     if done >= sweeper.n_trials:
         return None
@@ -27,5 +29,7 @@ def continue_study(sweeper: DictConfig, folder: Path, name: str) -> list[str] | 
         override("hydra.sweeper.study_name", name),
         "hydra.sweeper.direction=maximize",  # trials return a score that is better when higher
         f"hydra.sweeper.n_trials={sweeper.n_trials - done}",
-        *([] if seed is None else [f"hydra.sweeper.sampler.seed={seed + done}"]),  # or it would repeat its points
+        *(
+            [] if seed is None else [f"hydra.sweeper.sampler.seed={seed + len(study.trials)}"]
+        ),  # or it would repeat its points
     ]

@@ -31,7 +31,7 @@ from meta_exp.sweeps.search import continue_study
 from meta_exp.sweeps.trials import Jobs
 
 log = logging.getLogger(__name__)
-MAY_CHANGE_ON_RESUME = ("hydra", "device", "logger", "data_dir", "chunk_size", "stage")
+MAY_CHANGE_ON_RESUME = ("hydra", "device", "logger", "data_dir", "chunk_size", "recompute", "stage")
 
 
 def run_sweep(configs: Composer, command: Command) -> int:

@@ -29,7 +29,7 @@ def method_figures(experiment: Experiment, engine_name: str) -> dict[str, Figure
         episodes = evaluation_tasks(experiment.source, split, experiment.eval_shape, range(start, stop))
         return episodes.map(lambda tensor: tensor.to(experiment.device))
 
-    figures = {}
+    figures: dict[str, Figure] = {}
     if isinstance(experiment.source, Sinusoid):
         baselines = sinusoid_baselines(tasks("val", min(available["val"], SINUSOID_TASKS)), settings.steps, algorithm)
         methods = {str(settings.choices["algorithm"]): engine} | {n: VmapEngine(b) for n, b in baselines.items()}

@@ -17,6 +17,7 @@ from meta_exp.rl.methods import MAML, Attempt
 from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.paths import paths_figure
 from meta_exp.rl.tasks import Task, TaskFamily, evaluation_tasks, training_tasks
+from meta_exp.runs.selection import describe
 from meta_exp.training import distributed
 from meta_exp.training.evaluation import TaskScores
 from meta_exp.training.experiment import Experiment
@@ -33,6 +34,7 @@ FIXED_KEYS = {
     "train_query_norm": ("batch",),
     "engine": ("auto", "loop"),
     "chunk_size": (None,),
+    "recompute": (False,),
 }
 MAX_VALUES = 10**9  # numbers held for one batch of tasks: 4 GB, where the paper's ant needs 0.3
 FIGURE_TASKS = 4
@@ -112,7 +114,7 @@ class ReinforcementModule(MetaModule):
             if getattr(settings, key) not in allowed:
                 raise UsageError(
                     f"{key}={getattr(settings, key)} doesn't apply to reinforcement learning, "
-                    f"which takes {key}={allowed[0] or 'null'}."
+                    f"which takes {describe({key: allowed[0]})}."
                 )
         if settings.steps and not method.trains:
             raise UsageError("The random policy isn't trained. Set steps=0, or use algorithm=finetune.")

@@ -170,7 +170,7 @@ def _explain_failure(error: Exception) -> str:
     if isinstance(error, DivergedError | UsageError):
         return str(error)
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-        return "Out of memory. Lower chunk_size, which is how many tasks are held at once, or else train_n_query."
+        return "Out of memory. Lower chunk_size (the tasks held at once) or train_n_query, or set recompute=true."
     return f"{type(error).__name__}: {error} (train.log has the traceback)"
 
 

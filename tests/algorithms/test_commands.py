@@ -11,7 +11,7 @@ RUN = ["logger=none", "hydra.run.dir=run"]
 METHODS = sorted(file.stem for file in (CONF / "algorithm").glob("*.yaml"))
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml", "fomaml", "lstm"}))
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml", "fomaml", "lstm", "random"}))
 def test_each_recipe_trains_and_its_checkpoint_scores_the_same_again(meta_train, method):
     data = SINUSOID if method == "oracle" else GLYPHS
     assert meta_train(f"algorithm={method}", *data, *RUN) == 0

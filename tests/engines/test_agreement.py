@@ -89,6 +89,17 @@ def test_float32_regression_with_its_own_exponential(kind):
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes), rtol=1e-3, atol=1e-5)
 
 
+def test_a_batch_of_tiny_tasks_compiles_as_one_program():
+    method, episodes = MAML(MLP((1,), 1, norm=True), 0.01, 2).double(), random_episodes(3, regression=True)
+    assert_close(outcome(CompiledEngine(method, 2, batched=True), episodes), outcome(Engine(method), episodes))
+
+
+def test_a_rule_over_thousands_of_weights_is_shared_among_threads():
+    method = LSTMMetaLearner(MLP((1,), 1, hidden=(53, 47)), inner_steps=2, hidden_size=5, bias_init=False).double()
+    episodes = random_episodes(1, regression=True)
+    assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
+
+
 def test_compiled_code_follows_new_weights_rates_and_phases():
     method, episodes = build("maml_pp"), random_episodes()
     method.first_order_until = 0.05

@@ -141,7 +141,7 @@ def test_trials_wait_for_a_free_gpu(tmp_path):
 
 
 def test_the_wandb_sweep_files_command_runs(meta_train):
-    from wandb.wandb_agent import sweep_utils
+    from wandb.sdk.launch.sweeps import utils as sweep_utils
 
     sweep = yaml.safe_load((CONF.parent / "examples/wandb-sweep.yaml").read_text())
     values = {key: {"value": space.get("min") or space["values"][0]} for key, space in sweep["parameters"].items()}

@@ -12,6 +12,7 @@ from hydra.types import RunMode
 from meta_exp.config.build import refuse_foreign_code
 from meta_exp.config.compose import CONF, PACKAGE, composer, resolve
 from meta_exp.errors import UsageError
+from meta_exp.runs.selection import flatten
 from meta_exp.training.experiment import check_config
 
 
@@ -78,7 +79,17 @@ def test_each_recipe_names_a_real_pair_and_leaves_the_evaluation_alone():
 def test_each_preset_composes(preset):
     with composer() as configs:
         config = resolve(configs.compose([f"experiment={preset}"], RunMode.MULTIRUN))
-    assert check_config(config).choices["experiment"] == preset
+    choices = check_config(config).choices
+    assert choices["experiment"] == preset
+    if preset.endswith("_paper"):
+        assert preset.startswith(f"{choices['algorithm']}_{choices['dataset']}")
+
+
+@pytest.mark.parametrize("method", sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}))
+def test_each_method_has_a_search_space_of_its_own_keys(method):
+    with composer() as configs:
+        master = configs.compose(["experiment=optuna", f"algorithm={method}"], RunMode.MULTIRUN)
+    assert set() < set(master.hydra.sweeper.params) <= flatten(resolve(master)).keys()
 
 
 def test_a_users_config_may_not_hide_behind_a_built_in_name(meta_train, capsys):

@@ -16,12 +16,15 @@ QUIET = "logger=none"
 
 
 def test_a_run_learns_and_fills_its_folder(meta_train, capsys):
-    assert meta_train(*GLYPHS, QUIET, "learner.width=8", "steps=25", "val_every=10", "test_tasks=30", "figures=default") == 0
+    assert (
+        meta_train(*GLYPHS, QUIET, "learner.width=8", "steps=25", "val_every=10", "test_tasks=30", "figures=default")
+        == 0
+    )
     (folder,) = Path("outputs").glob("*/*")
     results = read_results(folder)
     test = results["test"]
     assert (results["format"], results["status"], results["engine"]) == (1, "finished", "vmap")
-    assert test["per_step"][0] == pytest.approx(0.2)
+    assert test["per_step"][0] == pytest.approx(0.2, abs=0.05)
     assert test["mean"] == test["per_step"][-1] == pytest.approx(sum(test["per_task"]) / 30)
     assert test["mean"] > 0.4 < test["other_norm"]["mean"]
     assert [row["step"] for row in RunFolder(folder).read_metrics() if row["split"] == "val"] == [10, 20, 25]

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -93,7 +93,7 @@ def _spans(read: int, written: int, kernel: int, stride: int, padding: int, tran
 
 @functools.lru_cache(64)
 def _tables(
-    read: tuple[int, ...], kernel: tuple[int, ...], written: tuple[int, ...], *geometry: int
+    read: tuple[int, ...], kernel: tuple[int, ...], written: tuple[int, ...], *geometry: Any
 ) -> tuple[Access, Access]:
     """The blocks and links that visit each written pixel once."""
     (n_images, height, width, depth), (_, rows, columns, channels) = read, written

@@ -9,8 +9,7 @@ from torch.fx import Node
 
 aten = torch.ops.aten
 
-_MAXIMUM, _MINIMUM = "({0} > {1}) | ({0} != {0}) ? {0} : {1}", "({0} < {1}) | ({0} != {0}) ? {0} : {1}"
-_SLOW = {
+_SLOW: dict[Any, str] = {
     aten.div: "{0} / {1}",
     aten.reciprocal: "1 / {0}",
     aten.sqrt: "root({0})",
@@ -18,7 +17,7 @@ _SLOW = {
     aten.sigmoid: "logistic({0})",
     aten.tanh: "hyperbolic_tangent({0})",
 }
-_TEMPLATES = _SLOW | {
+_TEMPLATES: dict[Any, str] = _SLOW | {
     aten.clone: "{0}",
     aten._to_copy: "{0}",
     aten.add: "{0} + {1}",
@@ -27,14 +26,14 @@ _TEMPLATES = _SLOW | {
     aten.mul: "{0} * {1}",
     aten.neg: "-{0}",
     aten.abs: "{0} < 0 ? -{0} : {0}",
-    aten.maximum: _MAXIMUM,
-    aten.minimum: _MINIMUM,
+    aten.maximum: "choose(({0} > {1}) | ({0} != {0}), {0}, {1})",
+    aten.minimum: "choose(({0} < {1}) | ({0} != {0}), {0}, {1})",
     aten.relu: "{0} < 0 ? 0 : {0}",
     aten.threshold_backward: "{1} <= {2} ? 0 : {0}",
     aten.sigmoid_backward: "{0} * (1 - {1}) * {1}",
     aten.tanh_backward: "{0} * (1 - {1} * {1})",
-    aten.where: "{0} ? {1} : {2}",
-    aten.masked_fill: "{1} ? {2} : {0}",
+    aten.where: "choose({0}, {1}, {2})",
+    aten.masked_fill: "choose({1}, {2}, {0})",
     aten.eq: "{0} == {1}",
     aten.ne: "{0} != {1}",
     aten.lt: "{0} < {1}",

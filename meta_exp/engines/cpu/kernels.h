@@ -33,6 +33,14 @@ static void zero(int64_t, int64_t, void* buffer, int64_t bytes) { __builtin_mems
 
 #define INLINE static inline __attribute__((always_inline))
 
+// `condition ? a : b` on the bits. GCC turns a chain of the plain form into jumps, and then doesn't vectorise.
+template <typename A, typename B>
+INLINE auto choose(bool condition, A a, B b) { return condition ? a : b; }
+INLINE float choose(bool condition, float a, float b) {
+  const uint32_t mask = -(uint32_t)condition;
+  return __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, a) & mask) | (__builtin_bit_cast(uint32_t, b) & ~mask));
+}
+
 INLINE float root(float x) { return __builtin_sqrtf(x); }
 INLINE double root(double x) { return __builtin_sqrt(x); }
 
@@ -56,11 +64,13 @@ INLINE T hyperbolic_tangent(T x) {
   return e / (e + 2);
 }
 
-// ---- Convolutions
+// ---- Convolutions and thin matrix products
 //
 // Every inner step has new weights and a handful of small images, so a library's set-up and repacking cost more
 // than the arithmetic. Here a convolution and its gradients are one matrix product, which reads its operands in
 // place through the offsets that convolution.py lists.
+
+constexpr int HEIGHT = 6;  // a tile of HEIGHT rows by WIDTH vectors fills three quarters of the registers
 
 // An offset into the image that is read, and the matching offset into the weights or the other image.
 struct Link {
@@ -77,7 +87,6 @@ template <typename T, bool accumulate, int WIDTH>
 static void product(const T* image, const T* matrix, T* out, int64_t channels, const Link* rows, int64_t n_rows,
                     const Link* terms, int64_t n_terms) {
   typedef T Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
-  constexpr int HEIGHT = 6;  // a tile of HEIGHT rows by WIDTH vectors fills three quarters of the registers
   for (int64_t channel = 0; channel < channels; channel += WIDTH * VECTOR_BYTES / sizeof(T)) {
     for (int64_t first = 0; first < n_rows; first += HEIGHT) {
       const T* starts[HEIGHT];
@@ -123,5 +132,66 @@ static void correlate(int64_t begin, int64_t end, const Block* blocks, const Lin
     for (const Block* b = blocks + n_blocks * job / jobs; b != blocks + n_blocks * (job + 1) / jobs; b++)
       product<T, true, WIDTH>(image, gradient, out + job * size, channels, links + b->first_tap, b->n_taps,
                               links + b->first_pixel, b->n_pixels);
+  }
+}
+
+// left @ right, for a `right` with long rows. A job is a band of columns, which stays in the cache.
+template <typename T, int WIDTH>
+static void multiply(int64_t begin, int64_t end, const Link* rows, const T* left, const T* right, T* out,
+                     int64_t n_rows, int64_t n_terms, int64_t columns, int64_t jobs) {
+  constexpr int64_t TILE = WIDTH * VECTOR_BYTES / sizeof(T);
+  for (int64_t job = begin; job < end; job++) {
+    const int64_t start = columns / TILE * job / jobs * TILE, stop = columns / TILE * (job + 1) / jobs * TILE;
+    for (int64_t first = 0; first < n_rows; first += HEIGHT)
+      product<T, false, WIDTH>(left, right + start, out + start, stop - start, rows + first,
+                               n_rows - first < HEIGHT ? n_rows - first : HEIGHT, rows + n_rows, n_terms);
+    if (job == jobs - 1 && stop < columns)  // the last tile overlaps the one before
+      product<T, false, WIDTH>(left, right + columns - TILE, out + columns - TILE, TILE, rows, n_rows, rows + n_rows,
+                               n_terms);
+  }
+}
+
+template <typename T>
+INLINE void dot_tile(const T* (&a)[4], const T* (&b)[3], int64_t start, int64_t stop, T (&sums)[4][3]) {
+  typedef T Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
+  constexpr int LANES = VECTOR_BYTES / sizeof(T);
+  Vector lanes[4][3] = {};
+  for (; start + LANES <= stop; start += LANES)
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+#pragma GCC unroll 3
+      for (int j = 0; j < 3; j++) lanes[i][j] += *(const Vector*)(a[i] + start) * *(const Vector*)(b[j] + start);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; i++)
+#pragma GCC unroll 3
+    for (int j = 0; j < 3; j++) {
+      T sum = 0;
+      for (int lane = 0; lane < LANES; lane++) sum += lanes[i][j][lane];
+      for (int64_t k = start; k < stop; k++) sum += a[i][k] * b[j][k];
+      sums[i][j] = sum;
+    }
+}
+
+// The dot product of each long row of `left` with each of `right`. A job is four rows of `left`.
+template <typename T>
+static void dots(int64_t begin, int64_t end, const T* left, const T* right, T* out, int64_t n_left, int64_t n_right,
+                 int64_t length, int64_t left_stride, int64_t right_stride) {
+  constexpr int64_t BAND = 2048;
+  for (int64_t start = 0; start < length; start += BAND) {
+    const int64_t stop = start + BAND < length ? start + BAND : length;
+    for (int64_t row = 4 * begin; row < 4 * end; row += 4) {
+      for (int64_t column = 0; column < n_right; column += 3) {
+        const T *a[4], *b[3];
+        for (int i = 0; i < 4; i++) a[i] = left + (row + i < n_left ? row + i : row) * left_stride;
+        for (int j = 0; j < 3; j++) b[j] = right + (column + j < n_right ? column + j : column) * right_stride;
+        T sums[4][3];
+        dot_tile(a, b, start, stop, sums);
+        for (int i = 0; i < 4 && row + i < n_left; i++)
+          for (int j = 0; j < 3 && column + j < n_right; j++) {
+            T& target = out[(row + i) * n_right + column + j];
+            target = start ? target + sums[i][j] : sums[i][j];
+          }
+      }
+    }
   }
 }

@@ -8,20 +8,22 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node, map_arg
+from torch.fx import GraphModule, map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from meta_exp.engines.cpu.convolution import convolve_step, correlate_step
 from meta_exp.engines.cpu.expressions import Access, Expression, Formula, memory_order, reads, shape_of, viewed
-from meta_exp.engines.cpu.formulas import COSTLY, FILLS, formula_of
+from meta_exp.engines.cpu.formulas import COSTLY, FILLS, Elementwise, formula_of
+from meta_exp.engines.cpu.products import thin_product_step
 from meta_exp.engines.cpu.schedule import Kernel, Schedule, TorchCall
 from meta_exp.engines.graphs import is_view
 
-aten = torch.ops.aten
+aten: Any = torch.ops.aten
+Node = Any  # of torch.fx. The types of its arguments depend on its operator
 
 MOST_READS = 24  # in one formula
 MOST_TERMS_TO_UNROLL = 4
@@ -82,14 +84,16 @@ class Lowering:
             return None
         if operation in FILLS:
             return self._fill
+        if operation is aten.arange:
+            return lambda node: Access.constant(node.target(*node.args, **node.kwargs))
         operands = [operand.meta["val"] for operand in node.all_input_nodes]
         if not all(isinstance(x, Tensor) and x.dtype == result.dtype and x.numel() for x in operands):
             return None
         if operation in (aten.mm, aten.bmm):
-            is_small = result.numel() * operands[0].shape[-1] <= SMALL_PRODUCT
+            is_small = math.prod(result.shape[-2:]) * operands[0].shape[-1] <= SMALL_PRODUCT
             return self._product if is_small or 1 in (*result.shape[-2:], operands[0].shape[-1]) else None
         if operation is aten.constant_pad_nd:
-            return self._embed if min(node.args[1]) >= 0 and not any(node.args[2:]) else None  # type: ignore
+            return self._embed if min(node.args[1]) >= 0 and not any(node.args[2:]) else None
         return {
             aten.sum: self._reduce,
             aten.mean: self._reduce,
@@ -112,35 +116,35 @@ class Lowering:
         return len(readers) > 1 and not is_cheap
 
     def _elementwise(self, node: Node) -> Expression:
-        template, operands, number_type = formula_of(node)  # type: ignore[misc]
+        template, operands, number_type = cast(Elementwise, formula_of(node))
         result = node.meta["val"]
-        values = [self.value(x) if isinstance(x, Node) else self.scalar(x, number_type) for x in operands]
+        values = [self.value(x) if isinstance(x, torch.fx.Node) else self.scalar(x, number_type) for x in operands]
         values = [x if shape_of(x) == result.shape else viewed(x, lambda t: t.expand(result.shape)) for x in values]
         if template == "{0}" and values[0].dtype == result.dtype:
             return values[0]
         return Formula(template, result.dtype, tuple(values))
 
     def _fill(self, node: Node) -> Expression:
-        result, number = node.meta["val"], FILLS[node.target.overloadpacket](node.args)  # type: ignore[union-attr]
+        result, number = node.meta["val"], FILLS[node.target.overloadpacket](node.args)
         return self.scalar(number, result.dtype).viewed(lambda x: x.expand(result.shape))
 
     def _reduce(self, node: Node) -> Expression:
         source, axes = (*node.args, None)[:2]
-        terms, result = self.value(source), node.meta["val"]  # type: ignore[arg-type]
+        terms, result = self.value(source), node.meta["val"]
         shape = shape_of(terms)
-        axes = [axis % len(shape) for axis in axes or range(len(shape))] if shape else []  # type: ignore
+        axes = [axis % len(shape) for axis in axes or range(len(shape))] if shape else []
         total = viewed(self._sum(terms, axes), lambda x: x.view(result.shape))
-        if node.target.overloadpacket is aten.sum:  # type: ignore[union-attr]
+        if node.target.overloadpacket is aten.sum:
             return total
         count = self.scalar(math.prod(shape) // result.numel(), result.dtype).viewed(lambda x: x.expand(result.shape))
         return Formula("{0} / {1}", result.dtype, (total, count))
 
     def _product(self, node: Node) -> Expression:
         (left, right), result = node.args, node.meta["val"]
-        shape = (*left.meta["val"].shape, result.shape[-1])  # type: ignore[union-attr]
+        shape = (*left.meta["val"].shape, result.shape[-1])
         factors = (
-            viewed(self.value(left), lambda x: x.unsqueeze(-1).expand(shape)),  # type: ignore[arg-type]
-            viewed(self.value(right), lambda x: x.unsqueeze(-3).expand(shape)),  # type: ignore[arg-type]
+            viewed(self.value(left), lambda x: x.unsqueeze(-1).expand(shape)),
+            viewed(self.value(right), lambda x: x.unsqueeze(-3).expand(shape)),
         )
         return viewed(self._sum(Formula("{0} * {1}", result.dtype, factors), [len(shape) - 2]), lambda x: x.squeeze(-2))
 
@@ -164,22 +168,22 @@ class Lowering:
         return total
 
     def _join(self, node: Node) -> Access:
-        pieces, axis = (*node.args, 0)[:2]
+        pieces, axis = node.args[0], (*node.args, 0)[1]
         whole, start = Access.like(node.meta["val"]), 0
-        for piece in pieces:  # type: ignore[union-attr]
+        for piece in pieces:
             value = self.value(piece)
             if node.target is aten.stack.default:
                 value = viewed(value, operator.methodcaller("unsqueeze", axis))
-            length = shape_of(value)[axis]  # type: ignore[index]
+            length = shape_of(value)[axis]
             self._copy(whole.viewed(operator.methodcaller("narrow", axis, start, length)), value)
             start += length
         return whole
 
     def _embed(self, node: Node) -> Access:
         """A tensor amid zeros."""
-        value, whole = self.value(node.args[0]), Access.like(node.meta["val"])  # type: ignore[arg-type]
+        value, whole = self.value(node.args[0]), Access.like(node.meta["val"])
         if node.target is aten.constant_pad_nd.default:
-            starts = [*node.args[1][::2], *[0] * len(whole.shape)][: len(whole.shape)][::-1]  # type: ignore
+            starts = [*node.args[1][::2], *[0] * len(whole.shape)][: len(whole.shape)][::-1]
             index = tuple(slice(start, start + size) for start, size in zip(starts, shape_of(value), strict=True))
             part = whole.viewed(lambda x: x[index])
         else:
@@ -196,13 +200,14 @@ class Lowering:
         function: Any = node.target
         if function is operator.getitem:
             return self.values[node.all_input_nodes[0]][node.args[1]]
-        args, kwargs = map_arg((node.args, node.kwargs), self.stored)
+        args, kwargs = map_arg((node.args, node.kwargs), cast(Any, self.stored))
         results = tree_map_only(Tensor, Access.like, node.meta["val"])
         if function.namespace == "meta_exp":
             step = convolve_step if function is torch.ops.meta_exp.convolve.default else correlate_step
             self.schedule.add(step(results, *args))
         else:
-            self.schedule.add(_torch_call(function, args, kwargs, results))
+            kernel = thin_product_step(results, *args) if function is aten.mm.default else None
+            self.schedule.add(kernel or _torch_call(function, args, kwargs, results))
         return results
 
 
@@ -214,7 +219,7 @@ def _torch_call(function: Any, args: Any, kwargs: Any, results: Any) -> TorchCal
         operands, options, outs = tree_map_only(
             Access, tensor_of, (args, kwargs, results), is_leaf=lambda x: isinstance(x, Access)
         )
-        if function in (aten.mm.default, aten.bmm.default, aten.addmm.default):
+        if function in (aten.mm.default, aten.bmm.default):
             return functools.partial(function.overloadpacket.out, *operands, **options, out=outs)
 
         def call() -> None:
@@ -234,8 +239,8 @@ def _as_view(node: Node) -> tuple[Node, Callable[[Tensor], Tensor]]:
     source = node.all_input_nodes[0]
     if node.target is operator.getitem:
         base, split = _as_view(source)
-        return base, lambda x: split(x)[node.args[1]]  # type: ignore[index]
-    return source, lambda x: node.target(x, *node.args[1:], **node.kwargs)  # type: ignore[operator]
+        return base, lambda x: split(x)[node.args[1]]
+    return source, lambda x: node.target(x, *node.args[1:], **node.kwargs)
 
 
 def _readers(node: Node) -> list[Node]:

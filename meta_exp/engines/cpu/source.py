@@ -27,7 +27,7 @@ class LoopSource:
         self.variables: dict[Expression, str] = {}
         self.body: list[str] = []
 
-        totals = {}  # sums along the innermost axis
+        totals: dict[Access, str] = {}  # sums along the innermost axis
         for target, value, is_sum in loop.assignments:
             variable = self._variable(value)
             if not is_sum:

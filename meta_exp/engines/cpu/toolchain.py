@@ -22,7 +22,9 @@ FLAGS = "-std=c++17 -O2 -fpeel-loops -fopenmp-simd -ffp-contract=fast -fno-math-
 
 def load_library(source: str) -> ctypes.CDLL:
     """kernels.h and `source`, built once for a compiler and a kind of CPU. Unlike machines may share a home."""
-    source = f"#define VECTOR_BYTES {vector_bytes()}\n{Path(__file__).with_name('kernels.h').read_text('utf-8')}{source}"
+    source = (
+        f"#define VECTOR_BYTES {vector_bytes()}\n{Path(__file__).with_name('kernels.h').read_text('utf-8')}{source}"
+    )
     command = _command()
     key = hashlib.sha256(f"{command} {FLAGS} {_macros(command)} {source}".encode()).hexdigest()[:32]
     folder = Path(os.environ.get("META_EXP_CACHE") or user_cache_path("meta_exp")) / "compiled"
@@ -68,7 +70,9 @@ def _macros(command: tuple[str, ...]) -> str:
 
 
 def _run(command: tuple[str, ...], *arguments: str, source: str = "") -> str:
-    result = subprocess.run([*command, *arguments, "-x", "c++", "-"], input=source, capture_output=True, encoding="utf-8")
+    result = subprocess.run(
+        [*command, *arguments, "-x", "c++", "-"], input=source, capture_output=True, encoding="utf-8"
+    )
     if result.returncode:
         errors = [line for line in result.stderr.splitlines() if "error" in line]
         raise CompileError(f"{command[0]} failed: {errors[0] if errors else f'exit status {result.returncode}'}")

@@ -24,7 +24,7 @@ class Cores(NamedTuple):
         return cls(workers, torch.get_num_threads() // workers)
 
     def in_shares(self, function: Callable[[int, Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
-        """`function` of each worker's number and share of `items`. The shares are fixed, so that sums repeat exactly."""
+        """`function` of each worker's number and share of `items`. Shares are fixed, so sums repeat exactly."""
         if self.workers == 1:
             return [function(0, items)]
         edges = [len(items) * worker // self.workers for worker in range(self.workers + 1)]

@@ -1,0 +1,79 @@
+"""Runs rows of rows.yaml, and keeps each result in results/. An interrupted row continues where it stopped.
+
+python benchmarks/reproduce.py sinusoid_maml omniglot_maml --machine "Apple M2"
+"""
+
+import argparse
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from results_page import RESULTS, Row, read_rows, write_page
+
+from meta_exp.config.command import override
+from meta_exp.runs.folder import RunFolder, write_json
+
+KEPT = ("status", "error", "metric", "seed", "steps_done", "engine", "hardware", "versions")
+
+
+def train(row: Row, seed: int, folder: RunFolder, data_dir: str) -> dict[str, float]:
+    """Returns the seconds that the run has taken from launch to result, over all its launches."""
+    if folder.holds_run() and f"{shlex.join(row.overrides)} seed=" not in folder.read_results()["command"]:
+        sys.exit(f"{folder.path} holds a run of another command. Move it away.")
+    clock = folder.path.with_name(f"{folder.path.name}.seconds.json")
+    spent = json.loads(clock.read_bytes()) if clock.exists() and folder.holds_run() else {"wall": 0, "processor": 0}
+    if folder.holds_run() and folder.read_results()["status"] != "interrupted":
+        return spent
+    fresh = [*row.overrides, f"seed={seed}", override("data_dir", data_dir), override("hydra.run.dir", folder.path)]
+    arguments = [override("resume", folder.path)] if folder.holds_run() else fresh
+    started = time.monotonic()
+    process = subprocess.Popen([sys.executable, "-m", "meta_exp.train", *arguments])
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: os.kill(process.pid, signal.SIGTERM))
+    _, _, usage = os.wait4(process.pid, 0)
+    spent["wall"] += time.monotonic() - started
+    spent["processor"] += usage.ru_utime + usage.ru_stime
+    if folder.holds_run():
+        write_json(clock, spent)
+    if not folder.holds_run() or folder.read_results()["status"] == "interrupted":
+        sys.exit(f"{row.name} didn't finish.")
+    return spent
+
+
+def record(row: Row, folder: RunFolder, seconds: dict[str, float], machine: str) -> dict[str, Any]:
+    results = folder.read_results()
+    scores = {split: results[split] for split in ("val", "test")}
+    return {
+        "overrides": row.overrides,
+        **{key: results[key] for key in KEPT},
+        "machine": machine,
+        "seconds": {clock: round(value) for clock, value in seconds.items()},
+        **{split: score and {k: v for k, v in score.items() if k != "per_task"} for split, score in scores.items()},
+    }
+
+
+def main() -> None:
+    rows = read_rows()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="+", choices=rows, metavar="ROW", help=", ".join(rows))
+    parser.add_argument("--machine", required=True, help="its processor or GPU, as the page is to name it")
+    parser.add_argument("--data-dir", default="data")
+    parser.add_argument("--runs", type=Path, default=Path("outputs/reproduce"), help="where the run folders go")
+    arguments = parser.parse_args()
+    for row in (rows[name] for name in arguments.rows):
+        for seed in row.seeds:
+            name = f"{row.name}-{seed}"
+            folder = RunFolder(arguments.runs.resolve() / name)
+            seconds = train(row, seed, folder, arguments.data_dir)
+            write_json(RESULTS / f"{name}.json", record(row, folder, seconds, arguments.machine))
+    write_page()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Writes docs/results.md from rows.yaml and the files in results/."""
+
+import json
+import shlex
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import yaml
+
+from meta_exp.config.compose import composer, resolve
+from meta_exp.report.published import find_published
+from meta_exp.runs.selection import flatten
+
+HERE = Path(__file__).resolve().parent
+RESULTS = HERE / "results"
+PAGE = HERE.parent / "docs" / "results.md"
+LAYOUT = yaml.safe_load((HERE / "rows.yaml").read_bytes())
+Record = dict[str, Any]
+
+
+class Row(NamedTuple):
+    name: str
+    label: str
+    overrides: list[str]
+    seeds: list[int]
+
+    def records(self) -> list[Record]:
+        """Results of another command than the row's present one don't count."""
+        files = [RESULTS / f"{self.name}-{seed}.json" for seed in self.seeds]
+        stored = [json.loads(file.read_bytes()) for file in files if file.exists()]
+        return [record for record in stored if record["overrides"] == self.overrides]
+
+
+def read_rows() -> dict[str, Row]:
+    return {
+        name: Row(name, row["label"], shlex.split(row["run"]), row.get("seeds", [0]))
+        for table in LAYOUT["tables"]
+        for name, row in table["rows"].items()
+    }
+
+
+def render_page() -> str:
+    rows, parts = read_rows(), [LAYOUT["introduction"].strip()]
+    for table in LAYOUT["tables"]:
+        steps = table.get("after_steps")
+        scores = [f"after {' / '.join(map(str, steps))} steps"] if steps else ["`batch`", "`support`"]
+        header = ["", *scores, "published", "seeds", "meta-steps", "time", "hardware", "`meta-train` with"]
+        lines = [header, ["---"] * len(header), *(_cells(rows[name], steps) for name in table["rows"])]
+        parts += [f"## {table['title']}", table["text"].strip(), "\n".join(f"| {' | '.join(x)} |" for x in lines)]
+    return "\n\n".join(parts) + "\n"
+
+
+def write_page() -> None:
+    PAGE.write_text(render_page(), encoding="utf-8")
+
+
+def _cells(row: Row, steps: list[int] | None) -> list[str]:
+    records, config = row.records(), _config(row.overrides)
+    published, command = _published(config, steps), f"`{' '.join(row.overrides)}`"
+    if not records:
+        return [row.label, "not run", *[""] * (not steps), published, "", "", "", "", command]
+    if failed := [record for record in records if not record["test"]]:
+        scores = [f"failed at meta-step {failed[0]['steps_done']:,}", *[""] * (not steps)]
+    elif steps:
+        scores = [" / ".join(_score([_after(record, step) for record in records], 1) for step in steps)]
+    else:
+        scores = [_score([_under(record, norm) for record in records], 100) for norm in ("batch", "support")]
+    recipe = _config([word for word in row.overrides if not word.startswith("steps=")])
+    is_short = str(config["choices.experiment"]).endswith("_paper") and config["steps"] < recipe["steps"]
+    length = f"{config['steps']:,}" + f", **shortened** from {recipe['steps']:,}" * is_short
+    hardware = "; ".join(sorted({f"{each['machine']}, {each['hardware'].removeprefix('CPU, ')}" for each in records}))
+    minutes = fmean(map(_seconds, records)) / 60
+    return [row.label, *scores, published, str(len(records)), length, f"{minutes:.1f} min", hardware, command]
+
+
+def _config(overrides: list[str]) -> dict[str, Any]:
+    with composer() as configs:
+        return flatten(resolve(configs.compose(overrides)))
+
+
+def _published(config: dict[str, Any], steps: list[int] | None) -> str:
+    if not steps:
+        found = find_published(config)
+        return found.figure if found else ""
+    by_step = [find_published(config | {"algorithm.test_inner_steps": step}) for step in steps]
+    figures = [f.figure if f and "test_inner_steps" not in [d[0] for d in f.differences] else "–" for f in by_step]
+    return " / ".join(figures) if any(by_step) else ""
+
+
+def _after(record: Record, step: int) -> Record:
+    """A method without inner steps is level."""
+    test = record["test"]
+    step = min(step, len(test["per_step"]) - 1)
+    return {"mean": test["per_step"][step], "ci95": test["per_step_ci95"][step]}
+
+
+def _under(record: Record, norm: str) -> Record:
+    test = record["test"]
+    return test if test["query_norm"] == norm else test["other_norm"] or test
+
+
+def _score(seeds: list[Record], scale: int) -> str:
+    if any(seed["mean"] is None for seed in seeds):
+        return "diverged"
+    means, interval = [scale * seed["mean"] for seed in seeds], scale * fmean(seed["ci95"] for seed in seeds)
+    digits = 3 if interval < 0.01 else 2 if interval < 2 else 1
+    spread = f" (SD {stdev(means):.{digits}f})" if len(seeds) > 1 else ""
+    return f"{fmean(means):.{digits}f} ± {interval:.{digits}f}{spread}"
+
+
+def _seconds(record: Record) -> float:
+    """One thread's processor time is what the run takes on a core of its own, whatever else the machine ran."""
+    return record["seconds"]["processor" if record["hardware"] == "CPU, 1 thread" else "wall"]
+
+
+if __name__ == "__main__":
+    write_page()

@@ -1,0 +1,226 @@
+# The rows of docs/results.md. reproduce.py runs them, and results_page.py writes the page.
+introduction: |
+  # Results
+
+  <!-- Written by benchmarks/results_page.py. Edit benchmarks/rows.yaml. -->
+
+  Meta-test scores of the checkpoint that was best on meta-validation. Recipes were chosen on meta-validation alone.
+  `±` is the 95% interval over tasks: 2,000 of them, except in reinforcement learning. With several seeds, the score
+  and interval are their means, and SD is the spread of their scores. Accuracy is in percent, under both
+  [`query_norm`](config.md#episodes) modes. Sources and protocols of the published figures are in
+  [`published.yaml`](../meta_exp/report/published.yaml).
+
+  Time runs from launch to result, with compiling and evaluation. On one thread it is processor time. Each row's
+  command reproduces it. This does too, and renews its file in `benchmarks/results/` and this page:
+
+  ```bash
+  python benchmarks/reproduce.py omniglot_fast --machine "your processor"    # --help lists the rows
+  ```
+
+tables:
+  - title: Omniglot 5-way 1-shot, tuned recipes
+    text: |
+      Our own recipes, on the papers' split, with one model each.
+    rows:
+      omniglot_fast:
+        label: MAML, fast
+        run: experiment=omniglot_fast
+
+  - title: Omniglot, the papers' recipes
+    text: |
+      Nothing is published for the LSTM meta-learner here, so it has its mini-ImageNet recipe.
+    rows:
+      omniglot_maml:
+        label: MAML, 5-way 1-shot
+        run: experiment=maml_omniglot_paper
+      omniglot_fomaml:
+        label: FOMAML, 5-way 1-shot
+        run: experiment=fomaml_omniglot_paper
+      omniglot_lstm:
+        label: LSTM meta-learner, 5-way 1-shot
+        run: experiment=lstm_omniglot_paper
+      omniglot_5shot_maml:
+        label: MAML, 5-way 5-shot
+        run: experiment=maml_omniglot_paper shots=5shot
+      omniglot_20way_maml:
+        label: MAML, 20-way 1-shot
+        run: experiment=maml_omniglot_paper ways=20way
+      omniglot_20way_5shot_maml:
+        label: MAML, 20-way 5-shot
+        run: experiment=maml_omniglot_paper ways=20way shots=5shot
+      omniglot_mlp_maml:
+        label: MAML without convolutions, 5-way 1-shot
+        run: experiment=maml_omniglot_mlp_paper
+      omniglot_reptile:
+        label: Reptile, 5-way 1-shot
+        run: experiment=reptile_omniglot_paper
+      omniglot_maml_pp:
+        label: MAML++, 5-way 1-shot
+        run: experiment=maml_pp_omniglot_paper
+
+  - title: Omniglot 5-way 1-shot, 2,000 meta-steps each
+    text: |
+      Every method with its default recipe and the same network of 32 filters. The published figures come from larger
+      networks and far longer training. The learned optimiser starts from random weights by design.
+    rows:
+      equal_maml:
+        label: MAML
+        run: dataset=omniglot algorithm=maml steps=2000
+      equal_fomaml:
+        label: FOMAML
+        run: dataset=omniglot algorithm=fomaml steps=2000
+      equal_lstm:
+        label: LSTM meta-learner
+        run: dataset=omniglot algorithm=lstm steps=2000
+      equal_meta_sgd:
+        label: Meta-SGD
+        run: dataset=omniglot algorithm=meta_sgd steps=2000
+      equal_maml_pp:
+        label: MAML++
+        run: dataset=omniglot algorithm=maml_pp steps=2000
+      equal_anil:
+        label: ANIL
+        run: dataset=omniglot algorithm=anil steps=2000
+      equal_reptile:
+        label: Reptile
+        run: dataset=omniglot algorithm=reptile steps=2000
+      equal_learned_optimizer:
+        label: Learned optimiser
+        run: dataset=omniglot algorithm=learned_optimizer steps=2000
+      equal_protonet:
+        label: ProtoNet
+        run: dataset=omniglot algorithm=protonet steps=2000
+      equal_matching:
+        label: Matching Networks
+        run: dataset=omniglot algorithm=matching steps=2000
+      equal_matching_fce:
+        label: Matching Networks, FCE
+        run: dataset=omniglot algorithm=matching algorithm.full_context=true steps=2000
+      equal_finetune:
+        label: Fine-tuning
+        run: dataset=omniglot algorithm=finetune steps=2000
+      equal_nearest_neighbor:
+        label: Nearest neighbour
+        run: dataset=omniglot algorithm=nearest_neighbor steps=2000
+
+  - title: Sinusoid
+    after_steps: [1, 5, 10]
+    text: |
+      Mean squared error on 5 points, after training on 10.
+    rows:
+      sinusoid_maml:
+        label: MAML
+        run: experiment=maml_sinusoid_paper
+        seeds: [0, 1, 2]
+      sinusoid_finetune:
+        label: Pretrained
+        run: experiment=finetune_sinusoid_paper
+        seeds: [0, 1, 2]
+      sinusoid_oracle:
+        label: Oracle
+        run: experiment=oracle_sinusoid_paper
+        seeds: [0, 1, 2]
+      sinusoid_default:
+        label: MAML, default recipe
+        run: dataset=sinusoid
+      sinusoid_learned_optimizer:
+        label: Learned optimiser, from random weights
+        run: dataset=sinusoid algorithm=learned_optimizer
+      sinusoid_sgd:
+        label: Tuned SGD, from the same weights
+        run: dataset=sinusoid algorithm=finetune steps=0
+
+  - title: CIFAR-FS 5-way
+    text: |
+      MAML and the LSTM have their mini-ImageNet recipes, and the others their defaults.
+    rows:
+      cifar_1shot_maml:
+        label: MAML, 1-shot
+        run: experiment=maml_cifar_fs_paper
+      cifar_1shot_lstm:
+        label: LSTM meta-learner, 1-shot
+        run: experiment=lstm_cifar_fs_paper
+      cifar_1shot_finetune:
+        label: Fine-tuning, 1-shot
+        run: dataset=cifar_fs algorithm=finetune test_tasks=2000
+      cifar_1shot_nearest_neighbor:
+        label: Nearest neighbour, 1-shot
+        run: dataset=cifar_fs algorithm=nearest_neighbor test_tasks=2000
+      cifar_1shot_matching:
+        label: Matching Networks, 1-shot
+        run: dataset=cifar_fs algorithm=matching test_tasks=2000
+      cifar_1shot_matching_fce:
+        label: Matching Networks, FCE, 1-shot
+        run: dataset=cifar_fs algorithm=matching algorithm.full_context=true test_tasks=2000
+      cifar_1shot_protonet:
+        label: ProtoNet, 1-shot
+        run: dataset=cifar_fs algorithm=protonet test_tasks=2000
+      cifar_5shot_maml:
+        label: MAML, 5-shot
+        run: experiment=maml_cifar_fs_paper shots=5shot
+      cifar_5shot_lstm:
+        label: LSTM meta-learner, 5-shot
+        run: experiment=lstm_cifar_fs_paper shots=5shot
+      cifar_5shot_finetune:
+        label: Fine-tuning, 5-shot
+        run: dataset=cifar_fs algorithm=finetune shots=5shot test_tasks=2000
+      cifar_5shot_nearest_neighbor:
+        label: Nearest neighbour, 5-shot
+        run: dataset=cifar_fs algorithm=nearest_neighbor shots=5shot test_tasks=2000
+      cifar_5shot_matching:
+        label: Matching Networks, 5-shot
+        run: dataset=cifar_fs algorithm=matching shots=5shot test_tasks=2000
+      cifar_5shot_matching_fce:
+        label: Matching Networks, FCE, 5-shot
+        run: dataset=cifar_fs algorithm=matching algorithm.full_context=true shots=5shot test_tasks=2000
+      cifar_5shot_protonet:
+        label: ProtoNet, 5-shot
+        run: dataset=cifar_fs algorithm=protonet shots=5shot test_tasks=2000
+
+  - title: mini-ImageNet 5-way
+    text: |
+      None of these was run, for want of the images.
+    rows:
+      mini_1shot_maml:
+        label: MAML, 1-shot
+        run: experiment=maml_mini_imagenet_paper
+      mini_1shot_fomaml:
+        label: FOMAML, 1-shot
+        run: experiment=fomaml_mini_imagenet_paper
+      mini_1shot_lstm:
+        label: LSTM meta-learner, 1-shot
+        run: experiment=lstm_mini_imagenet_paper
+      mini_5shot_maml:
+        label: MAML, 5-shot
+        run: experiment=maml_mini_imagenet_paper shots=5shot
+      mini_5shot_fomaml:
+        label: FOMAML, 5-shot
+        run: experiment=fomaml_mini_imagenet_paper shots=5shot
+      mini_5shot_lstm:
+        label: LSTM meta-learner, 5-shot
+        run: experiment=lstm_mini_imagenet_paper shots=5shot
+
+  - title: Reinforcement learning
+    after_steps: [0, 1, 2, 3]
+    text: |
+      Undiscounted return, on 200 test tasks for navigation and 20 for the bodies. These are our own short recipes. The
+      paper's cheetah ran in another simulator.
+    rows:
+      navigation_maml:
+        label: Navigation, MAML
+        run: dataset=navigation
+      navigation_fomaml:
+        label: Navigation, FOMAML
+        run: dataset=navigation algorithm=fomaml
+      navigation_finetune:
+        label: Navigation, pretrained
+        run: dataset=navigation algorithm=finetune
+      navigation_random:
+        label: Navigation, random
+        run: dataset=navigation algorithm=random
+      navigation_oracle:
+        label: Navigation, oracle
+        run: dataset=navigation algorithm=oracle
+      cheetah_dir_maml:
+        label: Cheetah direction, MAML
+        run: dataset=cheetah_dir

@@ -1,0 +1,6 @@
+# @package _global_
+# MAML's published recipe, without second derivatives.
+defaults:
+  - maml_omniglot_paper
+  - _self_
+  - override /algorithm: fomaml

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /dataset: omniglot
+  - override /algorithm: maml

@@ -1,0 +1,3 @@
+# @package hydra.sweeper.params
+meta_lr: tag(log, interval(3e-4, 2e-2))
+algorithm.inner_steps: int(interval(1, 20))
