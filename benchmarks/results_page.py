@@ -57,7 +57,8 @@ def write_page() -> None:
 
 def _cells(row: Row, steps: list[int] | None) -> list[str]:
     records, config = row.records(), _config(row.overrides)
-    published, command = _published(config, steps), f"`{' '.join(row.overrides)}`"
+    published = _published(config, steps) if config["steps"] else ""
+    command = f"`{' '.join(row.overrides)}`"
     if not records:
         return [row.label, "not run", *[""] * (not steps), published, "", "", "", "", command]
     if failed := [record for record in records if not record["test"]]:
@@ -83,8 +84,9 @@ def _published(config: dict[str, Any], steps: list[int] | None) -> str:
     if not steps:
         found = find_published(config)
         return found.figure if found else ""
-    by_step = [find_published(config | {"algorithm.test_inner_steps": step}) for step in steps]
-    figures = [f.figure if f and "test_inner_steps" not in [d[0] for d in f.differences] else "–" for f in by_step]
+    key = "algorithm.test_inner_steps"
+    by_step = [find_published(config | {key: step}) for step in steps]
+    figures = [f.figure if f and key not in [d[0] for d in f.differences] else "–" for f in by_step]
     return " / ".join(figures) if any(by_step) else ""
 
 

@@ -25,6 +25,7 @@ def isolated_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # tests run side by side, and idle threads spin
 
 
 @pytest.fixture

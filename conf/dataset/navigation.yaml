@@ -8,5 +8,5 @@ dataset:
   horizon: 100
 
 k_shot: 40
-val_tasks: 40
+val_tasks: 100
 test_tasks: 200

@@ -56,7 +56,7 @@ figures:
   - {algorithm: maml, dataset: omniglot, n_way: 5, shots: {1: 98.7 ± 0.4, 5: 99.9 ± 0.1}, source: *finn,
      protocol: *maml_omniglot_5}
   - {algorithm: maml, dataset: omniglot, n_way: 5, shots: {1: 89.7 ± 1.1, 5: 97.5 ± 0.6}, source: *finn,
-     when: {choices.learner: mlp}, protocol: *maml_omniglot_5, note: Its network is 256-128-64-64 with batch norm.}
+     when: {choices.learner: omniglot_mlp}, protocol: *maml_omniglot_5}
   - {algorithm: maml, dataset: omniglot, n_way: 20, shots: {1: 95.8 ± 0.3, 5: 98.9 ± 0.2}, source: *finn,
      protocol: {<<: *maml_omniglot_5, meta_batch_size: 16, algorithm.inner_steps: 5, algorithm.test_inner_steps: 5}}
   - {algorithm: maml, dataset: mini_imagenet, n_way: 5, shots: {1: 48.70 ± 1.84, 5: 63.11 ± 0.92}, source: *finn,

@@ -71,6 +71,7 @@ def test_each_method_compiles(name):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_learner_compiles(name):
     method, episodes = build("maml", LEARNERS[name]()), random_episodes(3, size=9)
+    torch.set_num_threads(2)  # a worker for each
     expected = outcome(Engine(method), episodes, "support")
     assert_close(outcome(CompiledEngine(method), episodes, "support"), expected)
     assert_close(outcome(VARIANTS["patches"](method), episodes, "support"), expected)
@@ -97,6 +98,7 @@ def test_a_batch_of_tiny_tasks_compiles_as_one_program():
 def test_a_rule_over_thousands_of_weights_is_shared_among_threads():
     method = LSTMMetaLearner(MLP((1,), 1, hidden=(53, 47)), inner_steps=2, hidden_size=5, bias_init=False).double()
     episodes = random_episodes(1, regression=True)
+    torch.set_num_threads(2)
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
 
 

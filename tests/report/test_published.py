@@ -19,7 +19,7 @@ def test_the_figure_follows_the_variant():
     reptile = MAML | {"choices.algorithm": "reptile"}
     assert find_published(reptile | {"query_norm": "batch"}).figure == "97.68"
     assert find_published(reptile | {"query_norm": "support"}).figure == "95.39"
-    assert find_published(MAML | {"choices.learner": "mlp"}).figure == "89.7 ± 1.1"
+    assert find_published(MAML | {"choices.learner": "omniglot_mlp"}).figure == "89.7 ± 1.1"
     sinusoid = MAML | {"choices.dataset": "sinusoid", "n_way": None, "k_shot": 5}
     assert find_published(sinusoid | {"algorithm.test_inner_steps": 5}).figure == "0.38"
 

@@ -7,7 +7,7 @@ algorithm:
   fisher_states: 100
 train_k_shot: 20
 train_n_query: 5
-meta_batch_size: 16
-steps: 100
+meta_batch_size: 20
+steps: 200
 val_every: 50
 schedule: linear
