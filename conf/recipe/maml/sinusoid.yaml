@@ -7,6 +7,6 @@ algorithm:
   test_inner_steps: 10
 train_k_shot: "${nearest:${k_shot}, {10: 10, 20: 20}}"
 train_n_query: 10
-steps: 15000
-meta_lr: 1e-2
+steps: 30000
+meta_lr: 3e-3
 schedule: cosine
