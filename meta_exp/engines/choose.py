@@ -14,7 +14,7 @@ from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.traced import TracedEngine
 from meta_exp.engines.tracing import CompileError, first_line
 from meta_exp.engines.workload import Workload
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.ranges import QueryNorm
 
 
@@ -34,7 +34,7 @@ def choose_engine(
             return choice.best(steps)
         return choice.loop if name == "loop" else choice.vmap() if name == "vmap" else choice.compiled(), ""
     except Unsuitable as obstacle:
-        raise UsageError(f"engine={name}: {obstacle}. Use engine={'loop' if name == 'vmap' else 'auto'}.") from obstacle
+        raise UsageError(f"engine={name}: {obstacle}. Use engine=loop, or in a new run engine=auto.") from obstacle
 
 
 class Unsuitable(Exception):
@@ -89,9 +89,9 @@ class Choice:
             if self.recompute:
                 return self._tried(TracedEngine(engine, recompute=True))
             engine.meta_gradient(self.example.select(slice(2)), self.query_norm)
-        except torch.OutOfMemoryError:
-            raise
         except (RuntimeError, Unsuitable) as error:
+            if is_out_of_memory(error):
+                raise
             raise Unsuitable(f"vmap can't batch this learner ({first_line(error)})") from error
         return engine
 
@@ -116,8 +116,8 @@ class Choice:
     def _checked(self, engine: Engine, loop: Engine) -> Engine:
         """A guard against a broken compiler. It is loose, as a ReLU that rounds the other way moves a gradient."""
         chunk = self._first_chunk(engine)
-        expected = self._outcome(loop, chunk)
-        error = (self._outcome(engine, chunk) - expected).norm() / expected.norm()
+        expected = self._gradient(loop, chunk)
+        error = (self._gradient(engine, chunk) - expected).norm() / (expected.norm() + 1e-12)
         if not error < 0.3 and expected.isfinite().all() and not getattr(engine, "is_random", False):
             raise Unsuitable(f"the compiled gradient is {error:.0%} off the loop's")
         return engine
@@ -125,7 +125,6 @@ class Choice:
     def _first_chunk(self, engine: Engine) -> Episode:
         return engine.chunks(self.example)[0]
 
-    def _outcome(self, engine: Engine, episodes: Episode) -> Tensor:
-        """The loss and the gradients."""
-        loss = engine.meta_gradient(episodes, self.query_norm)[:1]
-        return torch.cat([loss, *(w.grad.flatten() for w in self.algorithm.parameters() if w.grad is not None)])
+    def _gradient(self, engine: Engine, episodes: Episode) -> Tensor:
+        engine.meta_gradient(episodes, self.query_norm)
+        return torch.cat([w.grad.flatten() for w in self.algorithm.parameters() if w.grad is not None])

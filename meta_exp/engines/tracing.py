@@ -18,6 +18,8 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from meta_exp.errors import is_out_of_memory
+
 aten = torch.ops.aten
 READS_VALUES = "what it does depends on the values of a tensor"
 
@@ -38,9 +40,9 @@ def trace(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> GraphMod
         if _mutates(module):
             in_place = module
             module = _record(torch.func.functionalize(lambda *tensors: in_place(*tensors)[0]), inputs)
-    except (CompileError, torch.OutOfMemoryError):
-        raise
     except (RuntimeError, TypeError) as error:
+        if isinstance(error, CompileError) or is_out_of_memory(error):
+            raise
         raise CompileError(f"it can't be traced ({first_line(error)})") from error
     if _mutates(module):
         raise CompileError("it writes to its inputs or buffers")
@@ -66,6 +68,8 @@ class Recorder(TorchDispatchMode):
         self.constants: dict[str, Tensor] = {}
         self.nodes: dict[tuple, Node] = {}
         self.shapes: dict[Hashable, Any] = {}
+        self.originals: dict[StorageWeakRef, StorageWeakRef] = {}  # of each clone
+        self.reshaped: set[StorageWeakRef] = set()  # both sides of each reshape that had to copy
         for number, tensor in enumerate(inputs):
             self._note(tensor, self.graph.placeholder(f"input{number}"))
 
@@ -75,6 +79,7 @@ class Recorder(TorchDispatchMode):
             return func(*args)
         if torch.Tag.data_dependent_output in func.tags:
             raise CompileError(READS_VALUES)
+        self._refuse_reliance_on_layout(func, args)
         operands = _map_tensors(self.node, (args, kwargs))
         if func is aten._unsafe_view.default:
             func = aten.view.default
@@ -87,13 +92,24 @@ class Recorder(TorchDispatchMode):
             result = args[0]
         else:
             result = self._blank_result(func, args, kwargs)
+        if func is aten.clone.default:
+            self.originals[_storage(result)] = _storage(args[0])
         self._note(result, self.graph.call_function(func, *operands))
         return result
+
+    def _refuse_reliance_on_layout(self, func: Any, args: tuple) -> None:
+        """A trace has other strides than the eager run, so what is a view there may be a copy here."""
+        if func is aten._unsafe_view.default and _storage(args[0]) in self.originals:
+            self.reshaped |= {_storage(args[0]), self.originals[_storage(args[0])]}
+        elif func._schema.is_mutable and isinstance(args[0], Tensor) and _storage(args[0]) in self.reshaped:
+            raise CompileError("it writes in place to a tensor that it has reshaped")
+        elif func.__name__.startswith("as_strided") and args[0].nbytes != args[0].untyped_storage().nbytes():
+            raise CompileError("it calls as_strided on a part of a tensor")
 
     def node(self, tensor: Tensor) -> Node:
         """A tensor that is neither an input nor a result is a constant."""
         if _identity(tensor) not in self.nodes:
-            if any(storage == StorageWeakRef(tensor.untyped_storage()) for storage, *_ in self.nodes):
+            if any(storage == _storage(tensor) for storage, *_ in self.nodes):
                 raise CompileError("it makes a view of a tensor outside torch's operators")
             name = f"constant{len(self.constants)}"
             self.constants[name] = tensor.detach().clone()
@@ -137,7 +153,11 @@ def _layout(tensor: Tensor) -> Hashable:
 
 def _identity(tensor: Tensor) -> tuple:
     """Autograd hands tensors back as new objects, so they are known by their memory."""
-    return StorageWeakRef(tensor.untyped_storage()), tensor.storage_offset(), _layout(tensor)
+    return _storage(tensor), tensor.storage_offset(), _layout(tensor)
+
+
+def _storage(tensor: Tensor) -> StorageWeakRef:
+    return StorageWeakRef(tensor.untyped_storage())
 
 
 def _blank(like: Tensor, device: torch.device | str) -> Tensor:

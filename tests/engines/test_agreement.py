@@ -13,6 +13,7 @@ from meta_exp.engines.compiled import CompiledEngine
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.layers import FastLayers
 from meta_exp.engines.traced import TracedEngine
+from meta_exp.engines.tracing import CompileError
 from meta_exp.learners import MLP, Conv4, ResNet12
 
 
@@ -47,7 +48,19 @@ class Assorted(nn.Module):
         return self.head(tokens.tanh().flatten(1))
 
 
+class Writing(nn.Module):
+    def __init__(self, write):
+        super().__init__()
+        self.conv, self.head, self.write = nn.Conv2d(1, 4, 3, stride=3), nn.Linear(36, 3), write
+
+    def forward(self, x):
+        features = self.conv(x)
+        self.write(features)
+        return self.head(features.tanh().flatten(1))
+
+
 LEARNERS = {
+    "writes_a_slice": lambda: Writing(lambda features: features[:, 1:3].mul_(2)),
     "strided": lambda: Conv4((1, 9, 9), 3, width=5, downsample="stride", head_init="normal", norm_scale=False),
     "odd_pooling": lambda: Conv4((1, 9, 9), 3, width=2, head_init="xavier"),
     "resnet": lambda: ResNet12((1, 9, 9), 3, widths=(3,)),
@@ -75,6 +88,12 @@ def test_each_learner_compiles(name):
     expected = outcome(Engine(method), episodes, "support")
     assert_close(outcome(CompiledEngine(method), episodes, "support"), expected)
     assert_close(outcome(VARIANTS["patches"](method), episodes, "support"), expected)
+
+
+def test_a_write_that_the_trace_would_lose_is_refused():
+    method = build("maml", Writing(lambda features: features.view(len(features), -1).mul_(2)))
+    with pytest.raises(CompileError, match="writes in place"):
+        CompiledEngine(method).meta_gradient(random_episodes(size=9), "batch")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -223,7 +223,9 @@ def _torch_call(function: Any, args: Any, kwargs: Any, results: Any) -> TorchCal
             return functools.partial(function.overloadpacket.out, *operands, **options, out=outs)
 
         def call() -> None:
-            values = function(*operands, **options)
+            # These count from the start of their operand's storage, which here is the whole block of memory.
+            own = [operands[0].clone(), *operands[1:]] if function.__name__.startswith("as_strided") else operands
+            values = function(*own, **options)
             for out, value in [(outs, values)] if isinstance(outs, Tensor) else zip(outs, values, strict=True):
                 if out is not None:
                     out.copy_(value)
