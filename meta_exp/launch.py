@@ -74,7 +74,7 @@ def _test(path: Path, command: Command, multirun: bool) -> int:
     config = _as_new_run(config)
     overrides = stored.use_stored_config(config, command.overrides)
     with composer(stored.STORED, command.config_dir) as configs:
-        stored.refuse_changes(config, resolve(configs.compose(overrides)), stored.MAY_CHANGE_IN_TEST, "stage=test")
+        stored.refuse_changes_in_test(config, resolve(configs.compose(overrides)), overrides)
         return _run(configs, overrides, str(command), fresh=True)
 
 
@@ -98,12 +98,17 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
         RunFolder(path).refuse_if_taken()
     is_new = not path.exists()
 
-    def task(config: DictConfig) -> dict[str, Any]:
-        return run(resolve(config, HydraConfig.get().runtime.choices), RunFolder(path), command, fresh)
+    def task(config: DictConfig) -> dict[str, Any] | UsageError:
+        try:
+            return run(resolve(config, HydraConfig.get().runtime.choices), RunFolder(path), command, fresh)
+        except UsageError as error:  # Hydra would put a line of its own before the message
+            return error
 
     try:
         overrides = [*overrides, *configs.search_path, override("hydra.run.dir", path)]
         results = configs.hydra.run(configs.config_name, task, overrides).return_value
+        if isinstance(results, UsageError):
+            raise results
     finally:
         with suppress(OSError):
             if is_new:

@@ -13,7 +13,10 @@ from meta_exp.logs import log_to_terminal
 
 
 def main() -> None:
-    arguments = get_args_parser().parse_intermixed_args()
+    parser = get_args_parser()
+    arguments = parser.parse_intermixed_args()
+    if arguments.multirun and arguments.cfg:
+        parser.error("--cfg shows one run's config. Leave -m out, and give each key one value.")
     if arguments.help or arguments.hydra_help or arguments.cfg or arguments.info or arguments.shell_completion:
         register_resolvers()
         hydra.main(str(CONF), "config", version_base="1.3")(lambda config: None)()
@@ -23,7 +26,7 @@ def main() -> None:
     sys.path.append(str(Path.cwd()))  # so that a `_target_` can name the user's own file
     try:
         sys.exit(launch(arguments))
-    except UsageError as error:
+    except (UsageError, NotADirectoryError, PermissionError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:

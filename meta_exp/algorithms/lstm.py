@@ -5,7 +5,7 @@ from typing import Literal
 from torch import nn
 
 from meta_exp.core.algorithm import GradientBased
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, require_choice
 from meta_exp.ranges import Count, InnerSteps
 from meta_exp.rules.gated import GatedUpdate
 
@@ -31,6 +31,7 @@ class LSTMMetaLearner(GradientBased):
         bias_init: bool = True,
         forget_gate: bool = True,
     ) -> None:
+        require_choice("layers", layers, 1, 2)
         if layers == 1 and hidden_size is not None:
             raise UsageError("algorithm.hidden_size: the gates-only form has no hidden units. Use layers=2.")
         rule = GatedUpdate(layers, hidden_size or 20, preprocess, bias_init, forget_gate)

@@ -20,7 +20,8 @@ class NearestNeighbor(MetricBased):
     def compare(self, features: Tensor, memory: Params) -> Tensor:
         to_examples, members = cosines(features, memory["features"]), memory["members"]
         labels = members.argmax(dim=0).expand_as(to_examples)
-        return to_examples.new_full((len(features), len(members)), -1).scatter_reduce(1, labels, to_examples, "amax")
+        lowest = to_examples.new_full((features.shape[0], len(members)), -1)  # len() would fix an export's batch size
+        return lowest.scatter_reduce(1, labels, to_examples, "amax")
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
         return pretraining_loss(lambda x: self.classifier(self.learner({}, x)), episode)

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode, Examples
+from meta_exp.core.head import find_head
 from meta_exp.core.inner_loop import LossFunction
 from meta_exp.core.objective import task_loss
+from meta_exp.errors import require_choice
 from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.rules.adam import Adam
 from meta_exp.rules.sgd import SGD
@@ -20,7 +22,8 @@ class Reptile(GradientBased):
     """Trains on a task, then moves the start towards the result: θ ← θ + ε (θ' − θ).
 
     That is SGD at rate ε on ½ |θ − θ'|² with θ' held constant, so ε is `meta_lr` under `optimizer=sgd`.
-    Each inner step sees at most `inner_batch_size` support examples. The queries play no part in the update.
+    Each inner step sees at most `inner_batch_size` support examples, or one of each class if that is more. The
+    queries play no part in the update.
     """
 
     def __init__(
@@ -32,6 +35,7 @@ class Reptile(GradientBased):
         inner_optimizer: Literal["adam", "sgd"] = "adam",
         inner_batch_size: Count | None = 10,
     ) -> None:
+        require_choice("inner_optimizer", inner_optimizer, "adam", "sgd")
         rule = Adam(inner_lr) if inner_optimizer == "adam" else SGD(inner_lr)
         super().__init__(learner, rule, inner_steps, test_inner_steps, second_order=False)
         self.inner_batch_size = inner_batch_size
@@ -39,6 +43,8 @@ class Reptile(GradientBased):
     def support_loss(self, support: Examples) -> LossFunction:
         # Examples come in label order, and at random within a class, so every n-th makes a balanced random batch.
         n = math.ceil(len(support.y) / (self.inner_batch_size or len(support.y)))
+        if n > 1 and not support.y.is_floating_point():
+            n = min(n, max(1, len(support.y) // find_head(self.learner)[1].out_features))  # no more than the shots
         batches = cycle(Examples(support.x[first::n], support.y[first::n]) for first in range(n))
 
         def loss_on_next_batch(params: dict[str, Tensor]) -> Tensor:

@@ -20,12 +20,16 @@ def build_source(config: Config) -> TaskSource:
     source = _build("dataset", config["dataset"], {"data_dir": config["data_dir"]})
     if not isinstance(source, TaskSource):
         raise UsageError(f"dataset._target_ must give a TaskSource, not a {type(source).__name__}.")
+    if not hasattr(source, "metric"):
+        raise UsageError(f'dataset: {type(source).__name__} must set metric, to "accuracy" or "mse".')
     return source
 
 
 def build_algorithm(config: Config, sizes: dict[str, Any]) -> Algorithm:
     """`sizes` comes from `TaskSource.sizes`, or from a checkpoint, which therefore loads without its data."""
     if algorithm_class(config).sees_task:
+        if "task_size" not in sizes:
+            raise UsageError("algorithm: an oracle needs task_size, which this data set's sizes() lacks.")
         sizes = {**sizes, "input_shape": (sizes["input_shape"][0] + sizes["task_size"],)}
     module = _build("learner", config["learner"], sizes)
     if not isinstance(module, nn.Module):

@@ -59,6 +59,11 @@ class Composer:
     search_path: list[str]
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        for group in GROUPS:
+            if f"{group}=null" in overrides:
+                raise UsageError(
+                    f"{group}=null isn't a choice. " + ("Use logger=none." if group == "logger" else "Leave it out.")
+                )
         try:
             return self.hydra.compose_config(self.config_name, [*overrides, *self.search_path], mode)
         except MissingConfigException as error:

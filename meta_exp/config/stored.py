@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
 
-from meta_exp.config.compose import GROUPS, parse_overrides
+from meta_exp.config.compose import CONF, GROUPS, parse_overrides
 from meta_exp.config.settings import Config, check_settings
 from meta_exp.errors import UsageError
 from meta_exp.runs.selection import flatten
@@ -12,13 +13,15 @@ from meta_exp.runs.selection import flatten
 STORED = "stored"
 MAY_CHANGE_ON_RESUME = (
     *("resume", "stage", "steps", "device", "logger", "data_dir", "dataset.path", "chunk_size", "recompute"),
-    "figures",
+    *("engine", "figures"),
 )
 MAY_CHANGE_IN_TEST = (
     *("stage", "checkpoint", "trust", "n_way", "k_shot", "n_query", "query_norm", "test_tasks", "dataset", "ways"),
-    *("shots", "data_dir", "device", "logger", "engine", "chunk_size", "algorithm", "adapt_layers", "compare"),
-    "figures",
+    *("shots", "data_dir", "device", "logger", "engine", "chunk_size", "adapt_layers", "compare", "figures"),
+    *("algorithm.test_inner_steps", "algorithm.inner_lr", "algorithm.inner_lr_scales", "algorithm.discount"),
+    *("algorithm.inner_optimizer", "algorithm.inner_batch_size"),
 )
+LEARN_THEIR_RATES = ("meta_sgd", "maml_pp")
 
 
 def use_stored_config(stored: Config, overrides: Sequence[str]) -> list[str]:
@@ -34,6 +37,8 @@ def use_stored_config(stored: Config, overrides: Sequence[str]) -> list[str]:
                 raise UsageError(
                     f"{override.input_line}: the stored run has {group}={stored['choices'].get(group)}. Leave it out."
                 )
+            if group == "dataset" and _brings_its_learner(str(override.value())):
+                raise UsageError(f"{override.input_line} has a learner of its own, so it needs a new run.")
             stored.pop(group, None)
         remaining.append(str(override.input_line))
     defaults = ["_self_", "launch", *({group: None} for group in GROUPS)]
@@ -51,3 +56,18 @@ def refuse_changes(stored: Config, config: Config, allowed: Sequence[str], doing
                 f"{name}={value}: the stored run has {before.get(key)}, and {doing} can't change that. "
                 f"It can change: {', '.join(allowed)}."
             )
+
+
+def refuse_changes_in_test(stored: Config, config: Config, overrides: Sequence[str]) -> None:
+    """Another data set's file may set keys of training, which a test doesn't read. The user's would be ignored."""
+    given = {override.key_or_group for override in parse_overrides(overrides)}
+    unread = {key: stored[key] for key in {"steps", "val_tasks"} - given}
+    refuse_changes(stored, config | unread, MAY_CHANGE_IN_TEST, "stage=test")
+    is_learned = stored["algorithm"].get("learn_inner_lr") or stored["choices"]["algorithm"] in LEARN_THEIR_RATES
+    if is_learned and config["algorithm"]["inner_lr"] != stored["algorithm"]["inner_lr"]:
+        raise UsageError("algorithm.inner_lr: this checkpoint has learned its rates, and uses them. Leave the key out.")
+
+
+def _brings_its_learner(dataset: str) -> bool:
+    file = CONF / "dataset" / f"{dataset}.yaml"
+    return file.exists() and "defaults" in OmegaConf.load(file)

@@ -31,6 +31,8 @@ def take_head(learner: Learner) -> nn.Linear:
     else:
         learner.module = nn.Identity()
     learner.adapted_names = [name for name in learner.adapted_names if not name.startswith(prefix)]
+    if 0 < len(learner.adapted_names) < sum(weight.requires_grad for weight in learner.parameters()):
+        raise UsageError("adapt_layers: this method never adapts the learner's body. Leave the key out.")
     return head
 
 

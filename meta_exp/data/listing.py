@@ -58,11 +58,25 @@ def list_folder(root: Path) -> Listing:
             listing.add(_class_name(parts[1:]), files, SPLIT_NAMES[parts[0].lower()])
         else:
             outside += files
+    if not has_splits:
+        notes += _check_nesting(root, list(folders))
     if outside:
         notes.append(f"Left out, as in no class folder of {', '.join(sorted(tops))}: {name_some(outside, 3)}")
     if mixed := sorted({name.rpartition("/")[0] for name in listing.files} & {*listing.files}):
         notes.append(f"These classes have folders inside them, which are separate classes: {name_some(mixed)}")
     return listing
+
+
+def _check_nesting(root: Path, classes: list[tuple[str, ...]]) -> list[str]:
+    """Split folders that were taken for parts of class names would put one class on both sides."""
+    repeated = sorted(name for name, n in Counter(parts[-1] for parts in classes).items() if n > 1)
+    splits = {parts[: i + 1] for parts in classes for i, part in enumerate(parts[:-1]) if part.lower() in SPLIT_NAMES}
+    if len(splits) > 1 or (splits and repeated):
+        raise UsageError(
+            f"{root} seems to be divided into splits, at {name_some(sorted(map('/'.join, splits)), 3)}. "
+            "Name the folder that holds them directly, and call them train, val and test."
+        )
+    return [f"Folders of one name in different places are separate classes: {name_some(repeated)}"] if repeated else []
 
 
 def find_images(root: Path) -> tuple[dict[tuple[str, ...], list[str]], list[str]]:

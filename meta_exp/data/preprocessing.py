@@ -4,10 +4,11 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -95,13 +96,13 @@ def readable_formats() -> tuple[str, ...]:
     return tuple(name for name in FORMATS if name in Image.OPEN)
 
 
-def open_image(file: str) -> Image.Image:
-    """Reads the header alone."""
-    image = Image.open(file, formats=readable_formats())
-    if image.width * image.height > MAX_PIXELS:
-        image.close()
-        raise Image.DecompressionBombError
-    return image
+@contextmanager
+def open_image(file: str) -> Iterator[Image.Image]:
+    """Reads the header alone. Given a name, Pillow would map a plain TIFF into memory, and garble a rotated one."""
+    with Path(file).open("rb") as stream, Image.open(stream, formats=readable_formats()) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

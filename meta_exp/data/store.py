@@ -22,7 +22,7 @@ from torch import Tensor
 from meta_exp.data.preprocessing import Unreadable
 from meta_exp.errors import UsageError
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 10**12
 
 

@@ -4,7 +4,8 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -36,7 +37,10 @@ def list_images(path: Path) -> Listing:
     if not path.exists():
         raise UsageError(f"{path} doesn't exist. Name a folder of class folders, or a CSV file.")
     listing = list_folder(path) if path.is_dir() else list_table(path, path.parent)
-    if alike := _differ_in_case(list(listing.files)):
+    if twins := _clashes(listing.files, _as_seen):
+        pairs = name_some(" and ".join(map(ascii, group)) for group in twins)
+        raise UsageError(f"{path}: these labels look the same, but are spelt differently: {pairs}. Spell them alike.")
+    if alike := [" and ".join(group) for group in _clashes(listing.files, str.casefold)]:
         listing.notes.append(f"These labels differ only in letter case, and are separate classes: {name_some(alike)}")
     return listing
 
@@ -149,8 +153,12 @@ def _explain_row(row: dict[str, str]) -> str | None:
     return None
 
 
-def _differ_in_case(labels: list[str]) -> list[str]:
+def _as_seen(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).split())
+
+
+def _clashes(labels: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
     groups: dict[str, list[str]] = {}
     for label in sorted(labels):
-        groups.setdefault(label.casefold(), []).append(label)
-    return [" and ".join(group) for group in groups.values() if len(group) > 1]
+        groups.setdefault(key(label), []).append(label)
+    return [group for group in groups.values() if len(group) > 1]

@@ -60,7 +60,9 @@ class Model:
 
     def read(self, files: Iterable[Place]) -> Tensor:
         """Image files as the network takes them: `[images, channels, rows, columns]` in [0, 1]."""
-        return _as_inputs([pixels for _, pixels in self._decode(list_queries(files), skip_unreadable=False)])
+        if not (paths := list_queries(files)):
+            raise UsageError("There are no files to read. Name at least one.")
+        return _as_inputs([pixels for _, pixels in self._decode(paths, skip_unreadable=False)])
 
     def adapt(self, support: Place | Mapping[str, Iterable[Place]], *, skip_unreadable: bool = False) -> "Classifier":
         """Adapt to class folders, a CSV file of path and label, or the files of each label."""

@@ -22,7 +22,7 @@ def adapt(algorithm: Algorithm, x: Tensor, y: Tensor) -> nn.Module:
 
     It is in eval mode, with the support set's statistics in its batch norms. `algorithm` stays as it is.
     """
-    return plain_network(*adapt_a_copy(algorithm, Examples(x, y)))
+    return plain_network(*adapt_a_copy(algorithm, Examples(torch.as_tensor(x), torch.as_tensor(y))))
 
 
 @torch.inference_mode(False)
@@ -39,13 +39,25 @@ def adapt_a_copy(algorithm: Algorithm, support: Examples) -> tuple[Algorithm, Ad
         labels = y.unique().tolist()
         if y.dim() != 1 or len(labels) < 2 or labels != list(range(len(labels))):
             raise UsageError(f"Labels must count two or more classes from 0, with no gap, but they are {labels}.")
-        algorithm.set_ways(len(labels))
         rows = support_rows(algorithm, y)
         x, y = x[rows], y[rows].long()
-    adapted = algorithm.adapt(Examples(x, y))
+    try:
+        if not y.is_floating_point() and _count_outputs(algorithm, Examples(x, y)) != len(labels):
+            algorithm.set_ways(len(labels))
+        adapted = algorithm.adapt(Examples(x, y))
+    except RuntimeError as error:
+        raise UsageError(
+            f"Adapting to inputs of shape {list(x.shape)} failed: {error}. They must be shaped as in training, and "
+            "for another number of classes the learner's last nn.Linear must be its head."
+        ) from error
     if not algorithm.predict(adapted, x[:2], "support").isfinite().all():
         raise UsageError("Adapting to this support set diverged. Train with a lower inner rate, or with more shots.")
     return algorithm, adapted
+
+
+def _count_outputs(algorithm: Algorithm, support: Examples) -> int:
+    """Only a change of ways needs the head to be found."""
+    return algorithm.predict(next(algorithm.iterates(support)), support.x[:2], "support").shape[-1]
 
 
 def support_rows(algorithm: Algorithm, y: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from torch import nn
 
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, require_choice
 from meta_exp.ranges import Count
 
 
@@ -26,6 +26,8 @@ class Conv4(nn.Sequential):
         head_init: Literal["zeros", "xavier", "normal"] = "zeros",
         norm_scale: bool = True,
     ) -> None:
+        require_choice("downsample", downsample, "pool", "stride")
+        require_choice("head_init", head_init, "zeros", "xavier", "normal")
         if len(input_shape) != 3:
             raise UsageError(f"learner: conv4 takes images, but inputs have shape {input_shape}. Use learner=mlp.")
         channels, rows, columns = input_shape

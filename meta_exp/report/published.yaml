@@ -135,9 +135,13 @@ figures:
      when: {algorithm.test_inner_steps: 2}, protocol: *navigation}
   - {algorithm: maml, dataset: navigation, shots: {20: "-11.68", 40: "-11.68"}, source: *finn,
      when: {algorithm.test_inner_steps: 1}, protocol: *navigation}
+  - {algorithm: maml, dataset: navigation, shots: {20: "-40.41", 40: "-40.41"}, source: *finn,
+     when: {algorithm.test_inner_steps: 0}, protocol: *navigation}
   - {algorithm: maml, dataset: cheetah_dir, shots: {20: "315.65"}, source: *finn, note: *rllab,
      when: {algorithm.test_inner_steps: 3}, protocol: &cheetah {meta_batch_size: 40, algorithm.inner_steps: 1}}
   - {algorithm: maml, dataset: cheetah_dir, shots: {20: "313.48"}, source: *finn, note: *rllab,
      when: {algorithm.test_inner_steps: 2}, protocol: *cheetah}
   - {algorithm: maml, dataset: cheetah_dir, shots: {20: "293.19"}, source: *finn, note: *rllab,
      when: {algorithm.test_inner_steps: 1}, protocol: *cheetah}
+  - {algorithm: maml, dataset: cheetah_dir, shots: {20: "-50.69"}, source: *finn, note: *rllab,
+     when: {algorithm.test_inner_steps: 0}, protocol: *cheetah}

@@ -49,7 +49,11 @@ class GymnasiumTasks(TaskFamily):
         self.make_env, self.horizon = env, horizon
         self.processes = workers or min(torch.get_num_threads(), DEFAULT_PROCESSES)
         self.pool: Pool | None = None
-        with contextlib.closing(env()) as example:
+        try:
+            example = env()
+        except Exception as error:
+            raise UsageError(f"dataset.env can't be made: {type(error).__name__}: {error}") from error
+        with contextlib.closing(example):
             _check(example)
             self.actions = example.action_space
             self.observation_size = math.prod(example.observation_space.shape)

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,15 +20,15 @@ FORMAT = 1
 def atomic_write(path: Path) -> Iterator[IO[bytes]]:
     """Write beside `path` and rename, so that a kill at any moment leaves the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    draft = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with draft.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        draft.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -37,6 +38,13 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+def _parse(file: Path, load: Callable[[bytes], Any]) -> Any:
+    try:
+        return load(file.read_bytes())
+    except (ValueError, yaml.YAMLError) as error:
+        raise UsageError(f"{file} is damaged ({str(error).splitlines()[0]}). Restore it, or run it anew.") from error
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,7 @@ class RunFolder:
             )
 
     def read_config(self) -> dict[str, Any]:
-        config = yaml.load(self.config_file.read_bytes(), Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        config = _parse(self.config_file, partial(yaml.load, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
         if not isinstance(config, dict) or "choices" not in config:
             raise UsageError(f"{self.config_file} isn't the config of a run.")
         return config
@@ -88,7 +96,7 @@ class RunFolder:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def read_results(self) -> dict[str, Any]:
-        results = json.loads(self.results_file.read_bytes())
+        results = _parse(self.results_file, json.loads)
         version = results.get("format") if isinstance(results, dict) else None
         if version != FORMAT:
             raise UsageError(

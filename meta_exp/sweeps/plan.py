@@ -1,7 +1,10 @@
 """Checking a sweep before its first trial."""
 
+import hashlib
+import json
 import math
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 
@@ -12,7 +15,7 @@ from omegaconf import DictConfig
 from meta_exp.config.compose import Composer, parse_overrides, resolve
 from meta_exp.config.settings import Config, check_settings
 from meta_exp.errors import UsageError
-from meta_exp.runs.selection import cell_values, flatten, varying_keys
+from meta_exp.runs.selection import cell_values, flatten, trial_values, varying_keys
 from meta_exp.sweeps.isolation import in_child
 
 MAX_TRIALS = 10_000
@@ -23,6 +26,7 @@ class Plan:
     master: DictConfig  # what Hydra's sweeper and launcher are built from
     swept_keys: list[str]
     examples: list[list[str]]  # the overrides of each trial of a grid, or of the ends of a search space
+    identity: str = ""  # a hash of what those trials train, wherever and however they run
 
     @property
     def is_search(self) -> bool:
@@ -44,11 +48,21 @@ def plan_sweep(configs: Composer, overrides: list[str]) -> Plan:
 
     plan = Plan(master, [each.key_or_group for each in by_key.values() if each.is_sweep_override()], examples)
     trials = [_compose_trial(configs, plan, trial) for trial in examples]
+    flat = [flatten(trial) for trial in trials]
+    identities = [json.dumps(trial_values(trial), sort_keys=True) for trial in flat]
+    _check_compare(flat)
     if plan.is_search:
         _check_search(plan, trials)
+    else:
+        _refuse_repeats(flat, identities)
+    if "SlurmLauncher" in master.hydra.launcher._target_:
+        if not shutil.which("srun"):
+            raise UsageError("This machine has no SLURM (srun). Launch from a login node, or use experiment=joblib.")
+        on_login_node = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"}
+        trials = [trial | on_login_node for trial in trials]
     if problem := in_child(partial(_check_trials, trials)):
         raise UsageError(problem)
-    return plan
+    return replace(plan, identity=hashlib.sha256("".join(identities).encode()).hexdigest()[:8])
 
 
 def _is_search(master: DictConfig) -> bool:
@@ -78,6 +92,22 @@ def _compose_trial(configs: Composer, plan: Plan, overrides: list[str]) -> Confi
         raise
     check_settings(config)
     return config
+
+
+def _check_compare(trials: list[Config]) -> None:
+    """An algorithm's key needn't be in every trial, but a misspelt one would turn an ablation into a selection."""
+    for key in trials[0]["compare"]:
+        if key.startswith("algorithm.") and not any(key in trial for trial in trials):
+            raise UsageError(f"compare: no trial has the key {key}. Name one that is swept.")
+
+
+def _refuse_repeats(trials: list[Config], identities: list[str]) -> None:
+    first: dict[str, Config] = {}
+    for trial, identity in zip(trials, identities, strict=True):
+        if first.setdefault(identity, trial) is not trial:
+            keys = [key.removeprefix("choices.") for key in varying_keys([first[identity], trial])]
+            advice = f"Give {keys[0]} one value, or add compare=[{keys[0]}]" if keys else "Give each value once"
+            raise UsageError(f"Two trials of this sweep would train the same model. {advice}.")
 
 
 def _check_search(plan: Plan, trials: list[Config]) -> None:

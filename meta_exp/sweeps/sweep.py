@@ -1,11 +1,10 @@
 """A whole sweep, from its checks to its report."""
 
-import hashlib
 import logging
 import shlex
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,22 +44,25 @@ def run_sweep(configs: Composer, command: Command) -> int:
 
 def resume_sweep(folder: Path, given: Command) -> int:
     changes = [each for each in parse_overrides(given.overrides) if each.key_or_group != "resume"]
-    for change in changes:
-        if change.key_or_group.replace("/", ".").split(".")[0] not in MAY_CHANGE_ON_RESUME:
+    changed = [change.key_or_group.replace("/", ".").split(".")[0] for change in changes]
+    for change, key in zip(changes, changed, strict=True):
+        if key not in MAY_CHANGE_ON_RESUME:
             raise UsageError(
                 f"{change.input_line}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
                 f"To add trials, run a new sweep with hydra.sweep.dir={folder}."
             )
     extra = [*(str(change.input_line) for change in changes), override("hydra.sweep.dir", folder)]
+    replaced_groups = tuple(f"{change.key_or_group}." for change in changes)
     commands, code = record.read_commands(folder), 1
     with _running(folder):
         for number, (command, cwd) in enumerate(commands, 1):
             with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
                 sys.path.append(str(Path.cwd()))
-                sweep = Sweep.plan_for(configs, replace(command, overrides=[*command.overrides, *extra]))
+                kept = [word for word in command.overrides if not word.startswith(replaced_groups)]
+                sweep = Sweep.plan_for(configs, replace(command, overrides=[*kept, *extra]))
                 sweep.train()
                 if number == len(commands):  # choose only when every trial has run
-                    code = sweep.conclude()
+                    code = sweep.conclude(changed)
     return code
 
 
@@ -93,20 +95,21 @@ class Sweep:
     def train(self) -> None:
         overrides = self.overrides
         if self.plan.is_search:
-            space = hashlib.sha256(repr(self.plan.examples).encode()).hexdigest()[:8]
-            if (remainder := continue_study(self.plan.master.hydra.sweeper, self.folder, f"search-{space}")) is None:
+            study = f"search-{self.plan.identity}"
+            if (remainder := continue_study(self.plan.master.hydra.sweeper, self.folder, study)) is None:
                 return
             overrides += remainder
         else:
             log.info("%d trials, in %s", len(self.plan.examples), self.folder)
         self.configs.hydra.multirun(self.configs.config_name, self.jobs.train, overrides)
 
-    def conclude(self) -> int:
+    def conclude(self, changed: Sequence[str] = ()) -> int:
+        """`changed` has the keys in which the meta-tests follow this command, and not their trials."""
         untested = [run for run in _winning_runs(self._cells()) if run.results["test"] is None]
         if self.plan.master.stage == "train":
             untested = []
         elif untested:
-            self._test(untested)
+            self._test(untested, changed)
 
         cells = self._cells()
         write_summary_csv(cells, self.folder / "summary.csv")
@@ -115,6 +118,8 @@ class Sweep:
             in_child(partial(_log_table, tracked[0], summary_rows(cells)))
         log.info("")
         rich.print(summary_table(cells))
+        if any(len({len(setting.runs) for setting in cell.settings}) > 1 for cell in cells):
+            log.warning("Some settings have fewer seeds than their rivals, and may win or lose by luck.")
         _show_rerun_commands(cells)
         log.info("\nSweep folder: %s\nReport: %s", self.folder, self.folder / "report.html")
         tests_ran = all(Run.read(run.folder).results["test"] for run in untested)
@@ -126,11 +131,11 @@ class Sweep:
             log.warning("%s: %s", omission.path, omission.reason)
         return group_into_cells(runs)
 
-    def _test(self, runs: list[Run]) -> None:
+    def _test(self, runs: list[Run], changed: Sequence[str]) -> None:
         """Through the same launcher as the trials, so that nothing heavy runs on a cluster's login node."""
         master = self.configs.compose(self.overrides, RunMode.MULTIRUN)
         context = HydraContext(self.configs.hydra.config_loader, Callbacks(master))
-        task = partial(self.jobs.test, [run.folder for run in runs])
+        task = partial(self.jobs.test, [run.folder for run in runs], changed)
         launcher = Plugins.instance().instantiate_launcher(context, task, master)
         for job in launcher.launch([self.plan.examples[0]] * len(runs), initial_job_idx=0):
             _ = job.return_value  # raises what the job raised

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import logging
+import math
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +21,7 @@ from omegaconf import DictConfig
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides, resolve
 from meta_exp.config.settings import Config
-from meta_exp.errors import BUSY, DIVERGED
+from meta_exp.errors import BUSY, DIVERGED, UsageError
 from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import new_results
@@ -50,8 +51,15 @@ class Jobs:
             config["logger"]["name"] = " ".join(filter(None, [config["logger"]["name"], name]))
             config["logger"]["group"] = f"{config['logger']['group'] or self.sweep.name} {group}"
 
-        if _has_ended(folder):
+        try:
+            has_ended = _has_ended(folder)
+        except UsageError as error:
+            log.warning("Trial %s is skipped: %s", name, error)
+            return -math.inf
+        if has_ended:
             log.info("Trial %s has already run.", name)
+            if config["compare"]:  # cells are made from what each run stores
+                folder.write_config(folder.read_config() | {"compare": config["compare"]})
         else:
             log.info("\nTrial %s", name)
             rerun = replace(self.command, overrides=overrides + ["hydra.mode=RUN"] * self.sweeps_by_default)
@@ -59,11 +67,19 @@ class Jobs:
         run = Run.read(folder)
         return merit(run.val_score, run.results["metric"])
 
-    def test(self, winners: list[RunFolder], composed: DictConfig) -> None:
+    def test(self, winners: list[RunFolder], changed: Sequence[str], composed: DictConfig) -> None:
+        """A winner whose meta-test fails stays the winner, untested."""
         self._enter()
-        folder = winners[HydraConfig.get().job.num]
+        hydra = HydraConfig.get()
+        folder, now = winners[hydra.job.num], resolve(composed, hydra.runtime.choices)
+        config = folder.read_config()
+        if now["logger"] and config["logger"]:
+            now["logger"] |= {key: config["logger"][key] for key in ("name", "group")}
+        config |= {key: now[key] for key in changed if key in now} | {"stage": "all"}
         log.info("\nMeta-testing %s", folder.path.name)
-        self._run(folder.read_config() | {"stage": "all"}, folder, folder.read_results()["command"])
+        self._run(config, folder, folder.read_results()["command"])
+        if (results := folder.read_results())["status"] == "failed":
+            folder.write_results(results | {"status": "finished", "error": f"The meta-test failed: {results['error']}"})
 
     def _enter(self) -> None:
         log_to_terminal()
@@ -105,7 +121,7 @@ class Jobs:
 
 def _has_ended(folder: RunFolder) -> bool:
     """A divergence would only repeat itself. Other failures, such as a kill, get another try."""
-    results = folder.read_results() if folder.results_file.exists() else {}
+    results = Run.read(folder).results if folder.results_file.exists() else {}
     return results.get("status") == "finished" or (results.get("error") or "").startswith(DIVERGED)
 
 

@@ -7,7 +7,7 @@ sweep they start the whole sweep again in each process.
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -83,7 +83,8 @@ def _follow(follow: Callable[[], None], *membership: Any) -> None:
     os.setsid()  # Ctrl-C is for rank 0, which saves the run
     _join(*membership)
     follow()
-    dist.barrier()  # waits to be killed, and fails if rank 0 dies first
+    with suppress(RuntimeError):
+        dist.barrier()  # waits to be killed, and fails if rank 0 dies first
 
 
 def _join(my_rank: int, size: int, rendezvous: Path, device_type: str, threads: int) -> None:

@@ -73,4 +73,6 @@ def prepare(config: Config) -> Experiment:
     sizes = source.sizes(eval_shape)
     torch.manual_seed(seed_for("weights", settings.seed))
     algorithm = build_algorithm(config, sizes | {"download": not settings.checkpoint})  # pretrained weights
+    if not any(weight.requires_grad for weight in algorithm.parameters()):
+        raise UsageError("learner: all its weights are frozen. To score it as it is, freeze nothing and set steps=0.")
     return Experiment(config, settings, source, algorithm, sizes, train_shape, eval_shape, device, processes)

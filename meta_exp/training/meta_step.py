@@ -77,8 +77,8 @@ class MetaStep:
 
 
 def _tasks_in_run(settings: Settings) -> int:
-    tested = 0 if settings.stage == "train" else settings.test_tasks
+    """A trial of `stage=train` counts the meta-test too, so that its rerun gets the same engine."""
     if settings.stage == "test":
-        return tested
+        return settings.test_tasks
     validated = math.ceil(settings.steps / settings.val_every) * settings.val_tasks
-    return settings.steps * settings.meta_batch_size + validated + tested
+    return settings.steps * settings.meta_batch_size + validated + settings.test_tasks

@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -12,11 +12,12 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
+from matplotlib.figure import Figure
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from meta_exp.config.settings import Config
-from meta_exp.errors import BUSY, DivergedError, UsageError
+from meta_exp.errors import BUSY, OUT_OF_MEMORY, DivergedError, UsageError, is_out_of_memory
 from meta_exp.figures.curves import curve_figures
 from meta_exp.logs import log_to_file
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
@@ -37,16 +38,18 @@ log = logging.getLogger(__name__)
 
 def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, bar: bool = True) -> dict[str, Any]:
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
-    experiment = prepare(config)
+    with _explaining_memory():
+        experiment = prepare(config)
     with _exclusive(folder):
         if fresh:
             folder.refuse_if_taken()
         earlier = folder.read_results() if folder.results_file.exists() else {}
         results = new_results(config, command) | earlier | {"status": "interrupted", "error": None}
-        engine = results["engine"] or experiment.settings.engine
+        engine = results["engine"] if config["engine"] == "auto" and results["engine"] else config["engine"]
         follow = partial(_follow, config, folder, engine)
         with distributed.process_group(experiment.processes, experiment.device, follow):
-            module = _restore(experiment, folder, engine)
+            with _explaining_memory():
+                module = _restore(experiment, folder, engine)
             with log_to_file(folder.path / "train.log"), stopping.on_signals():
                 _lead(module, folder, results, bar)
     return results
@@ -54,7 +57,8 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ba
 
 def rehearse(config: Config) -> None:
     """Raise what `run` would raise for bad input, without a folder."""
-    _module(prepare(config), "loop" if config["engine"] in ("auto", "compile") else config["engine"])
+    with _explaining_memory():
+        _module(prepare(config), "loop" if config["engine"] == "auto" else config["engine"])
 
 
 def _module(experiment: Experiment, engine: str) -> MetaModule:
@@ -71,13 +75,16 @@ def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: b
     try:
         _run_stages(module, folder, [recorder, Display(module, bar)])
         if experiment.settings.figures != "none":
-            _save_figures(module, folder, results)
+            module.to(experiment.device).eval()  # Lightning leaves it on the CPU
+            _save_figures(curve_figures(folder.read_metrics(), results) | module.figures(), folder)
         results["status"] = "finished"
     except (stopping.Stopped, KeyboardInterrupt, SystemExit):
         log.info("Stopped at meta-step %d.", results["steps_done"])
     except Exception as error:
         log.debug("The run failed.", exc_info=True)
         results.update(status="failed", error=_explain_failure(error))
+        if isinstance(error, DivergedError) and results["val"] and experiment.settings.figures != "none":
+            _save_figures(curve_figures(folder.read_metrics(), results), folder)
     finally:
         recorder.update_results()
         tracker.log_outcome(results, module.progress.metric_rows)
@@ -86,7 +93,8 @@ def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: b
 
 def _follow(config: Config, folder: RunFolder, engine: str) -> None:
     """What the other processes of `device=ddp` do: the same computation, and no writing."""
-    _run_stages(_restore(prepare(config), folder, engine), folder, callbacks=[])
+    with suppress(DivergedError):  # the first process reports it
+        _run_stages(_restore(prepare(config), folder, engine), folder, callbacks=[])
 
 
 def _restore(experiment: Experiment, folder: RunFolder, engine: str) -> MetaModule:
@@ -159,9 +167,8 @@ def _trainer(module: MetaModule, callbacks: list[Callback]) -> Trainer:
     )
 
 
-def _save_figures(module: MetaModule, folder: RunFolder, results: dict[str, Any]) -> None:
-    module.to(module.experiment.device).eval()  # Lightning leaves it on the CPU
-    for name, figure in (curve_figures(folder.read_metrics(), results) | module.figures()).items():
+def _save_figures(figures: dict[str, Figure], folder: RunFolder) -> None:
+    for name, figure in figures.items():
         with atomic_write(folder.figures / f"{name}.png") as file:
             figure.savefig(file, format="png", dpi=110)
 
@@ -169,9 +176,19 @@ def _save_figures(module: MetaModule, folder: RunFolder, results: dict[str, Any]
 def _explain_failure(error: Exception) -> str:
     if isinstance(error, DivergedError | UsageError):
         return str(error)
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-        return "Out of memory. Lower chunk_size (the tasks held at once) or train_n_query, or set recompute=true."
+    if is_out_of_memory(error):
+        return OUT_OF_MEMORY
     return f"{type(error).__name__}: {error} (train.log has the traceback)"
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UsageError(f"{OUT_OF_MEMORY} Failing that, lower meta_batch_size or use a smaller learner.") from None
 
 
 @contextmanager

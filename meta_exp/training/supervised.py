@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, evaluation_tasks
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.ranges import QueryNorm, Split
 from meta_exp.runs.selection import merit
 from meta_exp.training import distributed
@@ -65,13 +65,16 @@ class SupervisedModule(MetaModule):
     @torch.no_grad()
     def _check_outputs(self, episodes: Episode) -> None:
         """A learner with the wrong number of outputs might otherwise train without complaint."""
-        support, query, _ = self.algorithm.observe(episodes).select(0)
+        support, query, task = self.algorithm.observe(episodes).select(0)
+        by_class = self.source.metric == "accuracy" and not self.algorithm.fixed_ways
+        if by_class and list(task.shape) != [self.settings.n_way]:
+            raise UsageError("dataset: this method needs each episode's `task` to hold an id for each of its classes.")
         self.algorithm.eval()
         try:
             prediction = self.algorithm.predict(next(self.algorithm.iterates(support)), query.x)
-        except torch.OutOfMemoryError:
-            raise
         except (RuntimeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             raise UsageError(f"learner: it fails on inputs of shape {list(query.x.shape)}: {error}") from error
         self.algorithm.train()
         expected = list(query.y.shape) if query.y.is_floating_point() else [len(query.y), self.settings.n_way]

@@ -148,6 +148,14 @@ def test_reptile_moves_the_start_towards_the_trained_weights(network, episode, n
     assert_close(parameters_to_vector(method.parameters()), start + 0.25 * (end - start))
 
 
+def test_each_of_reptiles_batches_holds_every_class():
+    y = torch.arange(20).repeat_interleave(5)
+    x = torch.eye(20)[y]
+    method = Reptile(nn.Linear(20, 20, bias=False), inner_steps=1, inner_batch_size=10)
+    moved = method.adapt(Examples(x, y)).params["weight"] - method.start()["weight"]
+    assert (moved.diagonal() > 0).all()
+
+
 def stock_cell(cell):
     """An nn.LSTMCell that computes with the very weights of one of ours."""
     weight, size = cell.gates.weight, cell.hidden_size

@@ -133,3 +133,11 @@ def test_a_store_past_the_limit_is_refused_before_decoding(tmp_path, monkeypatch
     monkeypatch.delattr(Preprocessing, "read")
     with pytest.raises(UsageError, match=r"9 images of 64×64 .* the limit is"):
         Folder(str(class_folders(tmp_path, 3)), image_size=64)
+
+
+@pytest.mark.parametrize("parents", [("unzipped/train", "unzipped/test"), ("train", "eval")])
+def test_splits_that_would_be_read_as_classes_are_refused(tmp_path, parents):
+    for parent in parents:
+        class_folders(tmp_path / parent, ["ant", "bee", "cat"])
+    with pytest.raises(UsageError, match="seems to be divided into splits"):
+        Folder(str(tmp_path))

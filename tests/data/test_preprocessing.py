@@ -79,3 +79,11 @@ def test_bad_files_get_their_reasons_in_order(tmp_path, monkeypatch):
     *bad, last = Preprocessing(8).read_all([*(str(tmp_path / name) for name in reasons), str(good)])
     assert all(words in result.reason for words, result in zip(reasons.values(), bad, strict=True))
     assert not isinstance(last, Unreadable)
+
+
+def test_a_rotated_tiff_without_compression_comes_upright(tmp_path):
+    upright, exif = GREY[:, 4:], Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(upright).save(tmp_path / "upright.tif")
+    Image.fromarray(np.rot90(upright)).save(tmp_path / "turned.tif", exif=exif)
+    assert np.array_equal(read(tmp_path / "turned.tif"), read(tmp_path / "upright.tif"))

@@ -43,6 +43,8 @@ def test_a_file_reads_like_the_clean_one(tmp_path, text):
     [
         (CLEAN.partition("\n")[2], "no header"),
         ("path,label\n", "no rows"),
+        ("path,label\na.png,red fox\nb.png,red\u00a0fox\n", "look the same"),
+        ("path,label\na.png,caf\u00e9\nb.png,cafe\u0301\n", "look the same"),
         ("file,image,label\na,b,c\n", "file and image could each be the path"),
         (CLEAN + "c.png,,test\nd.png,x,dev\n", r"line 5 has no label.*\n.*line 6 has the split 'dev'"),
         (CLEAN + "a/0.png,7,train\n", "lines 2 and 5 give a/0.png two labels"),

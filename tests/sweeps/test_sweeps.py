@@ -68,13 +68,27 @@ def test_a_killed_trial_is_recorded_and_later_tried_again(tmp_path):
     assert [trial["status"] for trial in trials(tmp_path).values()] == ["finished"] * 2
 
 
+def test_a_winner_whose_test_is_killed_stays_the_winner_beside_a_damaged_trial(tmp_path):
+    kill = {"TOY_SIGNAL": "SIGKILL", "TOY_SPLIT": "test", "TOY_DRAW": "1", "TOY_MARK": "mark"}
+    code, output = finish(start(*STOPPABLE, "meta_lr=0.01,0.02", cwd=tmp_path, **kill))
+    winner, loser = sorted(tmp_path.glob("sweep/maml-*"), key=lambda folder: read_results(folder)["val"]["mean"])
+    assert (code, read_results(winner)["status"], read_results(loser)["test"]) == (1, "finished", None), output
+    assert "meta-test failed" in read_results(winner)["error"]
+
+    (loser / "results.json").write_text("")
+    code, output = finish(start("resume=sweep", "chunk_size=1", cwd=tmp_path))
+    assert (code, read_results(winner)["test"]["tasks"]) == (0, 6), output
+    assert "results.json is damaged" in output
+    assert yaml.safe_load((winner / "config.yaml").read_text())["chunk_size"] == 1
+
+
 def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_path):
     stop = {"TOY_SIGNAL": "SIGTERM", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
     search = ["experiment=optuna", "hydra.sweeper.n_trials=3", "algorithm.inner_lr=interval(0.001,0.002)"]
     code, output = finish(start(*STOPPABLE, *search, "hydra.sweeper.sampler.seed=0", cwd=tmp_path, **stop))
     assert (code, [trial["steps_done"] for trial in trials(tmp_path).values()]) == (130, [3]), output
 
-    code, output = finish(start("resume=sweep", cwd=tmp_path))
+    code, output = finish(start("resume=sweep", "chunk_size=1", cwd=tmp_path))
     ranked = sorted(trials(tmp_path).values(), key=lambda trial: trial["val"]["mean"])
     assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], (
         output
@@ -104,6 +118,8 @@ def test_a_requeued_submitit_job_resumes(tmp_path):
     ("arguments", "expected"),
     [
         ("algorithm=maml,lstm algorithm.inner_lr=0.1,0.4", "one sweep for each with the same hydra.sweep.dir"),
+        ("algorithm.inner_lr=0.1,0.4 compare=[algorithm.innr_lr]", "no trial has the key"),
+        ("chunk_size=1,2", "add compare=[chunk_size]"),
         ("meta_lr=0.1,-1", "meta_lr=-1"),
         ("meta_lr=interval(0.1,1.0)", "experiment=optuna"),
         ("experiment=optuna k_shot=1,5", "one search for each k_shot"),

@@ -49,6 +49,9 @@ def compose(*overrides):
         ("stage=test checkpoint=nothing.ckpt", "isn't a file"),
         ("data_dir=Photos(2)x", "Quote a value"),
         ("seed=0,1", "multirun"),
+        ("logger=null", "Use logger=none"),
+        ("algorithm=protonet adapt_layers=[block4]", "never adapts the learner's body"),
+        ("learner.width=1000000000000000", "Out of memory"),
         ("compare=[colour]", "compare: the config has no key colour"),
     ],
 )
@@ -57,6 +60,7 @@ def test_bad_input_is_refused_briefly_and_leaves_nothing(meta_train, capsys, arg
     error = capsys.readouterr().err
     assert expected in error
     assert len(error.splitlines()) <= 6
+    assert "Error executing job" not in error
     assert not Path("run").exists()
 
 

@@ -52,6 +52,14 @@ def test_the_meta_test_uses_the_best_checkpoint_and_can_be_repeated(meta_train):
     assert (read_results("more")["k_shot"], len(read_results("more")["test"]["per_step"])) == (10, 3)
 
 
+def test_a_meta_test_refuses_keys_that_it_would_ignore(meta_train, capsys):
+    assert meta_train(*SINUSOID, QUIET, "algorithm=meta_sgd", "stage=train", "hydra.run.dir=run") == 0
+    refusals = {"algorithm.inner_lr=1": "has learned its rates", "algorithm.inner_steps=7": "test_inner_steps"}
+    for change, message in (refusals | {"dataset=navigation": "needs a new run"}).items():
+        assert meta_train("stage=test", "checkpoint=run/checkpoints/best.ckpt", change) == 2
+        assert message in capsys.readouterr().err
+
+
 def test_episodes_are_shared_by_every_algorithm_seed_and_batch_size(meta_train):
     variants = ["algorithm=lstm", "seed=1"], ["algorithm=fomaml", "meta_batch_size=3"], ["k_shot=2"]
     for number, variant in enumerate(variants):
@@ -62,7 +70,11 @@ def test_episodes_are_shared_by_every_algorithm_seed_and_batch_size(meta_train):
 
 
 def test_a_non_finite_loss_fails_the_run_and_keeps_the_best_checkpoint(meta_train, capsys):
-    assert meta_train(*SINUSOID, QUIET, "optimizer=sgd", "meta_lr=1e30", "val_every=1", "hydra.run.dir=run") == 1
+    drawn = ["figures=default"]
+    assert (
+        meta_train(*SINUSOID, QUIET, "optimizer=sgd", "meta_lr=1e30", "val_every=1", *drawn, "hydra.run.dir=run") == 1
+    )
+    assert Path("run/figures/curves.png").exists()
     results = read_results("run")
     assert (results["status"], results["test"], results["val"]["step"]) == ("failed", None, 1)
     assert "isn't finite at meta-step 2" in capsys.readouterr().err
