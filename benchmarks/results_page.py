@@ -69,7 +69,7 @@ def _cells(row: Row, steps: list[int] | None) -> list[str]:
         scores = [_score([_under(record, norm) for record in records], 100) for norm in ("batch", "support")]
     recipe = _config([word for word in row.overrides if not word.startswith("steps=")])
     is_short = str(config["choices.experiment"]).endswith("_paper") and config["steps"] < recipe["steps"]
-    length = f"{config['steps']:,}" + f", **shortened** from {recipe['steps']:,}" * is_short
+    length = f"{records[0]['steps_done']:,}" + f", **shortened** from {recipe['steps']:,}" * is_short
     hardware = "; ".join(sorted({f"{each['machine']}, {each['hardware'].removeprefix('CPU, ')}" for each in records}))
     minutes = fmean(map(_seconds, records)) / 60
     return [row.label, *scores, published, str(len(records)), length, f"{minutes:.1f} min", hardware, command]
