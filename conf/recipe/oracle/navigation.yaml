@@ -5,7 +5,7 @@ algorithm:
   fisher_states: 100
 train_n_query: 5
 meta_batch_size: 20
-steps: 250
+steps: 150
 meta_lr: 0.03
 schedule: linear
 val_every: 50
