@@ -6,7 +6,6 @@ python benchmarks/reproduce.py sinusoid_maml omniglot_maml --machine "Apple M2"
 import argparse
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -14,23 +13,24 @@ import time
 from pathlib import Path
 from typing import Any
 
-from results_page import RESULTS, Row, read_rows, write_page
+from results_page import RESULTS, Row, compose, read_rows, write_page
 
 from meta_exp.config.command import override
 from meta_exp.runs.folder import RunFolder, write_json
+from meta_exp.runs.selection import flatten
 
 KEPT = ("status", "error", "metric", "seed", "steps_done", "engine", "hardware", "versions")
 
 
 def train(row: Row, seed: int, folder: RunFolder, data_dir: str) -> dict[str, float]:
     """Returns the seconds that the run has taken from launch to result, over all its launches."""
-    if folder.holds_run() and f"{shlex.join(row.overrides)} seed=" not in folder.read_results()["command"]:
-        sys.exit(f"{folder.path} holds a run of another command. Move it away.")
+    fresh = [*row.overrides, f"seed={seed}", override("data_dir", data_dir), override("hydra.run.dir", folder.path)]
+    if folder.holds_run() and flatten(folder.read_config()) != compose(fresh):
+        sys.exit(f"{folder.path} holds a run of another recipe. Move it away.")
     clock = folder.path.with_name(f"{folder.path.name}.seconds.json")
     spent = json.loads(clock.read_bytes()) if clock.exists() and folder.holds_run() else {"wall": 0, "processor": 0}
     if folder.holds_run() and folder.read_results()["status"] != "interrupted":
         return spent
-    fresh = [*row.overrides, f"seed={seed}", override("data_dir", data_dir), override("hydra.run.dir", folder.path)]
     arguments = [override("resume", folder.path)] if folder.holds_run() else fresh
     started = time.monotonic()
     process = subprocess.Popen([sys.executable, "-m", "meta_exp.train", *arguments])

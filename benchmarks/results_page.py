@@ -56,7 +56,7 @@ def write_page() -> None:
 
 
 def _cells(row: Row, steps: list[int] | None) -> list[str]:
-    records, config = row.records(), _config(row.overrides)
+    records, config = row.records(), compose(row.overrides)
     published = _published(config, steps) if config["steps"] else ""
     command = f"`{' '.join(row.overrides)}`"
     if not records:
@@ -67,7 +67,8 @@ def _cells(row: Row, steps: list[int] | None) -> list[str]:
         scores = [" / ".join(_score([_after(record, step) for record in records], 1) for step in steps)]
     else:
         scores = [_score([_under(record, norm) for record in records], 100) for norm in ("batch", "support")]
-    recipe = _config([word for word in row.overrides if not word.startswith("steps=")])
+    unshortened = [word for word in row.overrides if not word.startswith("steps=")]
+    recipe = config if unshortened == row.overrides else compose(unshortened)
     is_short = str(config["choices.experiment"]).endswith("_paper") and config["steps"] < recipe["steps"]
     length = f"{records[0]['steps_done']:,}" + f", **shortened** from {recipe['steps']:,}" * is_short
     hardware = "; ".join(sorted({f"{each['machine']}, {each['hardware'].removeprefix('CPU, ')}" for each in records}))
@@ -75,7 +76,7 @@ def _cells(row: Row, steps: list[int] | None) -> list[str]:
     return [row.label, *scores, published, str(len(records)), length, f"{minutes:.1f} min", hardware, command]
 
 
-def _config(overrides: list[str]) -> dict[str, Any]:
+def compose(overrides: list[str]) -> dict[str, Any]:
     with composer() as configs:
         return flatten(resolve(configs.compose(overrides)))
 

@@ -3,9 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import torch
@@ -34,32 +31,6 @@ def read_results(folder):
         raise AssertionError(f"{constant} isn't strict JSON")
 
     return json.loads((Path(folder) / "results.json").read_text(), parse_constant=refuse)
-
-
-def start(*arguments, cwd, **environment):
-    """`meta-train` as a process of its own, which can import this file."""
-    path = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
-    environment = {**os.environ, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", **environment}
-    return subprocess.Popen(
-        [sys.executable, "-m", "meta_exp.train", *map(str, arguments)],
-        cwd=cwd,
-        env={name: value for name, value in environment.items() if value is not None},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-
-
-def finish(process):
-    output = process.communicate(timeout=900)[0]
-    return process.returncode, output
-
-
-def wait_for(condition, seconds=600):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 class Signalling(Sinusoid):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from toys import SINUSOID, finish, read_results, start
+from processes import forked, launched
+from toys import SINUSOID, read_results
 from wandb_server import WandbServer
 
 from meta_exp.config.compose import CONF
@@ -26,7 +27,7 @@ def trials(tmp_path):
 
 
 def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tmp_path, meta_train):
-    code, output = finish(start(*SWEEP, "algorithm.inner_lr=0.001,0.002,1e30", "seed=0,1", cwd=tmp_path))
+    code, output = launched(*SWEEP, "algorithm.inner_lr=0.001,0.002,1e30", "seed=0,1", cwd=tmp_path)
     assert code == 0, output
     results = trials(tmp_path)
     assert all(results[f"maml-inner_lr_1e30-seed_{seed}"]["error"].startswith("Diverged") for seed in (0, 1))
@@ -57,12 +58,12 @@ def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tm
 
 def test_a_killed_trial_is_recorded_and_later_tried_again(tmp_path):
     kill = {"TOY_SIGNAL": "SIGKILL", "TOY_DRAW": "4", "TOY_MARK": "mark"}
-    code, output = finish(start(*STOPPABLE, "meta_lr=0.01,0.02", cwd=tmp_path, **kill))
+    code, output = forked(*STOPPABLE, "meta_lr=0.01,0.02", cwd=tmp_path, **kill)
     killed, survivor = (trials(tmp_path)[f"maml-meta_lr_{rate}"] for rate in (0.01, 0.02))
     assert (code, killed["status"], survivor["test"]["tasks"]) == (0, "failed", 6), output
     assert "SIGKILL" in killed["error"]
 
-    code, output = finish(start("resume=sweep", cwd=tmp_path))
+    code, output = forked("resume=sweep", cwd=tmp_path)
     assert "Resuming from meta-step 2" in output
     assert "meta_lr=0.02 has already run" in output
     assert [trial["status"] for trial in trials(tmp_path).values()] == ["finished"] * 2
@@ -70,13 +71,13 @@ def test_a_killed_trial_is_recorded_and_later_tried_again(tmp_path):
 
 def test_a_winner_whose_test_is_killed_stays_the_winner_beside_a_damaged_trial(tmp_path):
     kill = {"TOY_SIGNAL": "SIGKILL", "TOY_SPLIT": "test", "TOY_DRAW": "1", "TOY_MARK": "mark"}
-    code, output = finish(start(*STOPPABLE, "meta_lr=0.01,0.02", cwd=tmp_path, **kill))
+    code, output = forked(*STOPPABLE, "meta_lr=0.01,0.02", cwd=tmp_path, **kill)
     winner, loser = sorted(tmp_path.glob("sweep/maml-*"), key=lambda folder: read_results(folder)["val"]["mean"])
     assert (code, read_results(winner)["status"], read_results(loser)["test"]) == (1, "finished", None), output
     assert "meta-test failed" in read_results(winner)["error"]
 
     (loser / "results.json").write_text("")
-    code, output = finish(start("resume=sweep", "chunk_size=1", cwd=tmp_path))
+    code, output = forked("resume=sweep", "chunk_size=1", cwd=tmp_path)
     assert (code, read_results(winner)["test"]["tasks"]) == (0, 6), output
     assert "results.json is damaged" in output
     assert yaml.safe_load((winner / "config.yaml").read_text())["chunk_size"] == 1
@@ -85,10 +86,10 @@ def test_a_winner_whose_test_is_killed_stays_the_winner_beside_a_damaged_trial(t
 def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_path):
     stop = {"TOY_SIGNAL": "SIGTERM", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
     search = ["experiment=optuna", "hydra.sweeper.n_trials=3", "algorithm.inner_lr=interval(0.001,0.002)"]
-    code, output = finish(start(*STOPPABLE, *search, "hydra.sweeper.sampler.seed=0", cwd=tmp_path, **stop))
+    code, output = forked(*STOPPABLE, *search, "hydra.sweeper.sampler.seed=0", cwd=tmp_path, **stop)
     assert (code, [trial["steps_done"] for trial in trials(tmp_path).values()]) == (130, [3]), output
 
-    code, output = finish(start("resume=sweep", "chunk_size=1", cwd=tmp_path))
+    code, output = forked("resume=sweep", "chunk_size=1", cwd=tmp_path)
     ranked = sorted(trials(tmp_path).values(), key=lambda trial: trial["val"]["mean"])
     assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], (
         output
@@ -99,7 +100,7 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
 
 def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
     sweep = [*SWEEP, "logger=none", "experiment=joblib", "hydra.launcher.n_jobs=2", "algorithm=maml,lstm"]
-    code, output = finish(start(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2"))
+    code, output = forked(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2")
     assert code == 0, output
     assert [(each["hardware"], each["test"]["tasks"]) for each in trials(tmp_path).values()] == [
         ("CPU, 1 thread", 6)
@@ -108,7 +109,7 @@ def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
 
 def test_a_requeued_submitit_job_resumes(tmp_path):
     timeout = {"TOY_SIGNAL": "SIGUSR2", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
-    code, output = finish(start(*STOPPABLE, "hydra/launcher=submitit_local", cwd=tmp_path, **timeout))
+    code, output = forked(*STOPPABLE, "hydra/launcher=submitit_local", cwd=tmp_path, **timeout)
     assert code == 0, output
     assert trials(tmp_path)["maml"]["test"]["tasks"] == 6
     assert "Resuming from meta-step 3" in next(tmp_path.glob("sweep/maml-*/train.log")).read_text()
@@ -134,7 +135,7 @@ def test_mistakes_are_refused_before_the_first_trial(meta_train, capsys, argumen
 
 
 def test_what_the_data_rules_out_is_refused_too(tmp_path):
-    code, output = finish(start(*SWEEP, "n_way=5", "seed=0,1", cwd=tmp_path))
+    code, output = forked(*SWEEP, "n_way=5", "seed=0,1", cwd=tmp_path)
     assert (code, output.strip()) == (2, "error: n_way: these tasks have no classes. Leave n_way and ways out.")
     assert not (tmp_path / "sweep").exists()
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from toys import SINUSOID, finish, read_results, start
+from processes import forked
+from toys import SINUSOID, read_results
 
 from meta_exp.runs.folder import RunFolder
 
@@ -37,7 +38,7 @@ def test_after_a_signal(meta_train, monkeypatch, capsys, signal, split, draw):
 
 def test_after_a_kill(meta_train, tmp_path):
     kill = {"TOY_SIGNAL": "SIGKILL", "TOY_DRAW": "9", "TOY_MARK": "mark"}
-    assert finish(start(*RUN, "hydra.run.dir=broken", cwd=tmp_path, **kill))[0] == -9
+    assert forked(*RUN, "hydra.run.dir=broken", cwd=tmp_path, **kill)[0] == -9
     assert (read_results("broken")["status"], read_results("broken")["steps_done"]) == ("interrupted", 4)
     with Path("broken/metrics.jsonl").open("a") as file:
         file.write('{"split": "tra')
