@@ -8,6 +8,7 @@ algorithm:
   inner_lr: 0.1
   inner_lr_scales: [1, 0.5]
   discount: 0.99
+  credit_steps: 0
 train_k_shot: 20
 train_n_query: 20
 meta_batch_size: 20

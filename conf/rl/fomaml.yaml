@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - /rl/maml@_global_
+  - /rl/adapting@_global_
   - _self_
 
 algorithm:

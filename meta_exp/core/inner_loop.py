@@ -44,7 +44,8 @@ def gradient_and_loss(loss_function: LossFunction, params: Params, differentiabl
     else:
         # Plain autograd also takes what torch.func can't, such as nn.LSTM and old-style autograd functions.
         with torch.enable_grad():
-            point = {name: p if p.requires_grad else p.detach().requires_grad_() for name, p in point.items()}
+            # A view, so that what the loss holds of the same weights counts as constant, as under torch.func.
+            point = {n: p.view_as(p) if p.requires_grad else p.detach().requires_grad_() for n, p in point.items()}
             loss = loss_function(point)
             values = torch.autograd.grad(
                 loss, list(point.values()), create_graph=differentiable, materialize_grads=True

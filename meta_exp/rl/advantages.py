@@ -20,6 +20,7 @@ class Experience(NamedTuple):
     actions: Tensor
     log_densities: Tensor
     advantages: Tensor
+    times: Tensor  # within the trajectory. Trajectories follow one another
 
 
 def experience(trajectories: Trajectories, discount: float) -> Experience:
@@ -32,7 +33,8 @@ def experience(trajectories: Trajectories, discount: float) -> Experience:
     advantages = returns - baseline
     advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
     advantages = advantages.to(actions.dtype).to(actions.device)
-    return Experience(observations, gaussians, actions, log_density(gaussians, actions), advantages)
+    times = live.nonzero()[:, 1]
+    return Experience(observations, gaussians, actions, log_density(gaussians, actions), advantages, times)
 
 
 def returns_and_baseline(trajectories: Trajectories, discount: float) -> tuple[Tensor, Tensor]:

@@ -66,7 +66,8 @@ class MetaObjective:
 
         def adapted_gaussians(history: list[Experience], adapted: Params) -> Tensor:
             # The weights that all the steps gave, with the derivative that the sample gives.
-            params = {name: adapted[name] + (w - w.detach()) for name, w in self._adapt(history[:-1]).items()}
+            sampled = self._adapt(history[:-1], credit=False)
+            params = {name: adapted[name] + (w - w.detach()) for name, w in sampled.items()}
             return self.method.learner(params, history[-1].observations)
 
         samples = [_sample(batches, self.method.fisher_states) for batches in zip(*self.histories, strict=True)]
@@ -83,8 +84,8 @@ class MetaObjective:
         pulled = pull_back(probe)
         return lambda v: self.average(pull_back(metric * torch.autograd.grad(pulled, probe, v, retain_graph=True)[0]))
 
-    def _adapt(self, supports: Sequence[Experience]) -> Params:
-        *_, params = self.method.replay(supports, len(supports))
+    def _adapt(self, supports: Sequence[Experience], credit: bool = True) -> Params:
+        *_, params = self.method.replay(supports, len(supports), credit)
         return params
 
     @torch.no_grad()

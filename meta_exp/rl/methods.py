@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, ClassVar, NamedTuple
 
 import torch
-from annotated_types import MinLen
+from annotated_types import Ge, MinLen
 from torch import Tensor, nn
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import seed_for
 from meta_exp.core.inner_loop import unroll
 from meta_exp.core.learner import Params
+from meta_exp.errors import UsageError
 from meta_exp.ranges import Count, Fraction, InnerSteps, Positive
 from meta_exp.rl.advantages import Experience, experience
 from meta_exp.rl.policy import log_density
@@ -28,6 +29,14 @@ def surrogate_loss(gaussians: Tensor, steps: Experience) -> Tensor:
     logarithm only the first of those terms, which for the mean of a Gaussian says nothing about the reward.
     """
     return -((log_density(gaussians, steps.actions) - steps.log_densities).exp() * steps.advantages).mean()
+
+
+def visitation_ratio(gaussians: Tensor, steps: Experience, window: int) -> Tensor:
+    """How much likelier the policy has made the `window` actions that led to each state, scaled to a mean of 1."""
+    log_ratios = log_density(gaussians, steps.actions) - steps.log_densities
+    before = log_ratios.cumsum(dim=0) - log_ratios
+    first = torch.arange(len(before), device=before.device) - steps.times.clamp(max=window)
+    return (before - before[first]).softmax(dim=0) * len(before)
 
 
 class ScheduledSGD(SGD):
@@ -54,7 +63,8 @@ class MAML(Algorithm):
     """Learns a policy that has a high return after `inner_steps` steps of REINFORCE on a new task.
 
     `fisher_states` is how many states of each task's batches TRPO reads for its direction. The gradient and the
-    line search read them all.
+    line search read them all. With `credit_steps`, the meta-gradient follows each action's effect on that many later
+    states of the inner trajectories, and so teaches the start to explore.
     """
 
     metrics = ("return",)
@@ -71,23 +81,35 @@ class MAML(Algorithm):
         learn_inner_lr: bool = False,
         discount: Fraction = 0.95,
         fisher_states: Count = 1000,
+        credit_steps: Annotated[int, Ge(0)] = 0,
     ) -> None:
+        if credit_steps and not self.second_order:
+            raise UsageError("algorithm.credit_steps acts through second derivatives. Use algorithm=maml.")
         super().__init__(learner)
         self.rule = ScheduledSGD(inner_lr, inner_lr_scales, learn_inner_lr)
         self.inner_steps = inner_steps
         self.test_inner_steps = inner_steps if test_inner_steps is None else test_inner_steps
         self.discount = discount
         self.fisher_states = fisher_states
+        self.credit_steps = credit_steps
 
-    def replay(self, supports: Sequence[Experience], steps: int) -> Iterator[Params]:
-        """θ_0, ..., θ_steps of one task. Step i reads `supports[i]`, which needn't exist until θ_i is yielded."""
+    def replay(self, supports: Sequence[Experience], steps: int, credit: bool = False) -> Iterator[Params]:
+        """θ_0, ..., θ_steps of one task. Step i reads `supports[i]`, which needn't exist until θ_i is yielded.
+
+        `credit` needs whole trajectories. It changes no value at the weights that drew them, only derivatives.
+        """
         unread = iter(supports)
 
-        def support_loss(params: Params) -> Tensor:
+        def support_loss(point: Params) -> Tensor:
             support = next(unread)
-            return surrogate_loss(self.learner(params, support.observations), support)
+            if credit and self.credit_steps:
+                # Of `params`, not `point`: a constant to the inner gradient, but not to the outer one.
+                ratio = visitation_ratio(self.learner(params, support.observations), support, self.credit_steps)
+                support = support._replace(advantages=ratio * support.advantages)
+            return surrogate_loss(self.learner(point, support.observations), support)
 
-        return unroll(self.learner.initial_params(), support_loss, self.rule, steps, self.second_order)
+        for params in unroll(self.learner.initial_params(), support_loss, self.rule, steps, self.second_order):
+            yield params
 
     @torch.no_grad()
     def explore(self, family: TaskFamily, tasks: Sequence[Task], k_shot: int, n_query: int) -> Iterator[list[Attempt]]:

@@ -9,9 +9,10 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
+from meta_exp.errors import UsageError
 from meta_exp.rl.advantages import Experience
 from meta_exp.rl.meta_step import MetaObjective
-from meta_exp.rl.methods import FOMAML, MAML, Attempt
+from meta_exp.rl.methods import FOMAML, MAML, Attempt, visitation_ratio
 from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.policy import GaussianPolicy, divergence, log_density
 from meta_exp.rl.tasks import training_tasks
@@ -35,7 +36,11 @@ def endless_batch(gaussian, goal):
     actions = (gaussian[0] + gaussian[1].exp() * nodes)[:, None]
     gaussians = gaussian.expand(len(nodes), 2)
     advantages = -((actions[:, 0] - goal) ** 2) * weights / weights.mean()
-    return Experience(torch.zeros_like(actions), gaussians, actions, log_density(gaussians, actions), advantages)
+    return taken(gaussians, actions, advantages, torch.zeros(len(nodes), dtype=torch.long))
+
+
+def taken(gaussians, actions, advantages, times):
+    return Experience(torch.zeros_like(actions), gaussians, actions, log_density(gaussians, actions), advantages, times)
 
 
 @pytest.mark.parametrize("steps", [1, 3])
@@ -57,6 +62,35 @@ def test_the_meta_gradient_of_a_bandit_is_its_closed_form(algorithm, steps):
     expected = at_the_end * [shrink, log_std_slope] if algorithm is MAML else at_the_end
 
     assert MetaObjective(method, attempts).loss_and_gradient()[1].tolist() == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(("credit_steps", "slope"), [(0, 1), (1, 1 + 0.25 / 2)])
+def test_credit_follows_an_action_to_the_next_steps_gradient(credit_steps, slope):
+    """Two actions from N(θ, 1), the second paid their product. The mean policy gradient is E[first] / 2 = θ / 2."""
+    method = MAML(Bandit(0.3, 0.0), inner_lr=0.25, credit_steps=credit_steps).double()
+    nodes, weights = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(6))
+    actions, weights = 0.3 + torch.cartesian_prod(nodes, nodes), torch.outer(weights, weights).flatten()
+    advantages = torch.stack([0 * weights, actions.prod(dim=1) * weights / weights.mean()], dim=1)
+    start = method.learner.module.gaussian
+    support = taken(start.detach().expand(72, 2), actions.view(72, 1), advantages.flatten(), torch.arange(72) % 2)
+
+    mean = list(method.replay([support], 1, credit=True))[-1]["gaussian"][0]
+    assert mean.item() == pytest.approx(0.3 + 0.25 * 0.3 / 2)
+    assert torch.autograd.grad(mean, start)[0][0].item() == pytest.approx(slope)
+
+
+def test_credit_stays_within_its_window_and_its_trajectory():
+    times = [0, 1, 2, 3, 4, 0, 0, 1]
+    old, new, actions = torch.randn(8, 2) / 3, torch.randn(8, 2) / 3, torch.randn(8, 1)
+    ratios = (log_density(new, actions) - log_density(old, actions)).exp()
+    expected = torch.stack([ratios[row - min(time, 2) : row].prod() for row, time in enumerate(times)])
+    found = visitation_ratio(new, taken(old, actions, None, torch.tensor(times)), window=2)
+    torch.testing.assert_close(found, expected / expected.mean())
+
+
+def test_credit_needs_second_derivatives():
+    with pytest.raises(UsageError, match="credit_steps"):
+        FOMAML(Bandit(0.0, 0.0), credit_steps=1)
 
 
 def navigation_objective(**options):
@@ -84,6 +118,14 @@ def test_the_gradient_and_the_fisher_matrix_are_those_of_what_the_line_search_me
         (loss_up, kl_up), (loss_down, kl_down) = (objective.loss_and_kl_at(start + h * v) for h in (1e-5, -1e-5))
         assert (loss_up - loss_down) / 2e-5 == pytest.approx(float(gradient @ v), rel=1e-5)
         assert (kl_up + kl_down) / 1e-10 == pytest.approx(curvature, rel=1e-4)
+
+
+def test_with_credit_the_gradient_is_still_that_of_what_the_line_search_measures(smooth):
+    objective, start = navigation_objective(inner_steps=2, credit_steps=2)
+    assert objective.histories[0][0].times.tolist() == [0, 1, 2, 3] * 5
+    gradient, v = objective.loss_and_gradient()[1], torch.randn_like(start)
+    (up, _), (down, _) = (objective.loss_and_kl_at(start + h * v) for h in (1e-6, -1e-6))
+    assert (up - down) / 2e-6 == pytest.approx(float(gradient @ v), rel=1e-5)
 
 
 def test_a_step_lowers_the_loss_within_the_kl_limit(smooth):

@@ -1,4 +1,9 @@
 # @package _global_
-# MAML's recipe.
+# The inner loop that suits MAML without credit_steps.
 defaults:
-  - /recipe/maml/navigation@_global_
+  - /recipe/oracle/navigation@_global_
+  - _self_
+
+algorithm:
+  inner_lr: 0.04
+  inner_lr_scales: [1, 0.25, 0.12]

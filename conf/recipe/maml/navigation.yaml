@@ -5,5 +5,6 @@ defaults:
   - _self_
 
 algorithm:
-  inner_lr: 0.04
-  inner_lr_scales: [1, 0.25, 0.12]
+  inner_lr: 0.15
+  inner_lr_scales: [1, 0.1, 0.05]
+  credit_steps: 10
