@@ -6,5 +6,5 @@ defaults:
 
 algorithm:
   inner_lr: 0.15
-  inner_lr_scales: [1, 0.1, 0.05]
+  inner_lr_scales: [1, 0.05, 0.03]
   credit_steps: 10
