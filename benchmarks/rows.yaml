@@ -204,7 +204,9 @@ tables:
     after_steps: [0, 1, 2, 3]
     text: |
       Undiscounted return, on 200 test tasks for navigation and 20 for the bodies. These are our own short recipes. The
-      paper's cheetah ran in another simulator.
+      paper's cheetah ran in another simulator. On navigation, a pretrained policy with a well-tuned inner rate is a
+      strong baseline: MAML leads it after one step, and trails it after three. The other bodies have had only trials of
+      20 meta-steps, too few to show that the ants learn.
     rows:
       navigation_maml:
         label: Navigation, MAML
