@@ -100,7 +100,7 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
 
 def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
     sweep = [*SWEEP, "logger=none", "experiment=joblib", "hydra.launcher.n_jobs=2", "algorithm=maml,lstm"]
-    code, output = forked(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2")
+    code, output = launched(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2")
     assert code == 0, output
     assert [(each["hardware"], each["test"]["tasks"]) for each in trials(tmp_path).values()] == [
         ("CPU, 1 thread", 6)
