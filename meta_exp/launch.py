@@ -18,6 +18,7 @@ from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, resolve
 from meta_exp.config.settings import Config, check_settings
 from meta_exp.errors import UsageError
+from meta_exp.imports import import_for_good
 from meta_exp.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -88,6 +89,7 @@ def _as_new_run(config: Config) -> Config:
 def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> int:
     composed = configs.compose(overrides)
     check_settings(resolve(composed))  # before the seconds that importing torch takes
+    import_for_good("meta_exp.training.run")
     from meta_exp.training.display import results_table
     from meta_exp.training.run import run
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -5,6 +6,13 @@ import pytest
 import torch
 
 from meta_exp import train
+
+gc.set_threshold(50_000)  # or a fifth of the time goes on searching torch's own objects for garbage
+
+
+def pytest_collection_modifyitems(items):
+    """Sweeps take longest, so they go first, and no worker ends up waiting for another's."""
+    items.sort(key=lambda item: item.path.name != "test_sweeps.py")
 
 
 @pytest.fixture(scope="session", autouse=True)

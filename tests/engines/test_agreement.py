@@ -75,8 +75,14 @@ VARIANTS = {
 }
 
 
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For tests of the traced graph, which would mostly wait for the C++ optimiser. The other tests keep it."""
+    monkeypatch.setenv("CXXFLAGS", "-O0")
+
+
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_each_method_compiles(name):
+def test_each_method_compiles(name, unoptimised):
     method, episodes = build(name), three_way_episodes()
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
 
@@ -98,7 +104,7 @@ def test_a_write_that_the_trace_would_lose_is_refused():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("name", ["maml", "lstm"])
-def test_chunking_and_recomputing_leave_the_gradient_unchanged(name, variant):
+def test_chunking_and_recomputing_leave_the_gradient_unchanged(name, variant, unoptimised):
     method, episodes = build(name), random_episodes(3)
     assert_close(outcome(VARIANTS[variant](method), episodes), outcome(Engine(method), episodes))
 
@@ -121,7 +127,7 @@ def test_a_rule_over_thousands_of_weights_is_shared_among_threads():
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
 
 
-def test_compiled_code_follows_new_weights_rates_and_phases():
+def test_compiled_code_follows_new_weights_rates_and_phases(unoptimised):
     method, episodes = build("maml_pp"), random_episodes()
     method.first_order_until = 0.05
     engines = CompiledEngine(method), Engine(method)

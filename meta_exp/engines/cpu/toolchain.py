@@ -26,7 +26,7 @@ def load_library(source: str) -> ctypes.CDLL:
         f"#define VECTOR_BYTES {vector_bytes()}\n{Path(__file__).with_name('kernels.h').read_text('utf-8')}{source}"
     )
     command = _command()
-    key = hashlib.sha256(f"{command} {FLAGS} {_macros(command)} {source}".encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{command} {_macros(command)} {source}".encode()).hexdigest()[:32]
     folder = Path(os.environ.get("META_EXP_CACHE") or user_cache_path("meta_exp")) / "compiled"
     library = folder.absolute() / f"{key}.so"
     try:
@@ -36,7 +36,7 @@ def load_library(source: str) -> ctypes.CDLL:
             with FileLock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder) as scratch:
                 if not library.exists():
                     draft = Path(scratch) / library.name
-                    _run(command, *FLAGS.split(), "-o", str(draft), source=source)
+                    _run(command, "-o", str(draft), source=source)
                     draft.rename(library)
         return ctypes.CDLL(str(library))
     except OSError as error:
@@ -60,7 +60,7 @@ def _find_compiler(compiler: str, flags: str) -> tuple[str, ...]:
     if not shutil.which(shlex.split(compiler)[0]):
         raise CompileError(f"there is no C++ compiler ({compiler}): install g++ or clang, or name one in $CXX")
     this_cpu = "-march=native -mprefer-vector-width=512" if platform.machine() == "x86_64" else "-mcpu=native"
-    return tuple(shlex.split(f"{compiler} {this_cpu} {flags}"))
+    return tuple(shlex.split(f"{compiler} {FLAGS} {this_cpu} {flags}"))
 
 
 @functools.cache
