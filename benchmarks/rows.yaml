@@ -226,3 +226,21 @@ tables:
       cheetah_dir_maml:
         label: Cheetah direction, MAML
         run: dataset=cheetah_dir
+      cheetah_vel_maml:
+        label: Cheetah velocity, MAML
+        run: dataset=cheetah_vel steps=30
+      cheetah_vel_random:
+        label: Cheetah velocity, random
+        run: dataset=cheetah_vel algorithm=random
+      ant_dir_maml:
+        label: Ant direction, MAML
+        run: dataset=ant_dir
+      ant_dir_random:
+        label: Ant direction, random
+        run: dataset=ant_dir algorithm=random
+      ant_vel_maml:
+        label: Ant velocity, MAML
+        run: dataset=ant_vel steps=30
+      ant_vel_random:
+        label: Ant velocity, random
+        run: dataset=ant_vel algorithm=random

@@ -2,6 +2,7 @@
 defaults:
   - /rl/tasks@_global_
   - _self_
+  - override /learner: tanh_policy
 
 dataset:
   _target_: meta_exp.rl.bodies.Locomotion

@@ -54,7 +54,7 @@ class Settings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     steps: Annotated[Natural, Field(le=10**9)]
     meta_batch_size: EpisodeSize
-    optimizer: Literal["adam", "sgd", "trpo"]
+    optimizer: Literal["adam", "sgd", "muon", "trpo"]
     meta_lr: Positive
     schedule: Literal["constant", "cosine", "linear"]
     grad_clip: Positive | None

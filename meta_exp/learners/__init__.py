@@ -4,5 +4,6 @@ from meta_exp.learners.conv4 import Conv4
 from meta_exp.learners.mlp import MLP
 from meta_exp.learners.pretrained import Timm, Torchvision
 from meta_exp.learners.resnet12 import ResNet12
+from meta_exp.learners.unit_conv import UnitConv
 
-__all__ = ["MLP", "Conv4", "ResNet12", "Timm", "Torchvision"]
+__all__ = ["MLP", "Conv4", "ResNet12", "Timm", "Torchvision", "UnitConv"]

@@ -4,14 +4,19 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
 from torch import nn
 
+from meta_exp.errors import require_choice
 from meta_exp.ranges import Count, Positive
+
+Activation = Literal["relu", "tanh"]
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
 
 
 class MLP(nn.Sequential):
-    """ReLU layers of the given widths, on the flattened input.
+    """Layers of the given widths, on the flattened input.
 
     With `init_std`, weights start from a truncated normal and biases at zero, as in the MAML paper's code.
     """
@@ -23,14 +28,16 @@ class MLP(nn.Sequential):
         hidden: Sequence[Count] = (40, 40),
         norm: bool = False,
         init_std: Positive | None = None,
+        activation: Activation = "relu",
     ) -> None:
+        require_choice("activation", activation, *ACTIVATIONS)
         widths = [math.prod(input_shape), *hidden]
         layers: OrderedDict[str, nn.Module] = OrderedDict(flatten=nn.Flatten())
         for number, (n_in, n_out) in enumerate(pairwise(widths), 1):
             layers[f"linear{number}"] = nn.Linear(n_in, n_out, bias=not norm)
             if norm:
                 layers[f"norm{number}"] = nn.BatchNorm1d(n_out, eps=1e-3, track_running_stats=False)
-            layers[f"relu{number}"] = nn.ReLU()
+            layers[f"{activation}{number}"] = ACTIVATIONS[activation]()
         layers["head"] = nn.Linear(widths[-1], n_outputs)
         super().__init__(layers)
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.core.learner import Learner, Params
-from meta_exp.learners.mlp import MLP
+from meta_exp.learners.mlp import MLP, Activation
 from meta_exp.ranges import Count, Positive
 
 
 class GaussianPolicy(nn.Module):
-    """ReLU layers give the means. The deviations are weights of their own, the same in every state."""
+    """An MLP gives the means. The deviations are weights of their own, the same in every state."""
 
     def __init__(
         self,
@@ -21,9 +21,11 @@ class GaussianPolicy(nn.Module):
         n_outputs: int,
         hidden: Sequence[Count] = (100, 100),
         initial_std: Positive = 0.5,
+        activation: Activation = "relu",
     ) -> None:
         super().__init__()
-        self.mean = MLP(input_shape, n_outputs // 2, hidden)
+        self.mean = MLP(input_shape, n_outputs // 2, hidden, activation=activation)
+        self.activate_ = {"relu": torch.relu_, "tanh": torch.tanh_}[activation]
         self.log_std = nn.Parameter(torch.full((n_outputs // 2,), math.log(initial_std)))
         for layer in self.mean:
             if isinstance(layer, nn.Linear):
@@ -52,7 +54,7 @@ def for_tasks(learner: Learner, params: Sequence[Params]) -> Callable[[Tensor], 
 
     def gaussians(x: Tensor) -> Tensor:
         for bias, matrix in hidden:
-            x = torch.baddbmm(bias, x, matrix).relu_()
+            x = module.activate_(torch.baddbmm(bias, x, matrix))
         mean = torch.baddbmm(head_bias, x, head)
         return torch.cat([mean, log_std.expand_as(mean)], dim=-1)
 

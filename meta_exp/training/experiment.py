@@ -59,7 +59,7 @@ def prepare(config: Config) -> Experiment:
             f"but dataset={settings.choices['dataset']} is {TASK_KINDS[source.metric]}. Change one of them."
         )
     if settings.optimizer == "trpo" and source.metric != "return":
-        raise UsageError("optimizer=trpo is for reinforcement learning. Use adam or sgd.")
+        raise UsageError("optimizer=trpo is for reinforcement learning. Use adam, sgd or muon.")
     train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
     eval_shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
     shapes: dict[Split, Shape] = {"val": eval_shape, "test": eval_shape}

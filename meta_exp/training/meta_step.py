@@ -9,14 +9,26 @@ from meta_exp.config.settings import Settings
 from meta_exp.core.episode import Episode, evaluation_tasks, training_tasks
 from meta_exp.engines.choose import choose_engine
 from meta_exp.engines.cuda import InductorEngine, Replay
+from meta_exp.errors import UsageError
 from meta_exp.training import distributed
 from meta_exp.training.experiment import Experiment
+from meta_exp.training.muon import Muon
 
 
 def scheduled_lr(settings: Settings, step: int) -> float:
     done = step / settings.steps
     factor = {"constant": 1.0, "cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done}[settings.schedule]
     return settings.meta_lr * factor
+
+
+def build_optimizers(settings: Settings, weights: list[nn.Parameter]) -> list[torch.optim.Optimizer]:
+    if settings.optimizer != "muon":
+        optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
+        return [optimizer(weights, lr=settings.meta_lr, fused=True)]
+    kernels, others = [w for w in weights if w.dim() == 4], [w for w in weights if w.dim() != 4]
+    if not kernels:
+        raise UsageError("optimizer=muon is for convolutions, and this run trains none. Use optimizer=adam.")
+    return [Muon(kernels, settings.meta_lr), torch.optim.Adam([{"params": others}], lr=settings.meta_lr, fused=True)]
 
 
 class MetaStep:
@@ -26,8 +38,7 @@ class MetaStep:
         self.experiment = experiment
         self.settings = settings = experiment.settings
         self.weights = [weight for weight in experiment.algorithm.parameters() if weight.requires_grad]
-        optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
-        self.optimizer = optimizer(self.weights, lr=settings.meta_lr, fused=True)
+        self.optimizers = build_optimizers(settings, self.weights)
         if experiment.device.type == "cuda":
             torch.backends.cudnn.allow_tf32 = False  # torch's default would round convolutions to 10 bits
 
@@ -50,7 +61,9 @@ class MetaStep:
 
     def __call__(self, step: int) -> Tensor:
         episodes = self.engine.begin_step(self.tasks(step), step / self.settings.steps)
-        self.optimizer.param_groups[0]["lr"] = lr = scheduled_lr(self.settings, step)
+        lr = scheduled_lr(self.settings, step)
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = lr
         if self.replay is None:
             return self._update(episodes)
         return self.replay(self.engine.phase, torch.full((), lr, device=self.experiment.device), *episodes.tensors())
@@ -63,17 +76,20 @@ class MetaStep:
         if settings.grad_clip:
             clip = nn.utils.clip_grad_norm_ if settings.grad_clip_by == "norm" else nn.utils.clip_grad_value_
             clip(self.weights, settings.grad_clip)
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            optimizer.step()
         return outcome
 
     def _update_on_device(self, lr: Tensor, *episodes: Tensor) -> Tensor:
         """A CUDA graph would freeze a rate that is a number. Checkpoints keep the options that any device takes."""
-        group = self.optimizer.param_groups[0]
-        self.optimizer.param_groups[0] = group | {"lr": lr, "capturable": True}
+        groups = {optimizer: optimizer.param_groups[0] for optimizer in self.optimizers}
+        for optimizer, group in groups.items():
+            optimizer.param_groups[0] = group | {"lr": lr, "capturable": True}
         try:
             return self._update(Episode.from_tensors(episodes))
         finally:
-            self.optimizer.param_groups[0] = group
+            for optimizer, group in groups.items():
+                optimizer.param_groups[0] = group
 
 
 def _tasks_in_run(settings: Settings) -> int:

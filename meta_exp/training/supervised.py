@@ -27,7 +27,7 @@ class SupervisedModule(MetaModule):
         self.tasks_per_batch = max(1, INPUT_VALUES_PER_BATCH // (example.support.x.numel() + example.query.x.numel()))
 
         self.update = MetaStep(experiment, engine)
-        self.meta_optimizers = [self.update.optimizer]
+        self.meta_optimizers = self.update.optimizers
         self.engine_name, self.engine_reason = self.update.engine.name, self.update.engine_reason
         other_norm: QueryNorm = "support" if self.settings.query_norm == "batch" else "batch"
         self.query_norms = (self.settings.query_norm, other_norm)[: 1 + self.algorithm.learner.uses_batch_statistics]

@@ -8,9 +8,10 @@ from methods import CLASSIFIERS, build, outcome, three_way_episodes
 from torch import nn
 from torch.testing import assert_close
 
+from meta_exp.algorithms import MAML
 from meta_exp.core.episode import Examples
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.learners import ResNet12
+from meta_exp.learners import ResNet12, UnitConv
 
 
 @pytest.fixture
@@ -65,3 +66,14 @@ def test_resnet12_has_twelve_layers_and_the_usual_size():
 def test_resnet12_batches_over_tasks(episodes):
     method = build("maml", ResNet12((1, 8, 8), 3, widths=(2, 2, 3, 3)))
     assert_close(outcome(VmapEngine(method), episodes), outcome(Engine(method), episodes))
+
+
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 9, 5)])
+def test_one_step_makes_unit_conv_a_classifier_by_cosines(shape):
+    network = UnitConv(shape, 3, widths=(2, 3, 3, 4), feature_norm=6.0).double()
+    support, query = torch.rand(2, 3, *shape, dtype=torch.float64)
+    body = nn.Sequential(*list(network)[:-2])
+    cosines = torch.cosine_similarity(body(query)[:, None], body(support), dim=-1)
+    method = MAML(network, inner_lr=0.5)
+    scores = method.predict(method.adapt(Examples(support, torch.arange(3))), query)
+    assert_close(scores, 0.5 * 6**2 / 3 * (cosines - cosines.mean(dim=1, keepdim=True)), rtol=0, atol=1e-4)

@@ -37,7 +37,7 @@ def test_navigation_is_the_papers_point_stepped_one_by_one():
     assert batch.mean_return == pytest.approx(sum(totals) / 100, rel=1e-5)
 
 
-@pytest.mark.parametrize("module", [policy, lambda: torch.nn.Linear(2, 4)])
+@pytest.mark.parametrize("module", [policy, lambda: policy(activation="tanh"), lambda: torch.nn.Linear(2, 4)])
 @pytest.mark.parametrize("adapt_layers", [["*"], ["*", "-*bias"]])
 def test_each_task_acts_with_its_own_weights(module, adapt_layers):
     learner = Learner(module(), adapt_layers)

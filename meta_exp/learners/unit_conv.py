@@ -1,0 +1,61 @@
+"""A convolutional network that MAML trains in few steps."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Annotated
+
+from annotated_types import MinLen
+from torch import Tensor, nn
+
+from meta_exp.errors import UsageError
+from meta_exp.ranges import Count, Positive
+
+
+class UnitConv(nn.Sequential):
+    """A block of convolution, batch norm and ReLU for each of `widths`, then a linear head that starts at zero.
+
+    The last block has no ReLU, and the features are scaled to the length `feature_norm`. One inner step then makes
+    the head a classifier by cosines, which the outer loop would otherwise take thousands of steps to find.
+
+    The first convolution is 4×4 with stride 2, as the largest map costs most. The blocks between the first and the
+    last halve a map by max-pooling while it is at least 4 wide.
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        n_outputs: int,
+        widths: Annotated[Sequence[Count], MinLen(2)] = (32, 32, 64, 64),
+        feature_norm: Positive = 6.0,
+    ) -> None:
+        if len(input_shape) != 3:
+            raise UsageError(f"learner: unit_conv takes images, but inputs have shape {input_shape}. Use learner=mlp.")
+        channels, rows, columns = input_shape[0], input_shape[1] // 2, input_shape[2] // 2
+        layers: OrderedDict[str, nn.Module] = OrderedDict()
+        for number, width in enumerate(widths, 1):
+            size, stride = (4, 2) if number == 1 else (3, 1)
+            conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=False)
+            nn.init.xavier_uniform_(conv.weight)
+            block: OrderedDict[str, nn.Module] = OrderedDict(conv=conv)
+            block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
+            if 1 < number < len(widths) and min(rows, columns) >= 4:
+                block["pool"] = nn.MaxPool2d(2)
+                rows, columns = rows // 2, columns // 2
+            if number < len(widths):
+                block["relu"] = nn.ReLU()
+            layers[f"block{number}"] = nn.Sequential(block)
+            channels = width
+        head = nn.Linear(channels * rows * columns, n_outputs)
+        nn.init.zeros_(head.weight)
+        nn.init.zeros_(head.bias)
+        layers.update(flatten=nn.Flatten(), scale=ToLength(feature_norm), head=head)
+        super().__init__(layers)
+
+
+class ToLength(nn.Module):
+    def __init__(self, length: float) -> None:
+        super().__init__()
+        self.length = length
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * (features.square().sum(dim=-1, keepdim=True) + 1e-6).rsqrt() * self.length
