@@ -5,16 +5,20 @@ from torch import Tensor, nn
 
 from meta_exp.algorithms.maml import MAML
 from meta_exp.core.algorithm import Adapted
-from meta_exp.core.episode import Examples
+from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, resize_head, take_head
-from meta_exp.core.inner_loop import LossFunction
+from meta_exp.core.inner_loop import LossFunction, unroll
 from meta_exp.core.learner import Params
 from meta_exp.core.objective import task_loss
 from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 
 
 class ANIL(MAML):
-    """MAML whose inner loop moves only the head. The body is meta-learned, and reads the support set once."""
+    """MAML whose inner loop moves only the head. The body is meta-learned, and reads the support set once.
+
+    With `zero_head`, every task starts from a head of zeros. No class is then special, so training episodes may have
+    more classes than those of the test.
+    """
 
     def __init__(
         self,
@@ -23,10 +27,15 @@ class ANIL(MAML):
         inner_steps: InnerSteps = 5,
         test_inner_steps: InnerSteps | None = None,
         learn_inner_lr: bool = False,
+        zero_head: bool = False,
     ) -> None:
         super().__init__(learner, inner_lr, inner_steps, test_inner_steps, learn_inner_lr)
         find_adapted_head(self.learner)
         self.head = take_head(self.learner)
+        self.fixed_ways = not zero_head
+        if zero_head:
+            for weight in self.head.parameters():
+                nn.init.zeros_(weight)
 
     def start(self) -> Params:
         return dict(self.head.named_parameters())
@@ -37,6 +46,16 @@ class ANIL(MAML):
 
     def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
         return F.linear(self.learner({}, x, adapted.statistics_of(query_norm)), **adapted.params)
+
+    def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
+        if self.fixed_ways:
+            return super().meta_loss(episode, query_norm)
+        support, query, classes = episode
+        n_outputs = self.head.out_features if query.y.is_floating_point() else len(classes)
+        zeros = {name: rows.new_zeros(n_outputs, *rows.shape[1:]) for name, rows in self.start().items()}
+        *_, head = unroll(zeros, self.support_loss(support), self.rule, self.n_steps, self.second_order)
+        prediction = self.predict(Adapted(head, support), query.x, query_norm)
+        return task_loss(prediction, query.y), prediction
 
     def set_ways(self, n_way: int) -> None:
         resize_head(self.head, n_way)

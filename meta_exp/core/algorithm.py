@@ -30,7 +30,7 @@ class Algorithm(nn.Module):
     """A few-shot method. Its parameters are what is meta-learned, and nothing of a task lives on `self`."""
 
     metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "mse")  # the kinds of task that it can learn
-    fixed_ways: ClassVar[bool] = True  # whether its head ties it to the number of classes it was built for
+    fixed_ways = True  # whether its head ties it to the number of classes it was built for
     sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
 
     def __init__(self, learner: nn.Module) -> None:

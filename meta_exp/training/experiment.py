@@ -64,15 +64,15 @@ def prepare(config: Config) -> Experiment:
     eval_shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
     shapes: dict[Split, Shape] = {"val": eval_shape, "test": eval_shape}
     source.check_splits(shapes if settings.stage == "test" else shapes | {"train": train_shape})
-    if method.fixed_ways and train_shape.n_way != eval_shape.n_way:
-        raise UsageError(
-            f"n_way={eval_shape.n_way} and train_n_way={train_shape.n_way} must be equal: the head of "
-            f"algorithm={settings.choices['algorithm']} has one output for each class."
-        )
 
     sizes = source.sizes(eval_shape)
     torch.manual_seed(seed_for("weights", settings.seed))
     algorithm = build_algorithm(config, sizes | {"download": not settings.checkpoint})  # pretrained weights
+    if algorithm.fixed_ways and train_shape.n_way != eval_shape.n_way:
+        raise UsageError(
+            f"n_way={eval_shape.n_way} and train_n_way={train_shape.n_way} must be equal: the head of "
+            f"algorithm={settings.choices['algorithm']} has one output for each class."
+        )
     if not any(weight.requires_grad for weight in algorithm.parameters()):
         raise UsageError("learner: all its weights are frozen. To score it as it is, freeze nothing and set steps=0.")
     return Experiment(config, settings, source, algorithm, sizes, train_shape, eval_shape, device, processes)

@@ -100,6 +100,20 @@ def test_anil_is_sgd_on_the_head_and_meta_learns_the_body(network, episode):
     assert_gradient_matches_differences(method, episode)
 
 
+def test_anil_from_a_zero_head_trains_on_more_classes_than_the_head_has(network, episode):
+    narrow = nn.Sequential(*copy.deepcopy(network[:3]), nn.Linear(network[3].in_features, 2))
+    method, (support, query, _) = ANIL(narrow, inner_lr=0.3, inner_steps=3, zero_head=True), episode
+    zeros = network[3]
+    for weight in zeros.parameters():
+        nn.init.zeros_(weight)
+    head = trained(zeros, torch.optim.SGD, [Examples(network[:3](support.x).detach(), support.y)] * 3, lr=0.3)
+    assert_close(method.meta_loss(episode)[1], head(network[:3](query.x)))
+    method.set_ways(3)
+    assert_close(method.predict(method.adapt(support), query.x), head(network[:3](query.x)))
+    method.head.requires_grad_(False)  # which the meta-loss never reaches
+    assert_gradient_matches_differences(method, episode)
+
+
 @pytest.mark.parametrize("query_norm", ["batch", "support"])
 def test_anil_is_maml_with_only_the_head_adapted(network, episode, query_norm):
     maml = MAML(Learner(copy.deepcopy(network), ["3"]), inner_lr=0.1, inner_steps=5)
