@@ -25,6 +25,9 @@ tables:
       omniglot_fast:
         label: MAML, fast
         run: experiment=omniglot_fast
+      omniglot_best:
+        label: ANIL, trained on 64 ways
+        run: experiment=omniglot_best
 
   - title: Omniglot, the papers' recipes
     text: |

@@ -20,4 +20,4 @@ hydra:
         meta-train dataset=omniglot algorithm=fomaml shots=5shot      one run
         meta-train -m algorithm.inner_lr=0.1,0.4 seed=0,1,2           a sweep
         meta-train resume=FOLDER                                      continue a run or a sweep
-        meta-train stage=test checkpoint=FOLDER/checkpoints/best.ckpt
+        meta-train stage=test checkpoint=FOLDER                       meta-test its best checkpoint

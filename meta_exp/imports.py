@@ -4,6 +4,8 @@ import functools
 import gc
 from importlib import import_module
 
+TRAINING = "meta_exp.training.run"
+
 
 @functools.cache
 def import_for_good(*modules: str) -> None:

@@ -18,7 +18,7 @@ from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, resolve
 from meta_exp.config.settings import Config, check_settings
 from meta_exp.errors import UsageError
-from meta_exp.imports import import_for_good
+from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def _resume(path: Path, command: Command) -> int:
     if command.value("hydra.run.dir") and Path(str(command.value("hydra.run.dir"))).resolve() != path:
         raise UsageError("resume continues a run in place. Leave hydra.run.dir out.")
     config = folder.read_config()
-    command = replace(command, config_dir=command.config_dir or Command.config_dir_of(folder))
+    command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
     overrides = [*stored.use_stored_config(config, command.overrides), override("hydra.run.dir", path)]
     with composer(stored.STORED, command.config_dir) as configs:
         stored.refuse_changes(config, resolve(configs.compose(overrides)), stored.MAY_CHANGE_ON_RESUME, "resume")
@@ -64,13 +64,16 @@ def _resume(path: Path, command: Command) -> int:
 
 
 def _test(path: Path, command: Command, multirun: bool) -> int:
+    import_for_good(TRAINING)
     from meta_exp.config.build import refuse_foreign_code
     from meta_exp.training.checkpoint import Checkpoint
 
     if multirun:
         raise UsageError("A sweep over meta-tests would select on the test split. Run each stage=test without -m.")
     config = Checkpoint.load(path).config
-    if command.value("trust") != "True":
+    if command.value("trust") == "True":
+        command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
+    else:
         refuse_foreign_code(config, path)
     config = _as_new_run(config)
     overrides = stored.use_stored_config(config, command.overrides)
@@ -89,7 +92,7 @@ def _as_new_run(config: Config) -> Config:
 def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> int:
     composed = configs.compose(overrides)
     check_settings(resolve(composed))  # before the seconds that importing torch takes
-    import_for_good("meta_exp.training.run")
+    import_for_good(TRAINING)
     from meta_exp.training.display import results_table
     from meta_exp.training.run import run
 

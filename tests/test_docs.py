@@ -48,6 +48,9 @@ def test_a_users_method_trains_and_sweeps(meta_train):
     shutil.copytree(ROOT / "examples", "examples")
     assert meta_train(*command("adding-a-method.md", "algorithm=momentum"), *GLYPHS, *BRIEF, "hydra.run.dir=run") == 0
     assert meta_train(*command("adding-a-method.md", " -m "), *GLYPHS, *BRIEF, "hydra.sweep.dir=sweep") == 0
+    assert meta_train("stage=test", "checkpoint=run", "trust=true", "hydra.run.dir=again") == 0
+    assert read_results("again")["test"] == read_results("run")["test"]
+    assert "--config-dir" in read_results("again")["command"]
     trials = [read_results(file.parent) for file in Path("sweep").glob("*/results.json")]
     assert sorted(trial["test"] is None for trial in trials) == [False, True]
     assert {trial["algorithm"] for trial in [read_results("run"), *trials]} == {"momentum"}

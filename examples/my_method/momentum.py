@@ -23,5 +23,7 @@ class Momentum(UpdateRule):
 
 
 class MomentumMAML(GradientBased):
-    def __init__(self, learner: nn.Module, inner_lr: float, momentum: float, inner_steps: int) -> None:
-        super().__init__(learner, Momentum(inner_lr, momentum), inner_steps, test_inner_steps=None, second_order=True)
+    def __init__(
+        self, learner: nn.Module, inner_lr: float, momentum: float, inner_steps: int, test_inner_steps: int | None
+    ) -> None:
+        super().__init__(learner, Momentum(inner_lr, momentum), inner_steps, test_inner_steps, second_order=True)

@@ -6,10 +6,11 @@ from torch import Tensor, nn
 from meta_exp.algorithms.maml import MAML
 from meta_exp.core.algorithm import Adapted
 from meta_exp.core.episode import Episode, Examples
-from meta_exp.core.head import find_adapted_head, resize_head, take_head
+from meta_exp.core.head import find_adapted_head, fix_at_zero, resize_head, take_head
 from meta_exp.core.inner_loop import LossFunction, unroll
 from meta_exp.core.learner import Params
 from meta_exp.core.objective import task_loss
+from meta_exp.errors import UsageError
 from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 
 
@@ -30,12 +31,13 @@ class ANIL(MAML):
         zero_head: bool = False,
     ) -> None:
         super().__init__(learner, inner_lr, inner_steps, test_inner_steps, learn_inner_lr)
-        find_adapted_head(self.learner)
+        prefix, head = find_adapted_head(self.learner)
+        if head.bias is not None and f"{prefix}bias" not in self.learner.adapted_names:
+            raise UsageError("adapt_layers: ANIL adapts the whole head. Leave the key out, or use algorithm=maml.")
         self.head = take_head(self.learner)
-        self.fixed_ways = not zero_head
+        self.zero_head, self.fixed_ways = zero_head, not zero_head
         if zero_head:
-            for weight in self.head.parameters():
-                nn.init.zeros_(weight)
+            fix_at_zero(self.head)
 
     def start(self) -> Params:
         return dict(self.head.named_parameters())
@@ -48,7 +50,7 @@ class ANIL(MAML):
         return F.linear(self.learner({}, x, adapted.statistics_of(query_norm)), **adapted.params)
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
-        if self.fixed_ways:
+        if not self.zero_head:
             return super().meta_loss(episode, query_norm)
         support, query, classes = episode
         n_outputs = self.head.out_features if query.y.is_floating_point() else len(classes)

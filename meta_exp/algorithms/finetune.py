@@ -5,10 +5,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from meta_exp.algorithms.pretraining import load_only_if_same_size, pretraining_loss
+from meta_exp.algorithms.pretraining import pretraining_loss
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
-from meta_exp.core.head import find_adapted_head
+from meta_exp.core.head import find_adapted_head, fix_at_zero, load_only_if_same_size
 from meta_exp.errors import UsageError
 from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.rules.sgd import SGD
@@ -57,10 +57,8 @@ class Finetune(GradientBased):
     def _new_classifier(self, n_train_classes: int) -> nn.Linear:
         prefix, head = find_adapted_head(self.learner)
         self.head_name = prefix.removesuffix(".")
-        for weight in head.requires_grad_(False).parameters():
-            nn.init.zeros_(weight)
+        fix_at_zero(head)
         classifier = nn.Linear(head.in_features, n_train_classes, bias=head.bias is not None)
-        load_only_if_same_size(head)
         load_only_if_same_size(classifier)
         return classifier
 

@@ -15,7 +15,7 @@ from meta_exp.ranges import QueryNorm
 
 
 class MetricBased(Algorithm):
-    """Drops the learner's head and adapts no weight. A subclass supplies `remember` and `compare`."""
+    """Drops the learner's head and adapts no weight. A subclass supplies `compare`, and perhaps `remember`."""
 
     metrics = ("accuracy",)
     fixed_ways = False

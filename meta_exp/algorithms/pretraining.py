@@ -1,10 +1,9 @@
 """Ordinary training on all training tasks at once, which the two transfer baselines share."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from meta_exp.core.episode import Episode
 from meta_exp.core.objective import task_loss
@@ -21,14 +20,3 @@ def pretraining_loss(network: Callable[[Tensor], Tensor], episode: Episode) -> t
     if y.is_floating_point():
         return task_loss(outputs, y), prediction
     return task_loss(outputs, task.gather(0, y)), prediction.index_select(1, task)
-
-
-def load_only_if_same_size(head: nn.Module) -> None:
-    """For a head that plays no part in what is tested, so that a checkpoint also loads for other classes."""
-    head.register_load_state_dict_pre_hook(_keep_own_if_resized)
-
-
-def _keep_own_if_resized(head: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    for name, weight in head.named_parameters():
-        if prefix + name in stored and len(stored[prefix + name]) != len(weight):
-            stored[prefix + name] = weight.detach()

@@ -31,8 +31,9 @@ class Command:
         return shlex.join(["meta-train", *options, *self.overrides])
 
     @staticmethod
-    def config_dir_of(folder: RunFolder) -> str | None:
+    def config_dir_of(run_or_checkpoint: Path) -> str | None:
         """Where the command that started a run found the user's own code, if that folder is still there."""
+        folder = RunFolder(run_or_checkpoint if run_or_checkpoint.is_dir() else run_or_checkpoint.parent.parent)
         words = shlex.split(folder.read_results()["command"]) if folder.results_file.exists() else []
         return words[2] if words[1:2] == ["--config-dir"] and Path(words[2]).is_dir() else None
 

@@ -84,7 +84,7 @@ def check_settings(config: Config) -> Settings:
     except ValidationError as error:
         raise UsageError(explain(error, allowed=Settings.model_fields)) from None
     if settings.stage == "test" and not settings.checkpoint:
-        raise UsageError("stage=test needs checkpoint=RUN/checkpoints/best.ckpt.")
+        raise UsageError("stage=test needs checkpoint=RUN, or a checkpoint's file.")
     if settings.checkpoint and settings.stage != "test":
         raise UsageError("checkpoint is read by stage=test only. Add stage=test, or continue a run with resume=RUN.")
     if settings.grad_clip is None and settings.grad_clip_by != "norm":

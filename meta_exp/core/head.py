@@ -1,5 +1,7 @@
 """A learner's head: its last nn.Linear, under whatever name."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from meta_exp.core.learner import Learner
@@ -46,3 +48,21 @@ def spread_over_classes(rows: Tensor, n_way: int) -> nn.Parameter:
     """`[classes, ...] -> [n_way, ...]`: each new row is the mean of the old ones. The right size is kept as it is."""
     values = rows if len(rows) == n_way else rows.mean(dim=0).expand(n_way, *rows.shape[1:])
     return nn.Parameter(values.detach().clone(), rows.requires_grad)
+
+
+def fix_at_zero(head: nn.Linear) -> None:
+    """Every task then starts from zeros, for any number of classes."""
+    for weight in head.requires_grad_(False).parameters():
+        nn.init.zeros_(weight)
+    load_only_if_same_size(head)
+
+
+def load_only_if_same_size(head: nn.Module) -> None:
+    """For a head that plays no part in what is tested, so that a checkpoint also loads for other classes."""
+    head.register_load_state_dict_pre_hook(_keep_own_if_resized)
+
+
+def _keep_own_if_resized(head: nn.Module, stored: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for name, weight in head.named_parameters():
+        if prefix + name in stored and len(stored[prefix + name]) != len(weight):
+            stored[prefix + name] = weight.detach()

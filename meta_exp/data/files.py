@@ -104,7 +104,7 @@ class FileTasks(ImageTasks):
         ]
         if small:
             problems.append(
-                f"Classes with fewer images than k_shot + n_query ({len(small):,}). "
+                f"Classes too small for k_shot + n_query images: {len(small):,}. "
                 f"{self.too_small_advice.format(needed=max(needs.values()))}\n  " + name_some(small, MOST_NAMED, "\n  ")
             )
         problems += filter(None, (self.too_few_classes(split, shape) for split, shape in shapes.items()))

@@ -3,21 +3,19 @@
 import csv
 import io
 import logging
-import sys
 from collections import Counter
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import track
 
-from meta_exp.config.command import Command
 from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
 from meta_exp.inference.model import Prediction, list_queries, load
 from meta_exp.inference.options import Options
 from meta_exp.inference.sheet import MARK, ContactSheet
 from meta_exp.report.spreadsheet import defuse
-from meta_exp.runs.folder import RunFolder, atomic_write
+from meta_exp.runs.folder import atomic_write
 from meta_exp.training.devices import find_device
 
 log = logging.getLogger(__name__)
@@ -25,8 +23,6 @@ log = logging.getLogger(__name__)
 
 def label_images(options: Options) -> None:
     _check_outputs(options)
-    if options.trust:
-        _find_own_code(options.checkpoint)
     model = load(options.checkpoint, trust=options.trust, device=find_device(options.device))
     queries = list_queries(options.query)
     classifier = model.adapt(options.support, skip_unreadable=options.skip_unreadable)
@@ -57,13 +53,6 @@ def label_images(options: Options) -> None:
     if sheet and options.sheet:
         sheet.save(options.sheet, counts)
         log.info("Contact sheet: %s", options.sheet)
-
-
-def _find_own_code(checkpoint: Path) -> None:
-    """In the --config-dir that the run was trained with."""
-    run = RunFolder(checkpoint if checkpoint.is_dir() else checkpoint.parent.parent)
-    if config_dir := Command.config_dir_of(run):
-        sys.path.append(config_dir)
 
 
 def _root(query: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.config.build import build_algorithm, refuse_foreign_code
+from meta_exp.config.command import Command
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.data.listing import find_images, name_some
@@ -21,7 +23,6 @@ from meta_exp.data.preprocessing import Preprocessing, Unreadable
 from meta_exp.data.table import list_images
 from meta_exp.errors import UsageError
 from meta_exp.inference.network import NotPlainError, adapt_a_copy, plain_network, support_rows
-from meta_exp.runs.folder import RunFolder
 from meta_exp.training.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -39,9 +40,11 @@ class Prediction(NamedTuple):
 def load(checkpoint: Place, *, trust: bool = False, device: str | torch.device = "cpu") -> "Model":
     """Load a checkpoint, or a run folder's best one. Only with `trust` may it name code outside meta_exp."""
     path = Path(checkpoint)
-    stored = Checkpoint.load(RunFolder(path).best_checkpoint if path.is_dir() else path)
+    stored = Checkpoint.load(path)
     if not trust:  # the data set isn't built, so its code needs no trust
         refuse_foreign_code([stored.config["algorithm"], stored.config["learner"]], path)
+    elif config_dir := Command.config_dir_of(path):
+        sys.path.append(config_dir)
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
         algorithm = build_algorithm(stored.config, stored.sizes | {"download": False})
     if not isinstance(algorithm, Algorithm) or not {"accuracy", "mse"} & {*algorithm.metrics}:

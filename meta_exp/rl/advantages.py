@@ -25,15 +25,14 @@ class Experience(NamedTuple):
 
 def experience(trajectories: Trajectories, discount: float) -> Experience:
     """With advantages standardised over the task."""
-    live = trajectories.live.T  # trajectory by trajectory, so that a stride through the steps meets them all
+    number, times = _live_steps(trajectories)
     observations, gaussians, actions = (
-        x.transpose(0, 1)[live] for x in (trajectories.observations[:-1], trajectories.gaussians, trajectories.actions)
+        x[times, number] for x in (trajectories.observations, trajectories.gaussians, trajectories.actions)
     )
     returns, baseline = returns_and_baseline(trajectories, discount)
     advantages = returns - baseline
     advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
     advantages = advantages.to(actions.dtype).to(actions.device)
-    times = live.nonzero()[:, 1]
     return Experience(observations, gaussians, actions, log_density(gaussians, actions), advantages, times)
 
 
@@ -46,7 +45,7 @@ def returns_and_baseline(trajectories: Trajectories, discount: float) -> tuple[T
     """
     trajectories = Trajectories(*(tensor.cpu() for tensor in trajectories))  # not every device has float64
     observations, lengths, live = trajectories.observations, trajectories.lengths, trajectories.live
-    number, time = live.T.nonzero().unbind(dim=1)
+    number, time = _live_steps(trajectories)
     backwards = trajectories.rewards.where(live, 0).double().flip(0).numpy()
     returns = torch.from_numpy(lfilter([1], [1, -discount], backwards, axis=0)).flip(0)[time, number]
 
@@ -57,6 +56,11 @@ def returns_and_baseline(trajectories: Trajectories, discount: float) -> tuple[T
     matrix = features.T @ (features - to_come) + RIDGE * torch.eye(features.shape[1])
     weights, _ = torch.linalg.solve_ex(matrix, features.T @ returns)
     return returns + to_come @ weights, features @ weights
+
+
+def _live_steps(trajectories: Trajectories) -> tuple[Tensor, ...]:
+    """Each one's trajectory and time. Trajectories follow one another, so a stride through the steps meets them all."""
+    return trajectories.live.T.nonzero().unbind(dim=1)
 
 
 def _features(observations: Tensor, time: Tensor) -> Tensor:

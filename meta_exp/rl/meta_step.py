@@ -85,7 +85,7 @@ class MetaObjective:
         return lambda v: self.average(pull_back(metric * torch.autograd.grad(pulled, probe, v, retain_graph=True)[0]))
 
     def _adapt(self, supports: Sequence[Experience], credit: bool = True) -> Params:
-        *_, params = self.method.replay(supports, len(supports), credit)
+        *_, params = self.method.replay(supports, len(supports), credit=credit)
         return params
 
     @torch.no_grad()

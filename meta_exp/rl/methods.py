@@ -93,12 +93,13 @@ class MAML(Algorithm):
         self.fisher_states = fisher_states
         self.credit_steps = credit_steps
 
-    def replay(self, supports: Sequence[Experience], steps: int, credit: bool = False) -> Iterator[Params]:
+    def replay(self, supports: Sequence[Experience], steps: int, *, credit: bool) -> Iterator[Params]:
         """θ_0, ..., θ_steps of one task. Step i reads `supports[i]`, which needn't exist until θ_i is yielded.
 
         `credit` needs whole trajectories. It changes no value at the weights that drew them, only derivatives.
         """
         unread = iter(supports)
+        params = self.learner.initial_params()
 
         def support_loss(point: Params) -> Tensor:
             support = next(unread)
@@ -108,7 +109,8 @@ class MAML(Algorithm):
                 support = support._replace(advantages=ratio * support.advantages)
             return surrogate_loss(self.learner(point, support.observations), support)
 
-        for params in unroll(self.learner.initial_params(), support_loss, self.rule, steps, self.second_order):
+        for reached in unroll(params, support_loss, self.rule, steps, self.second_order):
+            params = reached  # for the next step's `support_loss`
             yield params
 
     @torch.no_grad()
@@ -119,7 +121,7 @@ class MAML(Algorithm):
         """
         steps = self.inner_steps if self.training else self.test_inner_steps
         supports: list[list[Experience]] = [[] for _ in tasks]
-        for step, params in enumerate(zip(*(self.replay(own, steps) for own in supports), strict=True)):
+        for step, params in enumerate(zip(*(self.replay(own, steps, credit=False) for own in supports), strict=True)):
             reseeded = [Task(task.goal, seed_for(task.seed, step)) for task in tasks]
             count = k_shot if step < steps else n_query
             batches = collect(family, reseeded, self.learner, params, count, show_goal=self.sees_task)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 from meta_exp.errors import UsageError
-from meta_exp.imports import import_for_good
+from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.logs import log_to_terminal
 from meta_exp.training import stopping
 
@@ -21,7 +21,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 def in_child(work: Callable[[], object]) -> str | None:
     """Returns why the work failed, if it did. If this process is interrupted or killed, the child saves and stops."""
     if START_METHOD == "fork":
-        import_for_good("meta_exp.training.run", "meta_exp.algorithms", "torch._dynamo", "wandb")
+        import_for_good(TRAINING, "meta_exp.algorithms", "torch._dynamo", "wandb")
     context = multiprocessing.get_context(START_METHOD)
     ours, theirs = context.Pipe()
     child = context.Process(target=_serve, args=(work, theirs, ours))  # type: ignore[attr-defined]

@@ -15,6 +15,7 @@ from omegaconf import DictConfig
 from meta_exp.config.compose import Composer, parse_overrides, resolve
 from meta_exp.config.settings import Config, check_settings
 from meta_exp.errors import UsageError
+from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.runs.selection import cell_values, flatten, trial_values, varying_keys
 from meta_exp.sweeps.isolation import in_child
 
@@ -120,6 +121,7 @@ def _check_search(plan: Plan, trials: list[Config]) -> None:
 
 def _check_trials(trials: list[Config]) -> None:
     """A bad key or value in any trial is refused. So is what the data rules out, if it rules out every trial."""
+    import_for_good(TRAINING)
     from meta_exp.training.experiment import check_config
     from meta_exp.training.run import rehearse
 

@@ -13,7 +13,7 @@ from meta_exp.config.settings import Config
 from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
 from meta_exp.ranges import Split
-from meta_exp.runs.folder import atomic_write
+from meta_exp.runs.folder import RunFolder, atomic_write
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -46,6 +46,8 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
+        """A file, or a run folder's best."""
+        path = RunFolder(path).best_checkpoint if path.is_dir() else path
         if not path.is_file():
             raise UsageError(f"checkpoint: {path} isn't a file. A run keeps its best in checkpoints/best.ckpt.")
         try:

@@ -71,7 +71,8 @@ def prepare(config: Config) -> Experiment:
     if algorithm.fixed_ways and train_shape.n_way != eval_shape.n_way:
         raise UsageError(
             f"n_way={eval_shape.n_way} and train_n_way={train_shape.n_way} must be equal: the head of "
-            f"algorithm={settings.choices['algorithm']} has one output for each class."
+            f"algorithm={settings.choices['algorithm']} has one output for each class. "
+            "Only anil with algorithm.zero_head=true, the metric methods and the baselines train on other ways."
         )
     if not any(weight.requires_grad for weight in algorithm.parameters()):
         raise UsageError("learner: all its weights are frozen. To score it as it is, freeze nothing and set steps=0.")

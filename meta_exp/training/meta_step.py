@@ -21,11 +21,13 @@ def scheduled_lr(settings: Settings, step: int) -> float:
     return settings.meta_lr * factor
 
 
-def build_optimizers(settings: Settings, weights: list[nn.Parameter]) -> list[torch.optim.Optimizer]:
+def build_optimizers(settings: Settings, algorithm: nn.Module) -> list[torch.optim.Optimizer]:
+    weights = [weight for weight in algorithm.parameters() if weight.requires_grad]
     if settings.optimizer != "muon":
         optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
         return [optimizer(weights, lr=settings.meta_lr, fused=True)]
-    kernels, others = [w for w in weights if w.dim() == 4], [w for w in weights if w.dim() != 4]
+    convolving = {layer.weight for layer in algorithm.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)}
+    kernels, others = [w for w in weights if w in convolving], [w for w in weights if w not in convolving]
     if not kernels:
         raise UsageError("optimizer=muon is for convolutions, and this run trains none. Use optimizer=adam.")
     return [Muon(kernels, settings.meta_lr), torch.optim.Adam([{"params": others}], lr=settings.meta_lr, fused=True)]
@@ -38,7 +40,7 @@ class MetaStep:
         self.experiment = experiment
         self.settings = settings = experiment.settings
         self.weights = [weight for weight in experiment.algorithm.parameters() if weight.requires_grad]
-        self.optimizers = build_optimizers(settings, self.weights)
+        self.optimizers = build_optimizers(settings, experiment.algorithm)
         if experiment.device.type == "cuda":
             torch.backends.cudnn.allow_tf32 = False  # torch's default would round convolutions to 10 bits
 

@@ -19,6 +19,12 @@ def test_each_recipe_trains_and_its_checkpoint_scores_the_same_again(meta_train,
     assert read_results("again")["test"] == read_results("run")["test"]
 
 
+def test_a_zero_head_trains_on_wide_episodes_and_is_tested_on_any(meta_train):
+    assert meta_train("algorithm=anil", "algorithm.zero_head=true", "train_n_way=8", *GLYPHS, *RUN) == 0
+    assert meta_train("stage=test", "checkpoint=run", "n_way=4", "hydra.run.dir=again") == 0
+    assert [read_results(folder)["test"]["per_step"][0] for folder in ("run", "again")] == pytest.approx([1 / 5, 1 / 4])
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -28,6 +34,8 @@ def test_each_recipe_trains_and_its_checkpoint_scores_the_same_again(meta_train,
         ("algorithm=oracle", "dataset=glyphs is classification"),
         ("algorithm=matching algorithm.context_steps=2", "without algorithm.full_context=true"),
         ("algorithm=anil adapt_layers=[block4]", "adapt_layers"),
+        ("algorithm=anil adapt_layers=[head.weight]", "adapts the whole head"),
+        ("algorithm=anil train_n_way=8", "algorithm.zero_head=true"),
         ("algorithm=finetune adapt_layers=[block4]", "the head must adapt"),
         ("algorithm=maml_pp adapt_layers=[block4.norm]", "nothing else is left"),
         ("dataset=sinusoid learner=resnet12", "resnet12 takes images"),

@@ -110,7 +110,6 @@ def test_anil_from_a_zero_head_trains_on_more_classes_than_the_head_has(network,
     assert_close(method.meta_loss(episode)[1], head(network[:3](query.x)))
     method.set_ways(3)
     assert_close(method.predict(method.adapt(support), query.x), head(network[:3](query.x)))
-    method.head.requires_grad_(False)  # which the meta-loss never reaches
     assert_gradient_matches_differences(method, episode)
 
 

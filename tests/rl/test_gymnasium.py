@@ -167,6 +167,17 @@ def test_a_body_is_paid_as_in_the_paper(body, aim):
     assert terminated == (body == "ant")
 
 
+def test_a_resting_ant_sees_about_nothing():
+    pytest.importorskip("mujoco")
+    from meta_exp.rl import locomotion
+
+    env = locomotion.ant("direction")
+    env.set_task(np.ones(1))
+    env.reset(seed=0)
+    *_, (observation, *_) = (env.step(np.zeros(8)) for _ in range(30))
+    assert np.abs(observation).max() < 1.5
+
+
 @pytest.mark.parametrize("dataset", ["cheetah_dir", "cheetah_vel", "ant_dir", "ant_vel"])
 def test_each_body_trains(meta_train, no_figures, dataset):
     pytest.importorskip("mujoco")

@@ -64,19 +64,35 @@ def test_the_meta_gradient_of_a_bandit_is_its_closed_form(algorithm, steps):
     assert MetaObjective(method, attempts).loss_and_gradient()[1].tolist() == pytest.approx(expected, rel=1e-9)
 
 
-@pytest.mark.parametrize(("credit_steps", "slope"), [(0, 1), (1, 1 + 0.25 / 2)])
-def test_credit_follows_an_action_to_the_next_steps_gradient(credit_steps, slope):
-    """Two actions from N(θ, 1), the second paid their product. The mean policy gradient is E[first] / 2 = θ / 2."""
-    method = MAML(Bandit(0.3, 0.0), inner_lr=0.25, credit_steps=credit_steps).double()
-    nodes, weights = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(6))
-    actions, weights = 0.3 + torch.cartesian_prod(nodes, nodes), torch.outer(weights, weights).flatten()
-    advantages = torch.stack([0 * weights, actions.prod(dim=1) * weights / weights.mean()], dim=1)
-    start = method.learner.module.gaussian
-    support = taken(start.detach().expand(72, 2), actions.view(72, 1), advantages.flatten(), torch.arange(72) % 2)
+def chain_of_three(mean):
+    """Three actions from N(mean, 1), the last paid its product with each of the others. The policy gradient is then
+    (E[first] + E[second]) / 3."""
+    nodes, weights = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(4))
+    actions, weights = mean + torch.cartesian_prod(*[nodes] * 3), torch.cartesian_prod(*[weights] * 3).prod(dim=1)
+    advantages = torch.zeros_like(actions)
+    advantages[:, 2] = (actions[:, 2] - mean) * actions[:, :2].sum(dim=1) * weights / weights.mean()
+    gaussians = torch.tensor([mean, 0], dtype=torch.float64).expand(actions.numel(), 2)
+    return taken(gaussians, actions.view(-1, 1), advantages.flatten(), torch.arange(actions.numel()) % 3)
 
-    mean = list(method.replay([support], 1, credit=True))[-1]["gaussian"][0]
-    assert mean.item() == pytest.approx(0.3 + 0.25 * 0.3 / 2)
-    assert torch.autograd.grad(mean, start)[0][0].item() == pytest.approx(slope)
+
+class UnitBandit(nn.Module):
+    def __init__(self, mean):
+        super().__init__()
+        self.mean = nn.Parameter(torch.tensor([mean], dtype=torch.float64))
+
+    def forward(self, observations):
+        return torch.cat([self.mean, torch.zeros(1)]).expand(len(observations), 2)
+
+
+@pytest.mark.parametrize("window", [0, 1, 2])
+def test_each_action_within_the_credit_window_adds_its_effect_on_every_inner_gradient(window):
+    rate, goal = 0.25, 2.0
+    method = MAML(UnitBandit(0.3), rate, [1], inner_steps=2, credit_steps=window).double()
+    means = [0.3 * (1 + 2 * rate / 3) ** step for step in range(3)]
+    batches = [*map(chain_of_three, means[:2]), endless_batch(torch.tensor([means[2], 0], dtype=torch.float64), goal)]
+    attempts = [[Attempt({}, None, batch)] for batch in batches]
+    expected = 2 * (means[2] - goal) * (1 + window * rate / 3) ** 2
+    assert MetaObjective(method, attempts).loss_and_gradient()[1].item() == pytest.approx(expected, rel=1e-9)
 
 
 def test_credit_stays_within_its_window_and_its_trajectory():
@@ -94,22 +110,16 @@ def test_credit_needs_second_derivatives():
 
 
 def navigation_objective(**options):
-    method = MAML(GaussianPolicy((2,), 4, hidden=[8]), inner_lr=0.1, **options).double()
+    smooth = GaussianPolicy((2,), 4, hidden=[8], activation="tanh")  # finite differences can't cross ReLU's kink
+    method = MAML(smooth, inner_lr=0.1, **options).double()
     family = Navigation(horizon=4)
     attempts = list(method.explore(family, training_tasks(family, 3, seed=0, step=0), k_shot=5, n_query=4))
     assert all(task.trajectories.live.all() for step in attempts for task in step)
     return MetaObjective(method, attempts), parameters_to_vector(method.parameters()).detach()
 
 
-@pytest.fixture
-def smooth(monkeypatch):
-    """Finite differences can't cross the kinks of ReLUs."""
-    monkeypatch.setattr(nn.ReLU, "forward", lambda self, x: x.tanh())
-    monkeypatch.setattr(torch.Tensor, "relu_", torch.Tensor.tanh_)
-
-
 @pytest.mark.parametrize("options", [{}, {"inner_steps": 2, "learn_inner_lr": True}])
-def test_the_gradient_and_the_fisher_matrix_are_those_of_what_the_line_search_measures(smooth, options):
+def test_the_gradient_and_the_fisher_matrix_are_those_of_what_the_line_search_measures(options):
     objective, start = navigation_objective(**options)
     (_, gradient), fisher = objective.loss_and_gradient(), objective.fisher()
     directions = torch.randn(3, len(start), dtype=torch.float64)
@@ -120,7 +130,7 @@ def test_the_gradient_and_the_fisher_matrix_are_those_of_what_the_line_search_me
         assert (kl_up + kl_down) / 1e-10 == pytest.approx(curvature, rel=1e-4)
 
 
-def test_with_credit_the_gradient_is_still_that_of_what_the_line_search_measures(smooth):
+def test_with_credit_the_gradient_is_still_that_of_what_the_line_search_measures():
     objective, start = navigation_objective(inner_steps=2, credit_steps=2)
     assert objective.histories[0][0].times.tolist() == [0, 1, 2, 3] * 5
     gradient, v = objective.loss_and_gradient()[1], torch.randn_like(start)
@@ -128,7 +138,7 @@ def test_with_credit_the_gradient_is_still_that_of_what_the_line_search_measures
     assert (up - down) / 2e-6 == pytest.approx(float(gradient @ v), rel=1e-5)
 
 
-def test_a_step_lowers_the_loss_within_the_kl_limit(smooth):
+def test_a_step_lowers_the_loss_within_the_kl_limit():
     objective, start = navigation_objective()
     step = objective.improve(max_kl=0.01)
     assert torch.equal(parameters_to_vector(objective.weights), step.weights)

@@ -1,7 +1,8 @@
 # @package _global_
 # Our own.
+defaults:
+  - /recipe/oracle/ant_dir@_global_
+  - _self_
+
 algorithm:
   inner_lr: 0.07
-meta_batch_size: 2
-train_n_query: 15
-meta_lr: 0.1
