@@ -1,0 +1,23 @@
+# @package _global_
+# The paper's equations, first-order, with every layer adapting. Chosen on meta-validation.
+defaults:
+  - override /dataset: omniglot
+  - override /algorithm: lstm
+  - override /learner: unit_conv
+
+dataset:
+  augment: {mirror_classes: true}
+learner:
+  feature_norm: 25.0  # the input gate starts near 0.01, and longer features make up for so small a step
+algorithm:
+  layers: 1
+  inner_steps: 2
+train_n_query: 2
+optimizer: muon
+meta_lr: 1e-3
+grad_clip: null
+steps: 8000
+meta_batch_size: 2
+val_every: 4000
+val_tasks: 1000
+log_every: 100
