@@ -20,7 +20,9 @@ introduction: |
 tables:
   - title: Omniglot 5-way 1-shot, tuned recipes
     text: |
-      Our own recipes, on the papers' split, with one model each.
+      Our own recipes, on the papers' split, with one model each. All use [`unit_conv`](learners.md), Muon, and mirror
+      images as further training classes. The two of ANIL also train on wider episodes of shifted and warped images.
+      The best published figures are Meta-SGD's 99.53, and 99.47 from an ensemble of MAML++.
     rows:
       omniglot_fast:
         label: MAML, fast
@@ -28,6 +30,12 @@ tables:
       omniglot_best:
         label: ANIL, trained on 64 ways
         run: experiment=omniglot_best
+      omniglot_support:
+        label: The same without batch norm
+        run: experiment=omniglot_support
+      omniglot_tuned_lstm:
+        label: LSTM meta-learner
+        run: experiment=omniglot_lstm
 
   - title: Omniglot, the papers' recipes
     text: |
@@ -208,8 +216,9 @@ tables:
     text: |
       Undiscounted return, on 200 test tasks for navigation and 20 for the bodies. These are our own short recipes. The
       paper's cheetah ran in another simulator. On navigation, a pretrained policy with a well-tuned inner rate is a
-      strong baseline: MAML leads it after one step, and trails it after three. The other bodies have had only trials of
-      20 meta-steps, too few to show that the ants learn.
+      strong baseline: MAML, which is trained for one step, leads it after one and trails it after three. In the velocity
+      tasks the intervals are wide because the goals differ, and all rows meet the same goals. There the short runs
+      mostly learn to run at all, and gain little from the first step.
     rows:
       navigation_maml:
         label: Navigation, MAML

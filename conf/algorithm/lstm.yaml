@@ -8,3 +8,4 @@ preprocess: true
 learn_start: true
 bias_init: true
 forget_gate: true
+zero_head: false

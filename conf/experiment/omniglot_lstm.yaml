@@ -12,9 +12,10 @@ learner:
 algorithm:
   layers: 1
   inner_steps: 2
+  zero_head: true
 train_n_query: 2
 optimizer: muon
-meta_lr: 1e-3
+meta_lr: 3e-3
 grad_clip: null
 steps: 8000
 meta_batch_size: 2

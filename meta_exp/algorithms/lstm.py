@@ -5,6 +5,7 @@ from typing import Literal
 from torch import nn
 
 from meta_exp.core.algorithm import GradientBased
+from meta_exp.core.head import find_adapted_head, fix_at_zero
 from meta_exp.errors import UsageError, require_choice
 from meta_exp.ranges import Count, InnerSteps
 from meta_exp.rules.gated import GatedUpdate
@@ -15,7 +16,8 @@ class LSTMMetaLearner(GradientBased):
 
     `layers=1` is the paper's equations, and `layers=2` the authors' code, with an LSTM of `hidden_size` units
     before the gates. The paper takes ∇_t and L_t as independent of what is meta-learned: `second_order=False`.
-    The other flags switch off one of its ingredients each.
+    `zero_head` keeps the head's start at zero, where first-order training would let it drift. The other flags switch
+    off one of the paper's ingredients each.
     """
 
     def __init__(
@@ -30,6 +32,7 @@ class LSTMMetaLearner(GradientBased):
         learn_start: bool = True,
         bias_init: bool = True,
         forget_gate: bool = True,
+        zero_head: bool = False,
     ) -> None:
         require_choice("layers", layers, 1, 2)
         if layers == 1 and hidden_size is not None:
@@ -38,3 +41,5 @@ class LSTMMetaLearner(GradientBased):
         super().__init__(learner, rule, inner_steps, test_inner_steps, second_order)
         if not learn_start:
             self.learner.requires_grad_(False)
+        if zero_head:
+            fix_at_zero(find_adapted_head(self.learner)[1])

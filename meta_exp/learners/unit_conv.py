@@ -18,7 +18,7 @@ class UnitConv(nn.Sequential):
     the head a classifier by cosines, which the outer loop would otherwise take thousands of steps to find.
 
     The first convolution is 4×4 with stride 2, as the largest map costs most. The blocks between the first and the
-    last halve a map by max-pooling while it is at least 4 wide.
+    last halve a map by max-pooling while it is at least 4 wide. Without `norm`, no image affects another's features.
     """
 
     def __init__(
@@ -27,6 +27,7 @@ class UnitConv(nn.Sequential):
         n_outputs: int,
         widths: Annotated[Sequence[Count], MinLen(2)] = (32, 32, 64, 64),
         feature_norm: Positive = 6.0,
+        norm: bool = True,
     ) -> None:
         if len(input_shape) != 3:
             raise UsageError(f"learner: unit_conv takes images, but inputs have shape {input_shape}. Use learner=mlp.")
@@ -34,10 +35,11 @@ class UnitConv(nn.Sequential):
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         for number, width in enumerate(widths, 1):
             size, stride = (4, 2) if number == 1 else (3, 1)
-            conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=False)
+            conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=not norm)
             nn.init.xavier_uniform_(conv.weight)
             block: OrderedDict[str, nn.Module] = OrderedDict(conv=conv)
-            block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
+            if norm:
+                block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
             if 1 < number < len(widths) and min(rows, columns) >= 4:
                 block["pool"] = nn.MaxPool2d(2)
                 rows, columns = rows // 2, columns // 2

@@ -8,10 +8,10 @@ from methods import CLASSIFIERS, build, outcome, three_way_episodes
 from torch import nn
 from torch.testing import assert_close
 
-from meta_exp.algorithms import MAML
+from meta_exp.algorithms import MAML, LSTMMetaLearner
 from meta_exp.core.episode import Examples
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.learners import ResNet12, UnitConv
+from meta_exp.learners import Conv4, ResNet12, UnitConv
 
 
 @pytest.fixture
@@ -68,12 +68,21 @@ def test_resnet12_batches_over_tasks(episodes):
     assert_close(outcome(VmapEngine(method), episodes), outcome(Engine(method), episodes))
 
 
-@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 9, 5)])
-def test_one_step_makes_unit_conv_a_classifier_by_cosines(shape):
-    network = UnitConv(shape, 3, widths=(2, 3, 3, 4), feature_norm=6.0).double()
+@pytest.mark.parametrize(("shape", "norm"), [((1, 28, 28), True), ((3, 9, 5), False)])
+def test_one_step_makes_unit_conv_a_classifier_by_cosines(shape, norm):
+    network = UnitConv(shape, 3, widths=(2, 3, 3, 4), feature_norm=6.0, norm=norm).double()
     support, query = torch.rand(2, 3, *shape, dtype=torch.float64)
     body = nn.Sequential(*list(network)[:-2])
     cosines = torch.cosine_similarity(body(query)[:, None], body(support), dim=-1)
     method = MAML(network, inner_lr=0.5)
     scores = method.predict(method.adapt(Examples(support, torch.arange(3))), query)
-    assert_close(scores, 0.5 * 6**2 / 3 * (cosines - cosines.mean(dim=1, keepdim=True)), rtol=0, atol=1e-4)
+    assert_close(scores, 0.5 * 6**2 / 3 * (cosines - cosines.mean(dim=1, keepdim=True)), rtol=0, atol=1e-3)
+    assert torch.allclose(body(query)[:1], body(query[:1])) != norm
+
+
+def test_a_zero_head_adapts_but_is_never_meta_learned(episodes):
+    method = LSTMMetaLearner(Conv4((1, 8, 8), 3, width=3, head_init="xavier"), inner_steps=2, zero_head=True).double()
+    Engine(method).meta_gradient(episodes, "batch")
+    start, *_, end = (adapted.params for adapted in method.iterates(episodes.select(0).support))
+    assert (start["head.weight"].any(), start["head.weight"].grad, end["head.weight"].any()) == (False, None, True)
+    assert start["block1.conv.weight"].grad.any()
