@@ -20,10 +20,10 @@ from meta_exp.training.reinforcement import ReinforcementModule
 META_STEPS = 3
 
 
-def bare_seconds(make_env: Callable[[], Any], steps: int, horizon: int) -> float:
+def bare_seconds(make_env: Callable[[], Any], steps: int, horizon: int, deviation: float) -> float:
     """Gymnasium's own environment, under the actions of an untrained policy."""
     env = make_env().unwrapped
-    actions = np.random.default_rng(0).normal(0, 0.5, (steps, *env.action_space.shape)).clip(-1, 1)
+    actions = np.random.default_rng(0).normal(0, deviation, (steps, *env.action_space.shape)).clip(-1, 1)
     started, left = time.perf_counter(), 0
     for action in actions:
         if not left:
@@ -35,7 +35,8 @@ def bare_seconds(make_env: Callable[[], Any], steps: int, horizon: int) -> float
 
 def measure(dataset: str) -> str:
     with composer() as configs:
-        module = ReinforcementModule(prepare(resolve(configs.compose([f"dataset={dataset}"]))))
+        config = resolve(configs.compose([f"dataset={dataset}"]))
+    module = ReinforcementModule(prepare(config))
     family, explore, lengths, times = module.family, module.method.explore, [], []
 
     def counting(*arguments: Any) -> Any:
@@ -51,7 +52,8 @@ def measure(dataset: str) -> str:
     family.close()
     steps, n = round(statistics.fmean(lengths[1:])), family.processes
     with ProcessPoolExecutor(n, get_context("spawn")) as pool:
-        bare = max(pool.map(bare_seconds, [family.make_env] * n, [steps // n] * n, [family.horizon] * n))
+        share = family.make_env, steps // n, family.horizon, config["learner"]["initial_std"]
+        bare = max(job.result() for job in [pool.submit(bare_seconds, *share) for _ in range(n)])
     return f"| `{dataset}` | {steps:,} | {statistics.fmean(times[1:]):.2f} | {bare:.2f} |"
 
 
