@@ -147,10 +147,10 @@ tables:
     rows:
       cifar_1shot_maml:
         label: MAML, 1-shot
-        run: experiment=maml_cifar_fs_paper
+        run: experiment=maml_cifar_fs_paper steps=4000
       cifar_1shot_lstm:
         label: LSTM meta-learner, 1-shot
-        run: experiment=lstm_cifar_fs_paper
+        run: experiment=lstm_cifar_fs_paper steps=4000
       cifar_1shot_finetune:
         label: Fine-tuning, 1-shot
         run: dataset=cifar_fs algorithm=finetune test_tasks=2000
@@ -168,7 +168,7 @@ tables:
         run: dataset=cifar_fs algorithm=protonet test_tasks=2000
       cifar_5shot_maml:
         label: MAML, 5-shot
-        run: experiment=maml_cifar_fs_paper shots=5shot
+        run: experiment=maml_cifar_fs_paper shots=5shot steps=3000
       cifar_5shot_lstm:
         label: LSTM meta-learner, 5-shot
         run: experiment=lstm_cifar_fs_paper shots=5shot
