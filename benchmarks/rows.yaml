@@ -49,7 +49,7 @@ tables:
         run: experiment=fomaml_omniglot_paper
       omniglot_lstm:
         label: LSTM meta-learner, 5-way 1-shot
-        run: experiment=lstm_omniglot_paper
+        run: experiment=lstm_omniglot_paper steps=60000
       omniglot_5shot_maml:
         label: MAML, 5-way 5-shot
         run: experiment=maml_omniglot_paper shots=5shot
