@@ -45,5 +45,5 @@ def episode_figure(algorithm: Algorithm, episode: Episode, query_norm: QueryNorm
 
 
 def _draw(axes: Axes, image: Tensor, left: float, top: float) -> None:
-    pixels = (image.permute(1, 2, 0) if len(image) == 3 else image.mean(dim=0)).clamp(0, 1)
+    pixels = (image.permute(1, 2, 0) if len(image) == 3 else image.mean(dim=0)).clamp(0, 1).numpy(force=True)
     axes.imshow(pixels, cmap="gray", vmin=0, vmax=1, extent=(left, left + SIDE, top + SIDE, top))

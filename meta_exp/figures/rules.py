@@ -81,7 +81,7 @@ def _plot_rates(rates: dict[str, Tensor]) -> Figure:
 
 def _plot_rates_by_step(rates: dict[str, Tensor]) -> Figure:
     names = at_most(MOST_ROWS, list(rates))
-    table = torch.stack([rates[name] for name in names])
+    table = torch.stack([rates[name] for name in names]).numpy(force=True)
     figure, ((axes,),) = new_figure("Learned inner rates", 1, 1, (7, 1.6 + 0.3 * len(names)))
     extent = (0.5, table.shape[1] + 0.5, len(names) - 0.5, -0.5)
     figure.colorbar(axes.imshow(table, cmap="RdBu", norm=CenteredNorm(), aspect="auto", extent=extent), label="rate")
