@@ -49,7 +49,7 @@ tables:
         run: experiment=fomaml_omniglot_paper
       omniglot_lstm:
         label: LSTM meta-learner, 5-way 1-shot
-        run: experiment=lstm_omniglot_paper steps=60000
+        run: experiment=lstm_omniglot_paper steps=54000
       omniglot_5shot_maml:
         label: MAML, 5-way 5-shot
         run: experiment=maml_omniglot_paper shots=5shot
@@ -147,7 +147,7 @@ tables:
     rows:
       cifar_1shot_maml:
         label: MAML, 1-shot
-        run: experiment=maml_cifar_fs_paper steps=4000
+        run: experiment=maml_cifar_fs_paper steps=9000
       cifar_1shot_lstm:
         label: LSTM meta-learner, 1-shot
         run: experiment=lstm_cifar_fs_paper steps=4000
