@@ -52,7 +52,7 @@ tables:
         run: experiment=lstm_omniglot_paper steps=54000
       omniglot_5shot_maml:
         label: MAML, 5-way 5-shot
-        run: experiment=maml_omniglot_paper shots=5shot
+        run: experiment=maml_omniglot_paper shots=5shot steps=4500
       omniglot_20way_maml:
         label: MAML, 20-way 1-shot
         run: experiment=maml_omniglot_paper ways=20way
