@@ -39,7 +39,9 @@ tables:
 
   - title: Omniglot, the papers' recipes
     text: |
-      Nothing is published for the LSTM meta-learner here, so it has its mini-ImageNet recipe.
+      The split has the papers' sizes, but our own draw of characters. Nothing is published for the LSTM meta-learner
+      here, so it has its mini-ImageNet recipe, and is selected under `support`. A shortened row is cut to half an hour
+      on one core, and the LSTM's to two hours.
     rows:
       omniglot_maml:
         label: MAML, 5-way 1-shot
