@@ -145,7 +145,8 @@ tables:
 
   - title: CIFAR-FS 5-way
     text: |
-      MAML and the LSTM have their mini-ImageNet recipes, and the others their defaults.
+      MAML and the LSTM have their mini-ImageNet recipes, shortened for one core. The others have our quick defaults,
+      so ProtoNet's rows don't reproduce the training behind its published figures.
     rows:
       cifar_1shot_maml:
         label: MAML, 1-shot
