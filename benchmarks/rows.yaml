@@ -57,19 +57,19 @@ tables:
         run: experiment=maml_omniglot_paper shots=5shot steps=4500
       omniglot_20way_maml:
         label: MAML, 20-way 1-shot
-        run: experiment=maml_omniglot_paper ways=20way
+        run: experiment=maml_omniglot_paper ways=20way steps=1200
       omniglot_20way_5shot_maml:
         label: MAML, 20-way 5-shot
-        run: experiment=maml_omniglot_paper ways=20way shots=5shot
+        run: experiment=maml_omniglot_paper ways=20way shots=5shot val_tasks=200 steps=160
       omniglot_mlp_maml:
         label: MAML without convolutions, 5-way 1-shot
-        run: experiment=maml_omniglot_mlp_paper
+        run: experiment=maml_omniglot_mlp_paper steps=26000
       omniglot_reptile:
         label: Reptile, 5-way 1-shot
-        run: experiment=reptile_omniglot_paper
+        run: experiment=reptile_omniglot_paper steps=16000
       omniglot_maml_pp:
         label: MAML++, 5-way 1-shot
-        run: experiment=maml_pp_omniglot_paper
+        run: experiment=maml_pp_omniglot_paper steps=2000
 
   - title: Omniglot 5-way 1-shot, 2,000 meta-steps each
     text: |
@@ -153,7 +153,7 @@ tables:
         run: experiment=maml_cifar_fs_paper steps=9000
       cifar_1shot_lstm:
         label: LSTM meta-learner, 1-shot
-        run: experiment=lstm_cifar_fs_paper steps=4000
+        run: experiment=lstm_cifar_fs_paper steps=2500
       cifar_1shot_finetune:
         label: Fine-tuning, 1-shot
         run: dataset=cifar_fs algorithm=finetune test_tasks=2000
@@ -171,10 +171,10 @@ tables:
         run: dataset=cifar_fs algorithm=protonet test_tasks=2000
       cifar_5shot_maml:
         label: MAML, 5-shot
-        run: experiment=maml_cifar_fs_paper shots=5shot steps=3000
+        run: experiment=maml_cifar_fs_paper shots=5shot steps=2000
       cifar_5shot_lstm:
         label: LSTM meta-learner, 5-shot
-        run: experiment=lstm_cifar_fs_paper shots=5shot
+        run: experiment=lstm_cifar_fs_paper shots=5shot steps=3000
       cifar_5shot_finetune:
         label: Fine-tuning, 5-shot
         run: dataset=cifar_fs algorithm=finetune shots=5shot test_tasks=2000
