@@ -66,10 +66,10 @@ tables:
         run: experiment=maml_omniglot_mlp_paper steps=26000
       omniglot_reptile:
         label: Reptile, 5-way 1-shot
-        run: experiment=reptile_omniglot_paper steps=16000
+        run: experiment=reptile_omniglot_paper steps=24000
       omniglot_maml_pp:
         label: MAML++, 5-way 1-shot
-        run: experiment=maml_pp_omniglot_paper steps=2000
+        run: experiment=maml_pp_omniglot_paper steps=2500
 
   - title: Omniglot 5-way 1-shot, 2,000 meta-steps each
     text: |
