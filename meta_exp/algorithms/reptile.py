@@ -1,16 +1,17 @@
 """Reptile (Nichol, Achiam and Schulman, 2018)."""
 
 import math
+from collections import deque
 from itertools import cycle
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from meta_exp.core.algorithm import GradientBased
+from meta_exp.core.algorithm import Adapted, GradientBased, as_learner
 from meta_exp.core.episode import Episode, Examples
-from meta_exp.core.head import find_head
-from meta_exp.core.inner_loop import LossFunction
+from meta_exp.core.head import find_head, spread_over_classes
+from meta_exp.core.inner_loop import LossFunction, unroll_with_state
 from meta_exp.core.objective import task_loss
 from meta_exp.errors import require_choice
 from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
@@ -22,6 +23,9 @@ class Reptile(GradientBased):
     """Trains on a task, then moves the start towards the result: θ ← θ + ε (θ' − θ).
 
     That is SGD at rate ε on ½ |θ − θ'|² with θ' held constant, so ε is `meta_lr` under `optimizer=sgd`.
+    The inner Adam's state moves likewise. Started afresh, Adam follows little but the gradient's sign in so few
+    steps, and meta-training stalls.
+
     Each inner step sees at most `inner_batch_size` support examples, or one of each class if that is more. The
     queries play no part in the update.
     """
@@ -36,7 +40,8 @@ class Reptile(GradientBased):
         inner_batch_size: Count | None = 10,
     ) -> None:
         require_choice("inner_optimizer", inner_optimizer, "adam", "sgd")
-        rule = Adam(inner_lr) if inner_optimizer == "adam" else SGD(inner_lr)
+        learner = as_learner(learner)
+        rule = Adam(learner.initial_params(), inner_lr) if inner_optimizer == "adam" else SGD(inner_lr)
         super().__init__(learner, rule, inner_steps, test_inner_steps, second_order=False)
         self.inner_batch_size = inner_batch_size
 
@@ -54,8 +59,18 @@ class Reptile(GradientBased):
         return loss_on_next_batch
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
+        start = self.start()
         with torch.no_grad():
-            adapted = self.adapt(episode.support)
-            prediction = self.predict(adapted, episode.query.x, query_norm)
-        squares = [(weight - adapted.params[name]).square().sum() for name, weight in self.start().items()]
+            steps = unroll_with_state(start, self.support_loss(episode.support), self.rule, self.n_steps, False)
+            params, state = deque(steps, maxlen=1).pop()
+            prediction = self.predict(Adapted(params, episode.support), episode.query.x, query_norm)
+        before, after = [*start.values(), *(self.rule.initial_state(start) or ())], [*params.values(), *(state or ())]
+        squares = [(old - new).square().sum() for old, new in zip(before, after, strict=True)]
         return torch.stack(squares).sum() / 2, prediction
+
+    def set_ways(self, n_way: int) -> None:
+        super().set_ways(n_way)
+        if isinstance(self.rule, Adam):
+            for index, weight in enumerate(self.start().values()):
+                if self.rule.roots[index].shape != weight.shape:
+                    self.rule.roots[index] = spread_over_classes(self.rule.roots[index], n_way)

@@ -29,12 +29,19 @@ def unroll(
 
     Without `second_order`, the gradient and the loss that the rule reads count as constants.
     """
+    return (weights for weights, _ in unroll_with_state(params, loss_function, rule, steps, second_order))
+
+
+def unroll_with_state(
+    params: Params, loss_function: LossFunction, rule: UpdateRule, steps: int, second_order: bool
+) -> Iterator[tuple[Params, Any]]:
+    """`unroll`, with the rule's state beside each θ."""
     state = rule.initial_state(params)
-    yield params
+    yield params, state
     for step in range(steps):
         grads, loss = gradient_and_loss(loss_function, params, second_order and torch.is_grad_enabled())
         params, state = rule(params, grads, loss, state, step)
-        yield params
+        yield params, state
 
 
 def gradient_and_loss(loss_function: LossFunction, params: Params, differentiable: bool) -> tuple[Params, Tensor]:

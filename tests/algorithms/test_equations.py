@@ -158,7 +158,22 @@ def test_reptile_moves_the_start_towards_the_trained_weights(network, episode, n
     end = parameters_to_vector(trained(network, optimizer, [even, odd, even], lr=0.05, **options).parameters())
     method.meta_loss(episode)[0].backward()
     torch.optim.SGD(method.parameters(), lr=0.25).step()
-    assert_close(parameters_to_vector(method.parameters()), start + 0.25 * (end - start))
+    assert_close(parameters_to_vector(method.learner.parameters()), start + 0.25 * (end - start))
+
+
+def test_reptile_with_whole_outer_steps_is_one_adam_over_all_its_tasks(network):
+    method = Reptile(copy.deepcopy(network), inner_lr=0.05, inner_steps=2)
+    first, second, unseen = (Examples(torch.randn(6, 4), torch.tensor(UNEQUAL)) for _ in range(3))
+    for task in (first, second):
+        method.zero_grad()
+        method.meta_loss(Episode(task, task, torch.arange(3)))[0].backward()
+        torch.optim.SGD(method.parameters(), lr=1).step()
+    batches = [first, first, second, second, unseen, unseen]
+    expected = parameters_to_vector(
+        trained(network, torch.optim.Adam, batches, lr=0.05, betas=(0.0, 0.999)).parameters()
+    )
+    for _ in range(2):  # adapting to a task leaves no trace of it
+        assert_close(parameters_to_vector(method.eval().adapt(unseen).params.values()), expected)
 
 
 def test_each_of_reptiles_batches_holds_every_class():
