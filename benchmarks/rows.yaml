@@ -42,6 +42,10 @@ tables:
       The split has the papers' sizes, but our own draw of characters. Nothing is published for the LSTM meta-learner
       here, so it has its mini-ImageNet recipe, and is selected under `support`. A shortened row is cut to half an hour
       on one core, and the LSTM's to two hours.
+
+      The 20-way recipe starts slowly, and its rows cover 2% of it at most. With 1 shot and `stage=train val_tasks=100`,
+      meta-validation is at 49% after 1,500 meta-steps and 77% after 4,500. For a short run, add
+      `learner.head_init=xavier algorithm.inner_lr=0.4`, which reaches 84% after 1,500.
     rows:
       omniglot_maml:
         label: MAML, 5-way 1-shot
