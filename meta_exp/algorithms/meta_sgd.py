@@ -3,7 +3,7 @@
 from torch import nn
 
 from meta_exp.core.algorithm import GradientBased, as_learner
-from meta_exp.core.head import spread_over_classes
+from meta_exp.core.head import follow_resized_head
 from meta_exp.ranges import InnerSteps, Positive
 from meta_exp.rules.rates import RatesByWeight
 
@@ -26,6 +26,4 @@ class MetaSGD(GradientBased):
 
     def set_ways(self, n_way: int) -> None:
         super().set_ways(n_way)
-        for index, weight in enumerate(self.start().values()):
-            if self.rule.rates[index].shape != weight.shape:
-                self.rule.rates[index] = spread_over_classes(self.rule.rates[index], n_way)
+        follow_resized_head(self.rule.rates, self.start(), n_way)

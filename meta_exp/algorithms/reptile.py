@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from meta_exp.core.algorithm import Adapted, GradientBased, as_learner
 from meta_exp.core.episode import Episode, Examples
-from meta_exp.core.head import find_head, spread_over_classes
+from meta_exp.core.head import find_head, follow_resized_head
 from meta_exp.core.inner_loop import LossFunction, unroll_with_state
 from meta_exp.core.objective import task_loss
 from meta_exp.errors import require_choice
@@ -71,6 +71,4 @@ class Reptile(GradientBased):
     def set_ways(self, n_way: int) -> None:
         super().set_ways(n_way)
         if isinstance(self.rule, Adam):
-            for index, weight in enumerate(self.start().values()):
-                if self.rule.roots[index].shape != weight.shape:
-                    self.rule.roots[index] = spread_over_classes(self.rule.roots[index], n_way)
+            follow_resized_head(self.rule.roots, self.start(), n_way)

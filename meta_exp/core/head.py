@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from meta_exp.core.learner import Learner
+from meta_exp.core.learner import Learner, Params
 from meta_exp.errors import UsageError
 
 
@@ -42,6 +42,13 @@ def resize_head(head: nn.Linear, n_way: int) -> None:
     for name, weight in list(head.named_parameters()):
         setattr(head, name, spread_over_classes(weight, n_way))
     head.out_features = n_way
+
+
+def follow_resized_head(by_weight: nn.ParameterList, params: Params, n_way: int) -> None:
+    """For what a rule keeps in the shape of each of `params`, in their order."""
+    for index, weight in enumerate(params.values()):
+        if by_weight[index].shape != weight.shape:
+            by_weight[index] = spread_over_classes(by_weight[index], n_way)
 
 
 def spread_over_classes(rows: Tensor, n_way: int) -> nn.Parameter:
