@@ -1,7 +1,6 @@
 """The MAML paper's sinusoid figures: a method beside a pretrained network and an oracle."""
 
 import logging
-import math
 
 import torch
 from matplotlib.figure import Figure
@@ -13,6 +12,8 @@ from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine
 from meta_exp.figures.panels import new_figure
 from meta_exp.ranges import QueryNorm
+from meta_exp.runs.intervals import interval_of_mean, mean_and_interval
+from meta_exp.runs.score_text import format_score
 
 log = logging.getLogger(__name__)
 GRID = torch.linspace(-5, 5, 100)[:, None]
@@ -92,7 +93,7 @@ def _plot_errors(title: str, methods: dict[str, Tensor]) -> Figure:
     most = max(scores.shape[1] for scores in methods.values())
     for name, scores in methods.items():
         scores = scores.expand(-1, most) if scores.shape[1] == 1 else scores  # a method without steps is level
-        steps, mean, interval = range(scores.shape[1]), scores.mean(dim=0), _interval(scores)
+        steps, mean, interval = range(scores.shape[1]), scores.mean(dim=0).numpy(), interval_of_mean(scores.numpy())
         (line,) = axes.plot(steps, mean, ".-", label=f"{name}: {_mean_text(scores[:, -1])}")
         axes.fill_between(steps, mean - interval, mean + interval, color=line.get_color(), alpha=0.2, linewidth=0)
     top = max(float(scores[:, 0].mean().nan_to_num(1, 1)) for scores in methods.values())
@@ -102,11 +103,7 @@ def _plot_errors(title: str, methods: dict[str, Tensor]) -> Figure:
     return figure
 
 
-def _interval(errors: Tensor) -> Tensor:
-    return 1.96 * errors.std(dim=0, correction=int(len(errors) > 1)) / math.sqrt(len(errors))
-
-
 def _mean_text(errors: Tensor) -> str:
     if diverged := int((~errors.isfinite()).sum()):
         return f"{diverged} diverged"
-    return f"{errors.mean():.3f} ± {_interval(errors):.3f}"
+    return format_score(mean_and_interval(errors.numpy()), "mse")

@@ -7,13 +7,14 @@ from meta_exp.report import wording
 from meta_exp.report.collect import Omission
 from meta_exp.report.curves import adaptation_curve, compact, training_curves
 from meta_exp.report.leaderboard import Entry, Problem, compare
+from meta_exp.runs import score_text
 from meta_exp.runs.selection import Setting, setting_values
 
 MAX_BASELINES = 20  # all pairs would grow as the square of a large ablation
 
 
 def chart_data(problem: Problem) -> tuple[dict[str, Any], list[Omission]]:
-    scale = wording.display_scale(problem.metric)
+    scale = score_text.display_scale(problem.metric)
     series, omissions = [], []
     for index, entry in enumerate(problem.entries):
         for setting in entry.cell.settings:
@@ -24,7 +25,7 @@ def chart_data(problem: Problem) -> tuple[dict[str, Any], list[Omission]]:
     data = {
         "title": problem.title,
         "metric": problem.metric,
-        "metricName": wording.METRIC_NAMES[problem.metric],
+        "metricName": score_text.metric_name(problem.metric),
         "entries": [entry.name for entry in problem.entries],
         "series": series,
         "pairs": {
@@ -58,13 +59,13 @@ def _series(setting: Setting, entry: Entry, scale: float) -> dict[str, Any]:
 def _pair(entry: Entry, baseline: Entry, metric: str) -> dict[str, Any]:
     difference, verdict = compare(entry, baseline, metric)
     if difference is None:
-        return {"verdict": verdict, "values": None, "texts": [wording.MISSING] * 3}
+        return {"verdict": verdict, "values": None, "texts": [score_text.MISSING] * 3}
     values = [difference.mean, difference.task_ci95, difference.seed_ci95]
     return {
         "verdict": verdict,
-        "values": [value and value * wording.display_scale(metric) for value in values],
+        "values": [value and value * score_text.display_scale(metric) for value in values],
         "texts": [
-            wording.number(difference.mean, metric, "+"),
-            *(wording.MISSING if half is None else f"± {wording.number(half, metric)}" for half in values[1:]),
+            score_text.number(difference.mean, metric, "+"),
+            *(score_text.MISSING if half is None else f"± {score_text.number(half, metric)}" for half in values[1:]),
         ],
     }

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from meta_exp.report import wording
 from meta_exp.report.leaderboard import Entry, Problem, compare
+from meta_exp.runs import score_text
 
 HEADINGS = (
     "Method",
@@ -59,25 +59,25 @@ def to_latex(problems: Sequence[Problem]) -> str:
 
 
 def _caption(problem: Problem) -> str:
-    return f"{problem.title}, {wording.METRIC_NAMES[problem.metric]}"
+    return f"{problem.title}, {score_text.metric_name(problem.metric)}"
 
 
 def _fields(entry: Entry, problem: Problem) -> list[str]:
     metric, test, first = problem.metric, entry.test, problem.entries[0]
-    paired = wording.MISSING
+    paired = score_text.MISSING
     if test and entry is not first:
         difference, paired = compare(entry, first, metric)
         if difference:
-            paired = f"{wording.interval(difference.mean, difference.task_ci95, metric, '+')}, {paired}"
+            paired = f"{score_text.interval(difference.mean, difference.task_ci95, metric, '+')}, {paired}"
     return [
         entry.name,
-        " ".join(filter(None, [entry.setting, entry.caveat and f"({entry.caveat})"])) or wording.MISSING,
-        str(len(entry.chosen.runs)) if entry.chosen else wording.MISSING,
-        wording.number(entry.val.mean if entry.val else None, metric),
-        wording.interval(test.mean, test.ci95, metric) if test else wording.MISSING,
-        wording.number(test.seed_sd if test else None, metric),
+        " ".join(filter(None, [entry.setting, entry.caveat and f"({entry.caveat})"])) or score_text.MISSING,
+        str(len(entry.chosen.runs)) if entry.chosen else score_text.MISSING,
+        score_text.number(entry.val.mean if entry.val else None, metric),
+        score_text.interval(test.mean, test.ci95, metric) if test else score_text.MISSING,
+        score_text.number(test.seed_sd if test else None, metric),
         paired,
-        entry.published.figure if entry.published else wording.MISSING,
+        entry.published.figure if entry.published else score_text.MISSING,
     ]
 
 

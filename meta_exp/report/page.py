@@ -18,6 +18,7 @@ from meta_exp.report.leaderboard import Problem, compare, rank_problems
 from meta_exp.report.scores import mean_of_all, score_over_seeds
 from meta_exp.report.spreadsheet import csv_text
 from meta_exp.report.summary import summary_rows
+from meta_exp.runs import score_text
 from meta_exp.runs.folder import write_text
 from meta_exp.runs.selection import group_into_cells
 
@@ -84,6 +85,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals |= {
         "wording": wording,
+        "score_text": score_text,
         "compare": compare,
         "score_over_seeds": score_over_seeds,
         "mean_of_all": mean_of_all,

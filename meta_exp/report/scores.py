@@ -3,14 +3,13 @@
 There are two sources of noise, and they are never merged: which tasks were drawn, and which seed trained.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
 
+from meta_exp.runs.intervals import finite_or_none, half_width, mean_and_interval
 from meta_exp.runs.selection import Setting, merit
 
 
@@ -56,8 +55,10 @@ def score_over_seeds(setting: Setting, split: Literal["val", "test"]) -> Score |
         per_task = np.array(tasks, dtype=float).mean(axis=0)
     return Score(
         mean=mean,
-        ci95=mean_of_all([e.get("ci95") for e in evaluations]) if per_task is None else _ci95(per_task),
-        seed_sd=_finite(_variance(per_seed) ** 0.5) if mean is not None and len(per_seed) > 1 else None,
+        ci95=mean_of_all([e.get("ci95") for e in evaluations])
+        if per_task is None
+        else mean_and_interval(per_task)["ci95"],
+        seed_sd=finite_or_none(_variance(per_seed) ** 0.5) if mean is not None and len(per_seed) > 1 else None,
         per_seed=per_seed,
         other_norm=mean_of_all([(e.get("other_norm") or {}).get("mean") for e in evaluations]),
         diverged=sum(evaluation.get("diverged", 0) for evaluation in evaluations),
@@ -73,18 +74,14 @@ def paired_difference(score: Score, baseline: Score) -> Difference | None:
     if score.episodes != baseline.episodes or len(score.per_task) != len(baseline.per_task):
         return None
     differences = score.per_task - baseline.per_task
-    task_ci95 = _ci95(differences)
+    task_ci95 = mean_and_interval(differences)["ci95"]
     if task_ci95 is None:
         return None
     return Difference(float(differences.mean()), task_ci95, _welch_ci95(score.per_seed, baseline.per_seed))
 
 
 def mean_of_all(values: Sequence[float | None]) -> float | None:
-    return _finite(np.array(values, dtype=float).mean())
-
-
-def _ci95(samples: np.ndarray) -> float | None:
-    return _finite(stdtrit(len(samples) - 1, 0.975) * (_variance(samples) / len(samples)) ** 0.5)
+    return finite_or_none(np.array(values, dtype=float).mean())
 
 
 def _welch_ci95(*sides: Sequence[float | None]) -> float | None:
@@ -95,13 +92,9 @@ def _welch_ci95(*sides: Sequence[float | None]) -> float | None:
     if total == 0:
         return 0.0
     degrees = 1 / sum((v / total) ** 2 / (len(side) - 1) for v, side in zip(variances, sides, strict=True))
-    return _finite(stdtrit(degrees, 0.975) * total**0.5)
+    return finite_or_none(float(half_width(total**0.5, degrees)))
 
 
 def _variance(samples: Sequence[float | None] | np.ndarray) -> float:
     with np.errstate(over="ignore", invalid="ignore"):  # a nearly diverged error overflows when squared
         return float(np.array(samples, dtype=float).var(ddof=1))
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

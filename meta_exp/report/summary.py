@@ -12,6 +12,7 @@ from meta_exp.report import wording
 from meta_exp.report.leaderboard import rank_problems
 from meta_exp.report.scores import mean_of_all, score_over_seeds
 from meta_exp.report.spreadsheet import write_csv
+from meta_exp.runs import score_text
 from meta_exp.runs.selection import Cell, Setting
 
 LEADING_KEYS = ("choices.dataset", "n_way", "k_shot", "choices.algorithm")
@@ -60,9 +61,9 @@ def summary_table(cells: Sequence[Cell]) -> Table:
                     "*" if setting is winner else "",
                     Text(f"{entry.name} {wording.setting_label(setting)}"),
                     str(len(setting.runs)),
-                    wording.number(setting.val_score, metric),
-                    wording.interval(test.mean, test.ci95, metric) if test else "",
-                    wording.number(test.seed_sd, metric) if test else "",
+                    score_text.number(setting.val_score, metric),
+                    score_text.interval(test.mean, test.ci95, metric) if test else "",
+                    score_text.number(test.seed_sd, metric) if test else "",
                     notes,
                     style="bold" if setting is winner else None,
                 )

@@ -5,28 +5,10 @@ import re
 from collections import Counter
 from typing import Any
 
+from meta_exp.runs.score_text import MISSING
 from meta_exp.runs.selection import SHORT_NAMES, Setting, describe
 
-MISSING = "–"
-METRIC_NAMES = {"accuracy": "accuracy (%)", "mse": "mean squared error", "return": "return"}
 METRIC_UNITS = {"accuracy": "acc. %", "mse": "MSE", "return": "return"}
-
-
-def display_scale(metric: str) -> int:
-    return 100 if metric == "accuracy" else 1
-
-
-def number(value: float | None, metric: str, sign: str = "") -> str:
-    if value is None:
-        return MISSING
-    value *= display_scale(metric)
-    if abs(value) >= 1e5 or (metric == "mse" and 0 < abs(value) < 1e-3):
-        return f"{value:{sign}.2e}"
-    return f"{value:{sign}.{4 if metric == 'mse' else 2}f}"
-
-
-def interval(mean: float | None, ci95: float | None, metric: str, sign: str = "") -> str:
-    return number(mean, metric, sign) + ("" if mean is None or ci95 is None else f" ± {number(ci95, metric)}")
 
 
 def duration(seconds: float | None) -> str:
