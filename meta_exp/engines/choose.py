@@ -8,11 +8,11 @@ from torch import Tensor
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
-from meta_exp.engines.compiled import CompiledEngine
+from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.cuda import InductorEngine
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.engines.traced import TracedEngine
-from meta_exp.engines.tracing import CompileError, first_line
+from meta_exp.engines.trace.engine import TracedEngine
+from meta_exp.engines.trace.recorder import CompileError, first_line
 from meta_exp.engines.workload import Workload
 from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.ranges import QueryNorm

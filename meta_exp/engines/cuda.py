@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
-from meta_exp.engines import patches
 from meta_exp.engines.eager import Engine
-from meta_exp.engines.layers import FastLayers
-from meta_exp.engines.traced import Runner, TracedEngine
-from meta_exp.engines.tracing import CompileError, first_line
+from meta_exp.engines.trace import patches
+from meta_exp.engines.trace.engine import Runner, TracedEngine
+from meta_exp.engines.trace.layers import FastLayers
+from meta_exp.engines.trace.recorder import CompileError, first_line
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from torch.testing import assert_close
 from toys import random_episodes
 
 from meta_exp.algorithms import MAML, LSTMMetaLearner
-from meta_exp.engines import patches
-from meta_exp.engines.compiled import CompiledEngine
+from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.engines.layers import FastLayers
-from meta_exp.engines.traced import TracedEngine
-from meta_exp.engines.tracing import CompileError
+from meta_exp.engines.trace import patches
+from meta_exp.engines.trace.engine import TracedEngine
+from meta_exp.engines.trace.layers import FastLayers
+from meta_exp.engines.trace.recorder import CompileError
 from meta_exp.learners import MLP, Conv4, ResNet12
 
 

@@ -10,8 +10,8 @@ from toys import SINUSOID, DropoutNet, Recurrent, random_episodes, read_results
 
 from meta_exp.algorithms import MAML
 from meta_exp.engines.choose import choose_engine
-from meta_exp.engines.compiled import CompiledEngine
 from meta_exp.engines.cpu import program
+from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.eager import Engine
 from meta_exp.errors import UsageError
 from meta_exp.learners import MLP, Conv4

@@ -20,7 +20,7 @@ from meta_exp.engines.cpu.expressions import Access, Expression, Formula, memory
 from meta_exp.engines.cpu.formulas import COSTLY, FILLS, Elementwise, formula_of
 from meta_exp.engines.cpu.products import thin_product_step
 from meta_exp.engines.cpu.schedule import Kernel, Schedule, TorchCall
-from meta_exp.engines.graphs import is_view
+from meta_exp.engines.trace.graphs import is_view
 
 aten: Any = torch.ops.aten
 Node = Any  # of torch.fx. The types of its arguments depend on its operator

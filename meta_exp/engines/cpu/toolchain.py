@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from meta_exp.engines.tracing import CompileError
+from meta_exp.engines.trace.recorder import CompileError
 
 # None of these reorders arithmetic or assumes that numbers are finite.
 FLAGS = "-std=c++17 -O2 -fpeel-loops -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math -shared -fPIC"

@@ -12,9 +12,9 @@ from torch.fx import GraphModule
 from torch.nn.utils.stateless import _reparametrize_module
 
 from meta_exp.core.episode import Episode
-from meta_exp.engines import graphs
 from meta_exp.engines.eager import Engine
-from meta_exp.engines.tracing import CompileError, trace
+from meta_exp.engines.trace import graphs
+from meta_exp.engines.trace.recorder import CompileError, trace
 from meta_exp.ranges import QueryNorm
 
 log = logging.getLogger(__name__)

@@ -10,14 +10,14 @@ from torch.fx import GraphModule
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
-from meta_exp.engines import patches
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.cpu.program import Instance, Program
 from meta_exp.engines.cpu.workers import Cores
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.engines.graphs import is_random
-from meta_exp.engines.layers import FastLayers
-from meta_exp.engines.traced import Combine, Runner, State, TracedEngine, concatenate
+from meta_exp.engines.trace import patches
+from meta_exp.engines.trace.engine import Combine, Runner, State, TracedEngine, concatenate
+from meta_exp.engines.trace.graphs import is_random
+from meta_exp.engines.trace.layers import FastLayers
 from meta_exp.ranges import QueryNorm
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from meta_exp.engines.convolution import conv2d
+from meta_exp.engines.trace.convolution import conv2d
 
 Size = int | Sequence[int]
 
