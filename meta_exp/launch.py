@@ -16,9 +16,10 @@ from omegaconf import DictConfig
 from meta_exp.config import stored
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, resolve
-from meta_exp.config.settings import Config, check_settings
+from meta_exp.config.settings import check_settings
 from meta_exp.errors import UsageError
 from meta_exp.imports import TRAINING, import_for_good
+from meta_exp.keys import ON_RESUME, Config
 from meta_exp.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ def _resume(path: Path, command: Command) -> int:
     command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
     overrides = [*stored.use_stored_config(config, command.overrides), override("hydra.run.dir", path)]
     with composer(stored.STORED, command.config_dir) as configs:
-        stored.refuse_changes(config, resolve(configs.compose(overrides)), stored.MAY_CHANGE_ON_RESUME, "resume")
+        stored.refuse_changes(config, resolve(configs.compose(overrides)), ON_RESUME)
         return _run(configs, overrides, str(command), fresh=False)
 
 

@@ -9,11 +9,12 @@ from hydra.utils import get_object, instantiate
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from torch import nn
 
-from meta_exp.config.settings import Config, explain, unknown_key
+from meta_exp.config.settings import explain, unknown_key
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.learner import Learner
 from meta_exp.errors import UsageError
+from meta_exp.keys import Config
 
 
 def build_source(config: Config) -> TaskSource:

@@ -18,12 +18,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from meta_exp.config.settings import Config, unknown_key
+from meta_exp.config.settings import unknown_key
 from meta_exp.errors import UsageError
+from meta_exp.keys import GROUPS, Config, with_implied_values
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # a wheel, or a checkout
-GROUPS = ("algorithm", "dataset", "learner", "device", "logger", "ways", "shots", "experiment")
 EXTRAS = {"optuna": "optuna", "joblib": "joblib", "submitit": "slurm"}  # Hydra plugin: our extra
 
 
@@ -113,7 +113,7 @@ def resolve(config: DictConfig, choices: Any = None) -> Config:
     for section, key in ((plain, "data_dir"), (plain, "checkpoint"), (plain.get("dataset"), "path")):
         if isinstance(section, dict) and type(section.get(key)) in (str, int):
             section[key] = str(Path(str(section[key])).expanduser().resolve())
-    return plain
+    return with_implied_values(plain)  # A user's own YAML file may be older than a key, too.
 
 
 def _check_config_dir(folder: Path) -> None:

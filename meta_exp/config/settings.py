@@ -1,81 +1,12 @@
-"""The type and range of every top-level key. conf/config.yaml has the defaults."""
+"""Checking a config's top-level keys against meta_exp/keys.py, and explaining what is wrong with them."""
 
 import difflib
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from meta_exp.errors import UsageError
-from meta_exp.ranges import Count, Natural, Positive, QueryNorm
-
-Config = dict[str, Any]
-EpisodeSize = Annotated[int, Field(ge=1, le=100_000)]
-Tasks = Annotated[int, Field(ge=1, le=1_000_000)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
-
-
-class DeviceSettings(Section):
-    kind: Literal["auto", "cpu", "gpu", "mps"]
-    processes: Annotated[int, Field(ge=1, le=256)] | None
-
-
-class WandbSettings(Section):
-    project: str
-    entity: str | None
-    mode: Literal["auto", "offline"]
-    name: str | None
-    group: str | None
-    tags: list[str]
-    save_checkpoint: bool
-
-
-class Settings(Section):
-    choices: dict[str, str | None]
-    algorithm: Config
-    dataset: Config
-    learner: Config
-    device: DeviceSettings
-    logger: WandbSettings | None
-
-    n_way: EpisodeSize | None
-    k_shot: EpisodeSize
-    n_query: EpisodeSize
-    train_n_way: EpisodeSize | None
-    train_k_shot: EpisodeSize
-    train_n_query: EpisodeSize
-    query_norm: QueryNorm
-    train_query_norm: QueryNorm
-    adapt_layers: list[str]
-
-    seed: Annotated[int, Field(ge=0, lt=2**32)]
-    steps: Annotated[Natural, Field(le=10**9)]
-    meta_batch_size: EpisodeSize
-    optimizer: Literal["adam", "sgd", "muon", "trpo"]
-    meta_lr: Positive
-    schedule: Literal["constant", "cosine", "linear"]
-    grad_clip: Positive | None
-    grad_clip_by: Literal["norm", "value"]
-
-    val_every: Count
-    val_tasks: Tasks
-    test_tasks: Tasks
-    log_every: Count
-    figures: Literal["none", "default", "all"]
-
-    engine: Literal["auto", "loop", "vmap", "compile"]
-    chunk_size: Count | None
-    recompute: bool
-
-    stage: Literal["all", "train", "test"]
-    checkpoint: str | None
-    resume: str | None
-    trust: bool
-    data_dir: str
-    compare: list[str]
+from meta_exp.keys import Config, Settings
 
 
 def check_settings(config: Config) -> Settings:

@@ -5,22 +5,12 @@ from collections.abc import Sequence
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from meta_exp.config.compose import CONF, GROUPS, parse_overrides
-from meta_exp.config.settings import Config, check_settings
+from meta_exp.config.compose import CONF, parse_overrides
+from meta_exp.config.settings import check_settings
 from meta_exp.errors import UsageError
-from meta_exp.runs.selection import flatten
+from meta_exp.keys import GROUPS, IN_TEST, Change, Config, changeable, flatten
 
 STORED = "stored"
-MAY_CHANGE_ON_RESUME = (
-    *("resume", "stage", "steps", "device", "logger", "data_dir", "dataset.path", "chunk_size", "recompute"),
-    *("engine", "figures"),
-)
-MAY_CHANGE_IN_TEST = (
-    *("stage", "checkpoint", "trust", "n_way", "k_shot", "n_query", "query_norm", "test_tasks", "dataset", "ways"),
-    *("shots", "data_dir", "device", "logger", "engine", "chunk_size", "adapt_layers", "compare", "figures"),
-    *("algorithm.test_inner_steps", "algorithm.inner_lr", "algorithm.inner_lr_scales", "algorithm.discount"),
-    *("algorithm.inner_optimizer", "algorithm.inner_batch_size"),
-)
 LEARN_THEIR_RATES = ("meta_sgd", "maml_pp")
 
 
@@ -46,12 +36,13 @@ def use_stored_config(stored: Config, overrides: Sequence[str]) -> list[str]:
     return remaining
 
 
-def refuse_changes(stored: Config, config: Config, allowed: Sequence[str], doing: str) -> None:
-    before = flatten(stored)
+def refuse_changes(stored: Config, config: Config, when: Change) -> None:
+    before, allowed = flatten(stored), changeable(when)
+    doing = "stage=test" if when == IN_TEST else "resume"
     for key, value in flatten(config).items():
         name = key.removeprefix("choices.")
         is_label = name in ("ways", "shots")
-        if value != before.get(key) and not is_label and name not in allowed and name.split(".")[0] not in allowed:
+        if value != before.get(key) and not is_label and not any(f"{name}.".startswith(f"{a}.") for a in allowed):
             raise UsageError(
                 f"{name}={value}: the stored run has {before.get(key)}, and {doing} can't change that. "
                 f"It can change: {', '.join(allowed)}."
@@ -62,7 +53,7 @@ def refuse_changes_in_test(stored: Config, config: Config, overrides: Sequence[s
     """Another data set's file may set keys of training, which a test doesn't read. The user's would be ignored."""
     given = {override.key_or_group for override in parse_overrides(overrides)}
     unread = {key: stored[key] for key in {"steps", "val_tasks"} - given}
-    refuse_changes(stored, config | unread, MAY_CHANGE_IN_TEST, "stage=test")
+    refuse_changes(stored, config | unread, IN_TEST)
     is_learned = stored["algorithm"].get("learn_inner_lr") or stored["choices"]["algorithm"] in LEARN_THEIR_RATES
     if is_learned and config["algorithm"]["inner_lr"] != stored["algorithm"]["inner_lr"]:
         raise UsageError("algorithm.inner_lr: this checkpoint has learned its rates, and uses them. Leave the key out.")

@@ -12,6 +12,7 @@ from typing import IO, Any
 import yaml
 
 from meta_exp.errors import UsageError
+from meta_exp.keys import with_implied_values
 
 FORMAT = 1
 
@@ -90,7 +91,7 @@ class RunFolder:
         config = _parse(self.config_file, partial(yaml.load, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
         if not isinstance(config, dict) or "choices" not in config:
             raise UsageError(f"{self.config_file} isn't the config of a run.")
-        return config
+        return with_implied_values(config)
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

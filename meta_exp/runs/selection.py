@@ -3,33 +3,13 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from statistics import fmean
 from typing import Any
 
+from meta_exp.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
 from meta_exp.runs.folder import RunFolder
 
-# These say which problem is solved, or by which method. They make cells, and are never selected over.
-PROBLEM_KEYS = (
-    *("choices.dataset", "choices.algorithm", "n_way", "k_shot", "n_query"),
-    *("query_norm", "val_tasks", "test_tasks", "dataset.*"),
-)
-TRAINING_DATA_KEYS = ("dataset.augment", "dataset.augment.*")
-# These say where and how a run was made, not what was trained.
-INCIDENTAL_KEYS = (
-    *("seed", "stage", "checkpoint", "resume", "trust", "data_dir", "compare", "log_every", "chunk_size", "logger"),
-    *("device.*", "logger.*", "choices.device", "choices.logger", "choices.ways", "choices.shots"),
-    *("choices.experiment", "figures", "recompute"),
-)
 SHORT_NAMES = "choices."
-
-
-def flatten(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested keys as dotted ones."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
 
 
 @dataclass(frozen=True)
@@ -104,21 +84,17 @@ def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
 
 def cell_values(config: dict[str, Any]) -> dict[str, Any]:
     compared = [form for key in config.get("compare", []) for form in (key, SHORT_NAMES + key)]
-    return {
-        key: value
-        for key, value in config.items()
-        if key in compared or (_matches(key, PROBLEM_KEYS) and not _matches(key, TRAINING_DATA_KEYS))
-    }
+    return {key: value for key, value in config.items() if key in compared or role_of(key) is PROBLEM}
 
 
 def setting_values(config: dict[str, Any]) -> dict[str, Any]:
     of_cell = cell_values(config)
-    return {key: value for key, value in config.items() if key not in of_cell and not _matches(key, INCIDENTAL_KEYS)}
+    return {key: value for key, value in config.items() if key not in of_cell and role_of(key) is TRAINING}
 
 
 def trial_values(config: dict[str, Any]) -> dict[str, Any]:
-    """What makes two runs the same trial."""
-    return cell_values(config) | setting_values(config) | {"seed": config["seed"]}
+    """What makes two runs the same trial. A key at its implied value is left out, so adding a key changes nothing."""
+    return without_implied_values(cell_values(config) | setting_values(config) | {"seed": config["seed"]})
 
 
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
@@ -133,10 +109,6 @@ def describe(values: dict[str, Any]) -> str:
         f"{key.removeprefix(SHORT_NAMES)}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in values.items()
     )
-
-
-def _matches(key: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(key, pattern) for pattern in patterns)
 
 
 def _group(runs: Iterable[Run], values: Callable[[Run], dict[str, Any]]) -> list[list[Run]]:

@@ -13,9 +13,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from meta_exp.config.compose import Composer, parse_overrides, resolve
-from meta_exp.config.settings import Config, check_settings
+from meta_exp.config.settings import check_settings
 from meta_exp.errors import UsageError
 from meta_exp.imports import TRAINING, import_for_good
+from meta_exp.keys import Config
 from meta_exp.runs.selection import cell_values, flatten, trial_values, varying_keys
 from meta_exp.sweeps.isolation import in_child
 

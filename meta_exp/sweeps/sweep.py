@@ -19,6 +19,7 @@ from hydra.types import HydraContext, RunMode
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, parse_overrides
 from meta_exp.errors import UsageError
+from meta_exp.keys import INCIDENTAL, ON_RESUME, changeable
 from meta_exp.report import write_report
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.summary import summary_rows, summary_table, write_summary_csv
@@ -30,7 +31,8 @@ from meta_exp.sweeps.search import continue_study
 from meta_exp.sweeps.trials import Jobs
 
 log = logging.getLogger(__name__)
-MAY_CHANGE_ON_RESUME = ("hydra", "device", "logger", "data_dir", "chunk_size", "recompute", "stage")
+# Only incidental keys: any other would turn the sweep's trials into different ones.
+MAY_CHANGE_ON_RESUME = ("hydra", *changeable(ON_RESUME, INCIDENTAL))
 
 
 def run_sweep(configs: Composer, command: Command) -> int:

@@ -20,8 +20,8 @@ from omegaconf import DictConfig
 
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides, resolve
-from meta_exp.config.settings import Config
 from meta_exp.errors import BUSY, DIVERGED, UsageError
+from meta_exp.keys import Config
 from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import new_results

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from meta_exp.config.settings import Config
 from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
+from meta_exp.keys import Config, with_implied_values
 from meta_exp.ranges import Split
 from meta_exp.runs.folder import RunFolder, atomic_write
 
@@ -60,6 +60,7 @@ class Checkpoint:
         names = [each.name for each in fields(cls)]
         if version != FORMAT or not all(name in stored for name in names if name != "classes"):
             raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. Use a run's checkpoints/best.ckpt.")
+        stored["config"] = with_implied_values(stored["config"])
         return cls(**{name: stored[name] for name in names if name in stored})
 
     def warn_of_seen_classes(self, test_classes: list[str]) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 
 from meta_exp.config.build import algorithm_class, build_algorithm, build_source, check_arguments
-from meta_exp.config.settings import Config, Settings, check_settings
+from meta_exp.config.settings import check_settings
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.errors import UsageError
+from meta_exp.keys import Config, Settings, flatten
 from meta_exp.ranges import Split
-from meta_exp.runs.selection import flatten
 from meta_exp.training.devices import count_processes, find_device
 
 TASK_KINDS = {"accuracy": "classification", "mse": "regression", "return": "reinforcement learning"}

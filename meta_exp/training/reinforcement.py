@@ -11,6 +11,7 @@ from pytorch_lightning import Callback
 from torch import Tensor
 
 from meta_exp.errors import DIVERGED, DivergedError, UsageError
+from meta_exp.keys import KEYS
 from meta_exp.ranges import Split
 from meta_exp.rl.meta_step import MetaObjective
 from meta_exp.rl.methods import MAML, Attempt
@@ -26,16 +27,6 @@ from meta_exp.training.module import MetaModule
 
 log = logging.getLogger(__name__)
 
-# Keys that mean nothing here, with the values that leave them out of play.
-FIXED_KEYS = {
-    "optimizer": ("trpo",),
-    "grad_clip": (None,),
-    "query_norm": ("batch",),
-    "train_query_norm": ("batch",),
-    "engine": ("auto", "loop"),
-    "chunk_size": (None,),
-    "recompute": (False,),
-}
 MAX_VALUES = 10**9  # numbers held for one batch of tasks: 4 GB, where the paper's ant needs 0.3
 FIGURE_TASKS = 4
 
@@ -110,11 +101,11 @@ class ReinforcementModule(MetaModule):
 
     def _check_settings(self) -> None:
         settings, family, method = self.settings, self.family, self.method
-        for key, allowed in FIXED_KEYS.items():
-            if getattr(settings, key) not in allowed:
+        for key, entry in KEYS.items():
+            if entry.in_rl and getattr(settings, key) not in entry.in_rl:
                 raise UsageError(
                     f"{key}={getattr(settings, key)} doesn't apply to reinforcement learning, "
-                    f"which takes {describe({key: allowed[0]})}."
+                    f"which takes {describe({key: entry.in_rl[0]})}."
                 )
         if settings.steps and not method.trains:
             raise UsageError("The random policy isn't trained. Set steps=0, or use algorithm=finetune.")

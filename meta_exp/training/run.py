@@ -16,9 +16,9 @@ from matplotlib.figure import Figure
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from meta_exp.config.settings import Config
 from meta_exp.errors import BUSY, OUT_OF_MEMORY, DivergedError, UsageError, is_out_of_memory
 from meta_exp.figures.curves import curve_figures
+from meta_exp.keys import Config
 from meta_exp.logs import log_to_file
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
 from meta_exp.runs.results import new_results

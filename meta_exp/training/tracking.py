@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from meta_exp.config.settings import Config
+from meta_exp.keys import Config
 from meta_exp.runs.folder import RunFolder, write_text
 
 log = logging.getLogger(__name__)

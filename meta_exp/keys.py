@@ -1,0 +1,227 @@
+"""Every config key's type, meaning and role, and the value that runs from before the key imply.
+
+To add a top-level key, add a field to `Settings` and its default to conf/config.yaml. To add an argument to a
+built-in constructor, add an entry to `NESTED_KEYS` and its default to the group's file. Give either one `implied=`,
+the value that does what meta_exp did before the key existed. Never change an implied value or a key's role
+afterwards: the folder names of stored sweeps depend on both.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, Flag, auto
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from meta_exp.ranges import Count, Natural, Positive, QueryNorm
+
+Config = dict[str, Any]
+EpisodeSize = Annotated[int, Field(ge=1, le=100_000)]
+Tasks = Annotated[int, Field(ge=1, le=1_000_000)]
+
+
+class Role(Enum):
+    """What it means to a sweep or a report when two runs differ in a key."""
+
+    PROBLEM = auto()  # They solve different problems, or use different methods, so neither is selected over the other.
+    TRAINING = auto()  # They are rival settings, and the better one on meta-validation wins.
+    INCIDENTAL = auto()  # They are the same setting, run in another place or way.
+
+
+class Change(Flag):
+    """The commands that may give a key another value than the stored run has."""
+
+    NEVER = 0
+    ON_RESUME = auto()
+    IN_TEST = auto()
+    ALWAYS = ON_RESUME | IN_TEST
+
+
+PROBLEM, TRAINING, INCIDENTAL = Role
+NEVER, ON_RESUME, IN_TEST, ALWAYS = Change.NEVER, Change.ON_RESUME, Change.IN_TEST, Change.ALWAYS
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """What meta_exp knows of a key besides its type.
+
+    Attributes:
+        implied: The value of a stored config that lacks the key. It is `...` if every stored config has the key.
+        targets: For a constructor's argument, the `_target_`s that `implied` applies to.
+        in_rl: The only values that reinforcement learning accepts, if it doesn't accept all.
+    """
+
+    meaning: str
+    role: Role
+    may_change: Change = NEVER
+    _: KW_ONLY
+    implied: Any = ...
+    targets: tuple[str, ...] = ()
+    in_rl: tuple[Any, ...] = ()
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class DeviceSettings(Section):
+    kind: Literal["auto", "cpu", "gpu", "mps"]
+    processes: Annotated[int, Field(ge=1, le=256)] | None
+
+
+class WandbSettings(Section):
+    project: str
+    entity: str | None
+    mode: Literal["auto", "offline"]
+    name: str | None
+    group: str | None
+    tags: list[str]
+    save_checkpoint: bool
+
+
+class Settings(Section):
+    """The top-level keys of a run."""
+
+    choices: Annotated[dict[str, str | None], Key("The option that was picked in each group.", TRAINING)]
+    algorithm: Annotated[Config, Key("The method's class and its arguments.", TRAINING)]
+    dataset: Annotated[Config, Key("The task source's class and its arguments.", PROBLEM, IN_TEST)]
+    learner: Annotated[Config, Key("The network's class and its arguments.", TRAINING)]
+    device: Annotated[DeviceSettings, Key("The kind of device, and the number of processes.", INCIDENTAL, ALWAYS)]
+    logger: Annotated[WandbSettings | None, Key("Where W&B records the run, if at all.", INCIDENTAL, ALWAYS)]
+
+    # Episodes.
+    n_way: Annotated[EpisodeSize | None, Key("The classes in a validation or test episode.", PROBLEM, IN_TEST)]
+    k_shot: Annotated[EpisodeSize, Key("The support examples of each class in evaluation.", PROBLEM, IN_TEST)]
+    n_query: Annotated[EpisodeSize, Key("The query examples of each class in evaluation.", PROBLEM, IN_TEST)]
+    train_n_way: Annotated[EpisodeSize | None, Key("The classes in a training episode.", TRAINING)]
+    train_k_shot: Annotated[EpisodeSize, Key("The support examples of each class in training.", TRAINING)]
+    train_n_query: Annotated[EpisodeSize, Key("The query examples of each class in training.", TRAINING)]
+    query_norm: Annotated[
+        QueryNorm, Key("Whose statistics batch norm uses on queries in evaluation.", PROBLEM, IN_TEST, in_rl=("batch",))
+    ]
+    train_query_norm: Annotated[
+        QueryNorm, Key("Whose statistics batch norm uses on queries in training.", TRAINING, in_rl=("batch",))
+    ]
+    adapt_layers: Annotated[list[str], Key("The layers whose weights the inner loop moves.", TRAINING, IN_TEST)]
+
+    # The outer loop.
+    seed: Annotated[int, Field(ge=0, lt=2**32), Key("Decides the first weights and the training tasks.", INCIDENTAL)]
+    steps: Annotated[Natural, Field(le=10**9), Key("The number of meta-steps.", TRAINING, ON_RESUME)]
+    meta_batch_size: Annotated[EpisodeSize, Key("The tasks in each meta-step.", TRAINING)]
+    optimizer: Annotated[
+        Literal["adam", "sgd", "muon", "trpo"], Key("The outer loop's optimiser.", TRAINING, in_rl=("trpo",))
+    ]
+    meta_lr: Annotated[Positive, Key("The outer loop's learning rate.", TRAINING)]
+    schedule: Annotated[Literal["constant", "cosine", "linear"], Key("How meta_lr falls during the run.", TRAINING)]
+    grad_clip: Annotated[Positive | None, Key("A limit on the meta-gradient.", TRAINING, in_rl=(None,))]
+    grad_clip_by: Annotated[Literal["norm", "value"], Key("Whether grad_clip limits the norm or each value.", TRAINING)]
+
+    # Evaluation and output.
+    val_every: Annotated[Count, Key("The meta-steps between two validations.", TRAINING)]
+    val_tasks: Annotated[Tasks, Key("The tasks in each validation.", PROBLEM)]
+    test_tasks: Annotated[Tasks, Key("The tasks in the meta-test.", PROBLEM, IN_TEST)]
+    log_every: Annotated[Count, Key("The meta-steps in each point of the training curve.", INCIDENTAL)]
+    figures: Annotated[Literal["none", "default", "all"], Key("Which figures the run draws.", INCIDENTAL, ALWAYS)]
+
+    # How the meta-gradient is computed.
+    engine: Annotated[
+        Literal["auto", "loop", "vmap", "compile"],
+        Key("How the tasks of a meta-step are computed.", TRAINING, ALWAYS, in_rl=("auto", "loop")),
+    ]
+    chunk_size: Annotated[Count | None, Key("The tasks held in memory at once.", INCIDENTAL, ALWAYS, in_rl=(None,))]
+    recompute: Annotated[
+        bool, Key("Saves memory by repeating inner steps in the backward pass.", INCIDENTAL, ON_RESUME, in_rl=(False,))
+    ]
+
+    # Stages and places.
+    stage: Annotated[Literal["all", "train", "test"], Key("Whether to train, to test, or both.", INCIDENTAL, ALWAYS)]
+    checkpoint: Annotated[str | None, Key("The checkpoint or run that stage=test scores.", INCIDENTAL, IN_TEST)]
+    resume: Annotated[str | None, Key("A run or sweep folder to continue in place.", INCIDENTAL, ON_RESUME)]
+    trust: Annotated[bool, Key("Lets a checkpoint import code outside meta_exp.", INCIDENTAL, IN_TEST)]
+    data_dir: Annotated[str, Key("The folder that holds the benchmarks.", INCIDENTAL, ALWAYS)]
+    compare: Annotated[list[str], Key("Further keys that a sweep doesn't select over.", INCIDENTAL, IN_TEST)]
+
+
+# A key within a section has the section's role, unless it is listed here. A constructor's annotations give the types.
+NESTED_KEYS = {
+    "choices.algorithm": Key("The method.", PROBLEM),
+    "choices.dataset": Key("The data set.", PROBLEM, IN_TEST),
+    "choices.learner": Key("The network.", TRAINING),
+    "choices.device": Key("A preset of the device's keys.", INCIDENTAL, ALWAYS),
+    "choices.logger": Key("A preset of the logger's keys.", INCIDENTAL, ALWAYS),
+    "choices.ways": Key("A preset of n_way.", INCIDENTAL, IN_TEST),
+    "choices.shots": Key("A preset of k_shot.", INCIDENTAL, IN_TEST),
+    "choices.experiment": Key("A preset of any keys.", INCIDENTAL),
+    "dataset.path": Key("The user's own data.", PROBLEM, ALWAYS),
+    "dataset.augment": Key("Random changes to the training images.", TRAINING, IN_TEST),
+    "algorithm.test_inner_steps": Key("The inner steps in evaluation.", TRAINING, IN_TEST),
+    "algorithm.inner_lr": Key("The inner loop's step on the mean support loss.", TRAINING, IN_TEST),
+    "algorithm.inner_lr_scales": Key("A factor on inner_lr for each inner step.", TRAINING, IN_TEST),
+    "algorithm.inner_optimizer": Key("The inner loop's optimiser.", TRAINING, IN_TEST),
+    "algorithm.inner_batch_size": Key("The support examples in each inner step.", TRAINING, IN_TEST),
+    "algorithm.discount": Key("The discount on later rewards.", TRAINING, IN_TEST),
+}
+
+KEYS: dict[str, Key] = {
+    name: next(note for note in field.metadata if isinstance(note, Key))
+    for name, field in Settings.model_fields.items()
+} | NESTED_KEYS
+GROUPS = tuple(name.removeprefix("choices.") for name in KEYS if name.startswith("choices."))
+
+
+def find_key(name: str) -> Key | None:
+    """The entry of a dotted key, or else of the nearest section that holds it."""
+    while name and name not in KEYS:
+        name = name.rpartition(".")[0]
+    return KEYS.get(name)
+
+
+def role_of(name: str) -> Role:
+    """A key from a newer meta_exp counts as one of training, so that runs which differ in it aren't averaged."""
+    key = find_key(name)
+    return key.role if key else TRAINING
+
+
+def changeable(when: Change, role: Role | None = None) -> list[str]:
+    """The keys and groups, as a user types them, that may differ from a stored run's. `role` narrows the list."""
+    names = (name for name, key in KEYS.items() if when in key.may_change and role in (None, key.role))
+    return list(dict.fromkeys(name.removeprefix("choices.") for name in names))
+
+
+def with_implied_values(config: Config) -> Config:
+    """A copy of a nested config, in which each key that it lacks has its implied value."""
+    config = copy.deepcopy(config)
+    for name, key in _later_keys():
+        *sections, leaf = name.split(".")
+        node: Any = config
+        for section in sections:
+            node = node.get(section) if isinstance(node, dict) else None
+        if isinstance(node, dict) and _applies(key, config.get(sections[0]) if sections else None):
+            node.setdefault(leaf, copy.deepcopy(key.implied))
+    return config
+
+
+def without_implied_values(flat: dict[str, Any]) -> dict[str, Any]:
+    """A flat config as a run from before the later keys would have stored it."""
+    implied: dict[str, Any] = {}
+    for name, key in _later_keys():
+        if _applies(key, {"_target_": flat.get(f"{name.partition('.')[0]}._target_")}):
+            implied |= flatten({name: key.implied})
+    return {name: value for name, value in flat.items() if name not in implied or value != implied[name]}
+
+
+def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
+    """Nested keys as dotted ones."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _later_keys() -> Iterator[tuple[str, Key]]:
+    return ((name, key) for name, key in KEYS.items() if key.implied is not ...)
+
+
+def _applies(key: Key, section: Any) -> bool:
+    return not key.targets or (isinstance(section, dict) and section.get("_target_") in key.targets)
