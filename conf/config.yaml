@@ -47,6 +47,8 @@ figures: default  # none, or all with the costly ones
 engine: auto
 chunk_size: null
 recompute: false
+precision: float32
+deterministic: false
 
 stage: all
 checkpoint: null

@@ -126,12 +126,19 @@ class Settings(Section):
 
     # How the meta-gradient is computed.
     engine: Annotated[
-        Literal["auto", "loop", "vmap", "compile"],
+        Literal["auto", "loop", "vmap", "replay", "compile"],
         Key("How the tasks of a meta-step are computed.", TRAINING, ALWAYS, in_rl=("auto", "loop")),
     ]
     chunk_size: Annotated[Count | None, Key("The tasks held in memory at once.", INCIDENTAL, ALWAYS, in_rl=(None,))]
     recompute: Annotated[
         bool, Key("Saves memory by repeating inner steps in the backward pass.", INCIDENTAL, ON_RESUME, in_rl=(False,))
+    ]
+    precision: Annotated[
+        Literal["float32", "tf32", "bf16"],
+        Key("The precision of the network's arithmetic.", TRAINING, IN_TEST, implied="float32", in_rl=("float32",)),
+    ]
+    deterministic: Annotated[
+        bool, Key("Makes a CUDA GPU use only kernels that repeat to the last bit.", INCIDENTAL, ALWAYS, implied=False)
     ]
 
     # Stages and places.

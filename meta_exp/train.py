@@ -1,6 +1,8 @@
 """meta-train: meta-train, select on meta-validation, and meta-test. `-m` sweeps."""
 
+import os
 import sys
+import traceback
 from pathlib import Path
 
 import hydra
@@ -27,6 +29,8 @@ def main() -> None:
     try:
         sys.exit(launch(arguments))
     except (UsageError, NotADirectoryError, PermissionError) as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            traceback.print_exc()
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:

@@ -49,3 +49,9 @@ def meta_train(tmp_path, monkeypatch):
         return stop.value.code
 
     return run
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """For tests of the traced graph, which would mostly wait for the C++ optimiser. The other tests keep it."""
+    monkeypatch.setenv("CXXFLAGS", "-O0")

@@ -13,8 +13,9 @@ from meta_exp.config.settings import explain, unknown_key
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.learner import Learner
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.keys import Config
+from meta_exp.tracebacks import describe_error
 
 
 def build_source(config: Config) -> TaskSource:
@@ -116,5 +117,8 @@ def _build(section: str, node: Config, offered: dict[str, Any]) -> Any:
     wanted = {name: value for name, value in offered.items() if name in parameters and name not in node}
     try:
         return instantiate(node, _partial_=True, _convert_="all")(**wanted)
-    except (TypeError, InstantiationException) as error:
-        raise UsageError(f"{section}: {node['_target_']} can't be built: {error}") from error
+    except Exception as error:
+        if isinstance(error, UsageError | OSError) or is_out_of_memory(error):
+            raise
+        cause = error.__cause__ if isinstance(error, InstantiationException) and error.__cause__ else error
+        raise UsageError(f"{section}: {node['_target_']} can't be built: {describe_error(cause)}") from error

@@ -1,16 +1,18 @@
 """An ordinary nn.Module, called with the weights of one task."""
 
-import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
+from meta_exp.core.layers import without_checkpointing
 from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics, batch_statistics
+from meta_exp.core.stand_ins import copy_module
 from meta_exp.errors import UsageError
 
 Params = dict[str, Tensor]
@@ -25,6 +27,8 @@ class Learner(nn.Module):
 
     A norm layer that arrives with trained running statistics keeps them, frozen. Any other uses the batch's.
     """
+
+    autocast: torch.dtype | None = None  # a lower precision for the module's own arithmetic
 
     def __init__(self, module: nn.Module, adapt_layers: Sequence[str] = ("*",)) -> None:
         super().__init__()
@@ -46,7 +50,12 @@ class Learner(nn.Module):
     def forward(self, params: Params, x: Tensor, statistics_of: Tensor | None = None) -> Tensor:
         """Outputs for `x` under `params`. Batch norm uses the statistics of `statistics_of`, else of `x`."""
         if statistics_of is None or not self.uses_batch_statistics:
-            return self._call(params, x, ExactNorms())
+            norms = ExactNorms()
+            outputs = self._call(params, x, norms)
+            # A module that calls batch norm as a function shows that it does so only when it runs.
+            self.uses_batch_statistics |= norms.used_batch_statistics
+            if statistics_of is None or not self.uses_batch_statistics:
+                return outputs
         return self._call(params, x, ReplayStatistics(self.statistics(params, statistics_of)))
 
     def statistics(self, params: Params, x: Tensor) -> Statistics:
@@ -58,12 +67,17 @@ class Learner(nn.Module):
     @torch.no_grad()
     def as_module(self, params: Params, statistics_of: Tensor) -> nn.Module:
         """A copy of the module, in eval mode, that holds `params` and the batch statistics of `statistics_of`."""
-        plain = copy.deepcopy(self).eval()
+        plain = copy_module(self).eval()
         weights = dict(plain.module.named_parameters())
         for name in weights.keys() & params.keys():
             weights[name].copy_(params[name])
-        blank = {plain.module.get_submodule(name.rpartition(".")[0]) for name in self.blank_statistics}
-        hooks = [layer.register_forward_pre_hook(_keep_statistics) for layer in blank]
+        hooks = []
+        for layer in filter(_lacks_trained_statistics, plain.module.modules()):
+            if isinstance(layer, _BatchNorm):
+                hooks.append(layer.register_forward_pre_hook(_keep_statistics))
+            else:  # an instance norm, which then uses each example's own statistics
+                vars(layer)["track_running_stats"] = False
+                layer.running_mean = layer.running_var = None  # type: ignore[assignment]
         plain.module(statistics_of)
         for hook in hooks:
             hook.remove()
@@ -77,21 +91,26 @@ class Learner(nn.Module):
         return self
 
     def _call(self, params: Params, x: Tensor, norms: ExactNorms) -> Tensor:
-        weights = {**with_ties(self.module, params), **self.blank_statistics}
+        buffers = self.module.named_buffers() if self.buffers_of_ones else ()
+        norms.untrained = [buffer for name, buffer in buffers if name in self.buffers_of_ones]
+        precision = torch.autocast(x.device.type, self.autocast, cache_enabled=False) if self.autocast else None
         # Only the plain attention kernel has a second derivative.
-        with norms, sdpa_kernel(SDPBackend.MATH):
-            return torch.func.functional_call(self.module, weights, (x,), tie_weights=False)
+        with norms, sdpa_kernel(SDPBackend.MATH), without_checkpointing(), precision or nullcontext():
+            outputs = torch.func.functional_call(self.module, with_ties(self.module, params), (x,), tie_weights=False)
+        return outputs.float() if precision and outputs.dtype == self.autocast else outputs
 
     def _find_blank_statistics(self, *_: object) -> None:
-        layers = [
-            name
-            for name, layer in self.module.named_modules()
-            if isinstance(layer, _BatchNorm) and (layer.running_var is None or (layer.running_var == 1).all())
-        ]
-        self.uses_batch_statistics = bool(layers)
-        self.blank_statistics: dict[str, Any] = {
-            f"{layer}.{buffer}".lstrip("."): None for layer in layers for buffer in ("running_mean", "running_var")
+        self.uses_batch_statistics = any(
+            isinstance(layer, _BatchNorm) and _lacks_trained_statistics(layer) for layer in self.module.modules()
+        )
+        # Any of these that reaches a norm as its running variance has never been trained.
+        self.buffers_of_ones = {
+            name for name, buffer in self.module.named_buffers() if buffer.dim() == 1 and (buffer == 1).all()
         }
+
+
+def _lacks_trained_statistics(layer: nn.Module) -> bool:
+    return isinstance(layer, _NormBase) and (layer.running_var is None or bool((layer.running_var == 1).all()))
 
 
 def with_ties(module: nn.Module, params: Params) -> Params:

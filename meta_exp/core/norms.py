@@ -1,6 +1,6 @@
 """Normalisation that stays exact under vmap, and that can use the support set's statistics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,19 +8,29 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from meta_exp.core.layers import REPLACEMENTS
+
 Statistics = list[tuple[Tensor, Tensor]]  # variance and mean, for each call of batch norm
 
 
 class ExactNorms(TorchFunctionMode):
-    """Applies a norm layer's scale and shift outside the norm call.
+    """Applies a norm's scale and shift outside the norm call, and makes the replacements of `core.layers`.
 
     Under vmap, torch's batch, layer and instance norm give wrong second derivatives for a learned scale, with
-    the right loss and no warning. This mode mends that for an unmodified module.
+    the right loss and no warning. This mode mends that for an unmodified module, whether the module calls a layer,
+    a function of `torch.nn.functional`, or a function of `torch` itself.
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.untrained: Sequence[Tensor] = ()  # running variances that still hold their initial ones
+        self.used_batch_statistics = False
+
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        name = {F.batch_norm: "batch_norm", F.layer_norm: "layer_norm", F.instance_norm: "instance_norm"}.get(func)
-        return (getattr(self, name) if name else func)(*args, **(kwargs or {}))
+        if func not in _NORMS:
+            return REPLACEMENTS.get(func, func)(*args, **(kwargs or {}))
+        method, positions = _NORMS[func]
+        return getattr(self, method)(**dict(zip(positions.split(), args, strict=False)), **(kwargs or {}))
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:
         """Batch norm without running statistics, scale or shift."""
@@ -28,35 +38,66 @@ class ExactNorms(TorchFunctionMode):
 
     def batch_norm(
         self,
-        x: Tensor,
+        input: Tensor,
         running_mean: Tensor | None,
         running_var: Tensor | None,
         weight: Tensor | None = None,
         bias: Tensor | None = None,
         training: bool = False,
-        momentum: float = 0.1,
         eps: float = 1e-5,
+        **unused: Any,
     ) -> Tensor:
-        if training or running_mean is None or running_var is None:
-            x = self.standardise(x, eps)
-        else:
-            x = _normalise(x, running_var, running_mean, eps)
+        x = None if training else self._with_running_statistics(input, running_mean, running_var, eps)
+        if x is None:
+            self.used_batch_statistics = True
+            x = self.standardise(input, eps)
+        return _affine(x, _by_channel(weight, x), _by_channel(bias, x))
+
+    def instance_norm(
+        self,
+        input: Tensor,
+        running_mean: Tensor | None = None,
+        running_var: Tensor | None = None,
+        weight: Tensor | None = None,
+        bias: Tensor | None = None,
+        use_input_stats: bool = True,
+        eps: float = 1e-5,
+        **unused: Any,
+    ) -> Tensor:
+        x = None if use_input_stats else self._with_running_statistics(input, running_mean, running_var, eps)
+        if x is None:
+            x = F.instance_norm(input, eps=eps)
         return _affine(x, _by_channel(weight, x), _by_channel(bias, x))
 
     def layer_norm(
         self,
-        x: Tensor,
-        shape: list[int],
+        input: Tensor,
+        normalized_shape: list[int],
         weight: Tensor | None = None,
         bias: Tensor | None = None,
         eps: float = 1e-5,
+        **unused: Any,
     ) -> Tensor:
-        return _affine(F.layer_norm(x, shape, eps=eps), weight, bias)
+        return _affine(F.layer_norm(input, normalized_shape, eps=eps), weight, bias)
 
-    def instance_norm(
-        self, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, **options: Any
-    ) -> Tensor:
-        return _affine(F.instance_norm(x, **options), _by_channel(weight, x), _by_channel(bias, x))
+    def _with_running_statistics(
+        self, x: Tensor, mean: Tensor | None, variance: Tensor | None, eps: float
+    ) -> Tensor | None:
+        """None if there are no trained running statistics to normalise with."""
+        if mean is None or variance is None or any(variance is untrained for untrained in self.untrained):
+            return None
+        return _normalise(x, variance, mean, eps)
+
+
+# For each norm function, the method that replaces it and the order of its arguments.
+_NORMS: dict[Callable, tuple[str, str]] = {
+    F.batch_norm: ("batch_norm", "input running_mean running_var weight bias training momentum eps"),
+    torch.batch_norm: ("batch_norm", "input weight bias running_mean running_var training momentum eps"),
+    F.instance_norm: ("instance_norm", "input running_mean running_var weight bias use_input_stats momentum eps"),
+    torch.instance_norm: ("instance_norm", "input weight bias running_mean running_var use_input_stats momentum eps"),
+    F.layer_norm: ("layer_norm", "input normalized_shape weight bias eps"),
+    torch.layer_norm: ("layer_norm", "input normalized_shape weight bias eps"),
+}
 
 
 class RecordStatistics(ExactNorms):

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, with_config
 from torch import Tensor
 from typing_extensions import TypedDict
 
+from meta_exp.core.devices import send
 from meta_exp.ranges import Fraction
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -28,9 +29,9 @@ def augmented(images: Tensor, settings: Augment, generator: torch.Generator) -> 
     """`[images, channels, rows, columns]` in [0, 1], each image with draws of its own from the CPU's `generator`."""
     flip, crop, warp = settings.get("flip", False), settings.get("crop", 0), settings.get("warp", 0)
     if colour := settings.get("colour"):
-        images = _recoloured(images, 1 + colour * _signed((3, len(images), 1, 1, 1), generator).to(images))
+        images = _recoloured(images, 1 + colour * _like(images, _signed((3, len(images), 1, 1, 1), generator)))
     if flip or crop or warp:
-        maps = _affine_maps(images, flip, crop, warp, generator).to(images)
+        maps = _like(images, _affine_maps(images, flip, crop, warp, generator))
         images = F.grid_sample(images, F.affine_grid(maps, list(images.shape), False), align_corners=False)
     return images
 
@@ -56,7 +57,11 @@ def _recoloured(images: Tensor, factors: Tensor) -> Tensor:
 def _grey(images: Tensor) -> Tensor:
     if images.shape[1] == 1:
         return images
-    return (images * images.new_tensor(LUMA)[:, None, None]).sum(dim=1, keepdim=True)
+    return (images * _like(images, torch.tensor(LUMA))[:, None, None]).sum(dim=1, keepdim=True)
+
+
+def _like(images: Tensor, values: Tensor) -> Tensor:
+    return send(values.to(images.dtype), images.device)
 
 
 def _signed(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:

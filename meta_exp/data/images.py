@@ -8,6 +8,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
 from meta_exp.data.augment import Augment, augmented
 from meta_exp.data.preprocessing import Preprocessing
@@ -58,12 +59,13 @@ class ImageTasks(TaskSource):
         indices = starts[classes, None] + _draw(counts[classes], shape.k_shot + shape.n_query, generator)
         poses = torch.randint(self._poses(split), classes.shape, generator=generator)
 
-        images = self.images[indices].to(self.device)  # [tasks, ways, examples, channels, rows, columns]
+        # These are [tasks, ways, examples, channels, rows, columns].
+        images = send(self.images[send(indices, self.images.device)], self.device)
         for turn in range(1, self.rotations):
-            turned = (poses % self.rotations == turn).nonzero(as_tuple=True)
+            turned = self._places(poses % self.rotations == turn)
             images[turned] = images[turned].rot90(turn, dims=(-2, -1))
         if self._poses(split) > self.rotations:
-            mirrored = (poses >= self.rotations).nonzero(as_tuple=True)
+            mirrored = self._places(poses >= self.rotations)
             images[mirrored] = images[mirrored].flip(-1)
 
         def examples(pixels: Tensor) -> Examples:
@@ -111,6 +113,10 @@ class ImageTasks(TaskSource):
         if device.type == "cuda" and self.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
             self.images = self.images.to(device)
         return self
+
+    def _places(self, chosen: Tensor) -> tuple[Tensor, ...]:
+        """The indices of the chosen classes. They are found on the CPU, which would have to wait for a GPU."""
+        return send(chosen.nonzero().T, self.device).unbind()
 
     def _poses(self, split: Split) -> int:
         """The classes that turning and mirroring make of one."""

@@ -1,130 +1,223 @@
-"""Turning the `engine` key into an engine."""
+"""Turning the `engine` key into an engine that has passed the audit.
 
-from contextlib import suppress
-from functools import cached_property
+Each engine is imported only when it is tried, because all but the loop lean on private parts of torch.
+"""
 
-import torch
-from torch import Tensor
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
-from meta_exp.engines.cpu.engine import CompiledEngine
-from meta_exp.engines.cuda import InductorEngine
-from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.engines.trace.engine import TracedEngine
-from meta_exp.engines.trace.recorder import CompileError, first_line
-from meta_exp.engines.workload import Workload
+from meta_exp.core.stand_ins import state_of
+from meta_exp.engines.audit import state
+from meta_exp.engines.audit.bench import Bench
+from meta_exp.engines.audit.differences import AGREE, check_differences
+from meta_exp.engines.eager import Engine, Unsuitable, VmapEngine
+from meta_exp.engines.static import StaticEngine
 from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.ranges import QueryNorm
+from meta_exp.tracebacks import describe_error
+
+if TYPE_CHECKING:
+    from meta_exp.engines.audit.comparison import Comparison
+    from meta_exp.engines.workload import Workload
+
+log = logging.getLogger(__name__)
+DEVICES_WITH_GRAPHS = {"cuda"}
 
 
-def choose_engine(
-    name: str,
-    algorithm: Algorithm,
-    example: Episode,
-    query_norm: QueryNorm,
-    steps: float,
-    chunk_size: int | None = None,
-    recompute: bool = False,
-) -> tuple[Engine, str]:
-    """The engine for `steps` meta-batches like `example`, and the reason for it in a few words."""
-    choice = Choice(algorithm, example, query_norm, chunk_size, recompute)
-    try:
-        if name == "auto":
-            return choice.best(steps)
-        return choice.loop if name == "loop" else choice.vmap() if name == "vmap" else choice.compiled(), ""
-    except Unsuitable as obstacle:
-        raise UsageError(f"engine={name}: {obstacle}. Use engine=loop, or in a new run engine=auto.") from obstacle
+class Chosen(NamedTuple):
+    engine: Engine
+    reason: str  # why `auto` chose it, in a few words
+    audit: dict[str, Any]  # what was checked, as results.json keeps it
 
 
-class Unsuitable(Exception):
-    """Why an engine can't run this algorithm here."""
-
-
+@dataclass
 class Choice:
-    """Each engine is tried on the example before it is handed out."""
+    """Finds an engine for `steps` meta-batches like `example`, and for evaluation on tasks like `evaluation`."""
 
-    def __init__(
-        self, algorithm: Algorithm, example: Episode, query_norm: QueryNorm, chunk_size: int | None, recompute: bool
-    ) -> None:
-        self.algorithm, self.example, self.query_norm = algorithm, example, query_norm
-        self.chunk_size, self.recompute = chunk_size, recompute
-        self.device = example.task.device.type
+    algorithm: Algorithm
+    example: Episode
+    query_norm: QueryNorm
+    steps: float = math.inf
+    chunk_size: int | None = None
+    recompute: bool = False
+    evaluation: tuple[Episode, tuple[QueryNorm, ...]] | None = None
+
+    def choose(self, name: str, earlier: str | None = None) -> Chosen:
+        """`auto` tries the `earlier` engine first, which keeps a resumed run the same to the last bit."""
+        self.found, self.rejected = dict[str, Any](), dict[str, str]()
+        self.bench = Bench(self.algorithm, self.example, self.query_norm)
+        self.small = self.bench.smallest()
+        state.refuse_weights_that_cannot_adapt(self.small)
+        if (differences := check_differences(self.small)) != AGREE:
+            log.warning("%s", differences)
+        try:
+            engine, reason = self._best(earlier) if name == "auto" else (self._audited(name), "")
+        except Unsuitable as obstacle:
+            if self.recompute and name in ("auto", "loop"):
+                raise UsageError(f"recompute=true can't be used, as {obstacle}\nUse recompute=false.") from obstacle
+            raise UsageError(
+                f"engine={name} can't be used, as {obstacle}\nUse engine=loop or engine=auto."
+            ) from obstacle
+        audit = {
+            "device": self.device,
+            "weights": sum(weight.requires_grad for weight in self.algorithm.parameters()),
+            "phases": len(self.small.phases),
+            "finite_differences": differences,
+            **self.found,
+            "rejected": self.rejected,
+        }
+        return Chosen(engine, reason, audit)
+
+    @property
+    def device(self) -> str:
+        return self.example.task.device.type
+
+    def _best(self, earlier: str | None) -> tuple[Engine, str]:
+        verdict = ""
+        for name, reason in self._candidates(earlier):
+            if name not in self.rejected:
+                with suppress(Unsuitable):
+                    engine, verdict = self._audited(name), reason
+                    break
+        else:
+            engine = self._audited("loop")
+        causes = {cause: name for name, cause in reversed(self.rejected.items())}
+        return engine, "; ".join(f"not {name}, as {cause}" for cause, name in reversed(causes.items())) or verdict
+
+    def _candidates(self, earlier: str | None) -> Iterator[tuple[str, str]]:
+        if earlier:
+            yield earlier, "as before the run was resumed"
+        n_tasks, too_short = self.example.n_tasks, "too short a run to repay compiling"
+        try:
+            work = self.work
+        except Unsuitable as obstacle:
+            self.rejected["vmap"] = str(obstacle)
+            return
+        if self.device in ("cpu", *DEVICES_WITH_GRAPHS) and work.repays_compiling(n_tasks, self.steps):
+            yield "compile", "the run is long enough to repay compiling"
+        if self.device in DEVICES_WITH_GRAPHS:
+            yield "replay", too_short
+        if work.gains_from_batching(n_tasks):
+            yield "vmap", too_short
+        yield "loop", f"batching wouldn't pay; {too_short}"
 
     @cached_property
-    def work(self) -> Workload:
-        loop = self.loop
-        with Workload(self.device) as work:
-            loop.meta_gradient(self.example.select(slice(1)), self.query_norm)
+    def work(self) -> "Workload":
+        with _as_obstacle():
+            from meta_exp.engines.workload import Workload
+
+            work, bench = Workload(self.device), self.bench
+            engine, task = self._traced_if_asked(Engine), bench.tasks(0)
+            with bench.holding(bench.copy_of(state_of(self.algorithm))):
+                if self.recompute:  # tracing isn't part of the work
+                    engine.meta_gradient(task, self.query_norm)
+                with work:
+                    engine.meta_gradient(task, self.query_norm)
         return work
 
-    def best(self, steps: float) -> tuple[Engine, str]:
-        loop, work = self.loop, self.work
-        verdict = "too short a run to repay compiling"
-        if work.repays_compiling(self.example.n_tasks, steps):
-            try:
-                return self._checked(self.compiled(), loop), "the run is long enough to repay compiling"
-            except Unsuitable as obstacle:
-                verdict = f"not compiled, as {obstacle}"
-        if not work.gains_from_batching(self.example.n_tasks):
-            return loop, f"batching wouldn't pay; {verdict}"
-        try:
-            return self.vmap(), verdict
-        except Unsuitable as obstacle:
-            return loop, f"{obstacle}; {verdict}"
+    @cached_property
+    def hidden_state(self) -> str | None:
+        return state.find_hidden_state(self.small)
 
     @cached_property
-    def loop(self) -> Engine:
-        engine = Engine(self.algorithm, self.chunk_size)
-        if not self.recompute:
-            return engine
-        try:
-            return self._tried(TracedEngine(engine, recompute=True))
-        except Unsuitable as obstacle:
-            raise UsageError(f"recompute needs a trace of the method, but {obstacle}. Use recompute=false.") from None
+    def comparison(self) -> "Comparison":
+        from meta_exp.engines.audit.comparison import Comparison
 
-    def vmap(self) -> Engine:
-        engine = VmapEngine(self.algorithm, self.chunk_size)
+        # The loop would need the very memory that `recompute` is there to save.
+        bench = replace(self.bench, most_inner_steps=self.small.most_inner_steps) if self.recompute else self.bench
+        return Comparison(bench, self.small, state.is_random(self.small))
+
+    def _audited(self, name: str) -> Engine:
+        self.found = {}
+        if name == "loop" and not self.recompute:
+            return Engine(self.algorithm, self.chunk_size)
         try:
-            if self.recompute:
-                return self._tried(TracedEngine(engine, recompute=True))
-            engine.meta_gradient(self.example.select(slice(2)), self.query_norm)
-        except (RuntimeError, Unsuitable) as error:
-            if is_out_of_memory(error):
-                raise
-            raise Unsuitable(f"vmap can't batch this learner ({first_line(error)})") from error
+            with _as_obstacle():
+                if self.hidden_state:
+                    raise Unsuitable(f"{self.hidden_state}, which only the plain loop runs as it is written")
+                builders = {"loop": self._loop, "vmap": self._vmap, "replay": self._replay, "compile": self._compile}
+                return builders[name]()
+        except Unsuitable as obstacle:
+            self.rejected[name] = str(obstacle)
+            raise
+
+    def _loop(self) -> Engine:
+        return self._checked(partial(self._traced_if_asked, Engine))
+
+    def _vmap(self) -> Engine:
+        return self._checked(partial(self._traced_if_asked, VmapEngine))
+
+    def _replay(self) -> Engine:
+        if self.device not in DEVICES_WITH_GRAPHS:
+            raise Unsuitable("only CUDA GPUs replay graphs")
+        with suppress(Unsuitable):
+            return self._replayed(self._audited("vmap"))
+        return self._replayed(self._audited("loop"))
+
+    def _compile(self) -> Engine:
+        if self.algorithm.learner.autocast:
+            raise Unsuitable("the compilers don't take precision=bf16")
+        if self.device in DEVICES_WITH_GRAPHS:
+            from meta_exp.engines.trace.inductor import InductorEngine
+
+            compiled = self._checked(
+                lambda: InductorEngine(VmapEngine(self.algorithm, self.chunk_size), self.recompute)
+            )
+            try:
+                return self._replayed(compiled)
+            except Unsuitable as obstacle:
+                log.warning("The compiled code runs without a CUDA graph, as %s", obstacle)
+                return compiled
+        if self.device != "cpu":
+            raise Unsuitable("only CPUs and CUDA GPUs have a compiler")
+        from meta_exp.engines.cpu.engine import CompiledEngine
+
+        build = partial(CompiledEngine, self.algorithm, self.chunk_size, self.recompute)
+        if self.work.is_tiny():
+            with suppress(Unsuitable):  # vmap doesn't take every learner
+                return self._checked(partial(build, batched=True))
+        return self._checked(build)
+
+    def _traced_if_asked(self, kind: type[Engine]) -> Engine:
+        if not self.recompute:
+            return kind(self.algorithm, self.chunk_size)
+        from meta_exp.engines.trace.engine import TracedEngine
+
+        return TracedEngine(kind(self.algorithm, self.chunk_size), recompute=True)
+
+    def _checked(self, build: Callable[[], Engine]) -> Engine:
+        with _as_obstacle():
+            engine = build()
+            self.found = self.comparison.check(engine, build)
+            if isinstance(engine, StaticEngine):
+                engine.may_fall_back = True
+            if self.evaluation:
+                self.comparison.check_evaluation(engine, *self.evaluation)
         return engine
 
-    def compiled(self) -> Engine:
-        if self.device == "cpu":
-            if self.work.is_tiny():
-                with suppress(Unsuitable):  # vmap doesn't take every learner
-                    return self._tried(CompiledEngine(self.algorithm, self.chunk_size, self.recompute, batched=True))
-            return self._tried(CompiledEngine(self.algorithm, self.chunk_size, self.recompute))
-        if self.device == "cuda":
-            return self._tried(InductorEngine(VmapEngine(self.algorithm, self.chunk_size), self.recompute))
-        raise Unsuitable("only CPUs and CUDA GPUs have a compiler")
+    def _replayed(self, inner: Engine) -> Engine:
+        from meta_exp.engines.cuda import ReplayEngine
 
-    def _tried(self, engine: TracedEngine) -> Engine:
-        try:
-            engine.meta_gradient(self._first_chunk(engine), self.query_norm)
-        except CompileError as error:
-            raise Unsuitable(str(error)) from error
+        engine = ReplayEngine(inner)
+        with _as_obstacle():
+            self.comparison.check_replay(engine)
         engine.may_fall_back = True
         return engine
 
-    def _checked(self, engine: Engine, loop: Engine) -> Engine:
-        """A guard against a broken compiler. It is loose, as a ReLU that rounds the other way moves a gradient."""
-        chunk = self._first_chunk(engine)
-        expected = self._gradient(loop, chunk)
-        error = (self._gradient(engine, chunk) - expected).norm() / (expected.norm() + 1e-12)
-        if not error < 0.3 and expected.isfinite().all() and not getattr(engine, "is_random", False):
-            raise Unsuitable(f"the compiled gradient is {error:.0%} off the loop's")
-        return engine
 
-    def _first_chunk(self, engine: Engine) -> Episode:
-        return engine.chunks(self.example)[0]
-
-    def _gradient(self, engine: Engine, episodes: Episode) -> Tensor:
-        engine.meta_gradient(episodes, self.query_norm)
-        return torch.cat([w.grad.flatten() for w in self.algorithm.parameters() if w.grad is not None])
+@contextmanager
+def _as_obstacle() -> Iterator[None]:
+    """The loop has run this method, so whatever fails now is a limit of the engine that is being tried."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, Unsuitable) or is_out_of_memory(error):
+            raise
+        raise Unsuitable(f"it fails there with {describe_error(error)}") from error

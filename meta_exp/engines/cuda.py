@@ -1,91 +1,77 @@
-"""The compiling engine for a GPU, and replaying a whole meta-step as one CUDA graph."""
+"""Replaying a meta-gradient as one CUDA graph, which saves launching each of its kernels from Python."""
 
-import logging
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule
 
-from meta_exp.engines.eager import Engine
-from meta_exp.engines.trace import patches
-from meta_exp.engines.trace.engine import Runner, TracedEngine
-from meta_exp.engines.trace.layers import FastLayers
-from meta_exp.engines.trace.recorder import CompileError, first_line
+from meta_exp.core.episode import Episode
+from meta_exp.core.stand_ins import State
+from meta_exp.engines.eager import Engine, Unsuitable
+from meta_exp.engines.static import Runner, StaticEngine, add_up, run_each
+from meta_exp.ranges import QueryNorm
 
-log = logging.getLogger(__name__)
-
-WARM_UP_CALLS = 3
+WARM_UP_CALLS = 2
 
 
-class InductorEngine(TracedEngine):
-    """Compiles a chunk of tasks with torch's inductor, which keeps its own cache. Evaluation stays eager."""
+class ReplayEngine(StaticEngine):
+    """Captures the kernels that `inner` launches for one chunk of tasks. Evaluation stays with `inner`.
 
-    def __init__(self, eager: Engine, recompute: bool = False) -> None:
-        super().__init__(eager, recompute)
-        self.name = "compile"
-
-    def formulation(self) -> AbstractContextManager:
-        return FastLayers(patches)
-
-    def build(self, module: GraphModule) -> Runner:
-        from torch import _inductor
-
-        device = next(self.algorithm.parameters()).device
-        examples: list[Any] = [
-            torch.zeros_like(node.meta["val"], device=device) for node in module.graph.find_nodes(op="placeholder")
-        ]
-        for node in module.graph.nodes:
-            node.meta.clear()
-        try:
-            compiled = _inductor.compile(module, examples)
-            compiled(*examples)  # some kernels are built only when they first run
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            raise CompileError(f"inductor failed ({first_line(error)})") from error
-
-        def call(*inputs: Tensor) -> Tensor:
-            return compiled(*(tensor.detach().contiguous() for tensor in inputs))[0]
-
-        return lambda state, chunks, combine: combine(call(*state, *chunk.tensors()) for chunk in chunks)
-
-    def lay_out(self, weight: Tensor) -> Tensor:
-        return weight.contiguous()
-
-
-class Replay:
-    """Calls `function` as it is a few times for each key, and from then on replays the kernels that it launches.
-
-    Capturing runs nothing, so every call has the effect of exactly one call. If it fails, the calls stay ordinary.
+    The optimiser's step is left out of the graph, so any optimiser, schedule or hook works as it does elsewhere.
     """
 
-    def __init__(self, function: Callable[..., Tensor]) -> None:
-        self.function = function
-        self.key: Hashable = None
-        self.calls = 0
-        self.graph: torch.cuda.CUDAGraph | None = None
+    def __init__(self, inner: Engine) -> None:
+        super().__init__(inner)
+        self.name = "compile" if inner.name == "compile" else "replay"
 
-    def __call__(self, key: Hashable, *inputs: Tensor) -> Tensor:
-        if key != self.key:
-            self.key, self.calls, self.graph = key, 0, None
-        self.calls += 1
-        if self.calls == WARM_UP_CALLS + 1:
-            self._capture(inputs)
-        if self.graph is None:
-            return self.function(*inputs)
-        torch._foreach_copy_(self.inputs, inputs)
-        self.graph.replay()
-        return self.output.clone()
+    def record(self, function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Runner:
+        with _on_side_stream():
+            for _ in range(WARM_UP_CALLS):  # libraries set themselves up in their first calls
+                function()
+            # A capture that fails can leave CUDA unusable, so the usual cause is looked for beforehand.
+            with _refusing_to_wait():
+                function()
+        graph = torch.cuda.CUDAGraph()
+        # The outer block restores the stream, which a failed capture leaves changed.
+        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+            output = function()
 
-    def _capture(self, inputs: Sequence[Tensor]) -> None:
-        self.inputs, graph = [tensor.clone() for tensor in inputs], torch.cuda.CUDAGraph()
-        try:
-            # The outer block restores the stream, which a failed capture leaves changed.
-            with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
-                self.output = self.function(*self.inputs)
-            self.graph = graph
-        except RuntimeError as error:
-            log.warning("Meta-steps run without a CUDA graph, as capturing one failed (%s).", first_line(error))
+        def replay(*tensors: Tensor) -> Tensor:
+            torch._foreach_copy_(list(inputs), tensors)
+            graph.replay()
+            return output
+
+        return run_each(replay)
+
+    def _summed_gradient(self, query_norm: QueryNorm, state: State, chunk: Episode) -> Tensor:
+        inner = self.eager
+        if not isinstance(inner, StaticEngine):
+            return super()._summed_gradient(query_norm, state, chunk)
+        if (total := inner.run(inner._summed_gradient, query_norm, chunk, add_up)) is None:
+            raise Unsuitable("the computation inside it couldn't be recorded")
+        self.reached[self.key] = inner.reached[inner.key]
+        return total
+
+
+@contextmanager
+def _on_side_stream() -> Iterator[None]:
+    """CUDA's rules for a capture ask for its warm-up to run on a stream of its own."""
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    side.wait_stream(main)
+    try:
+        with torch.cuda.stream(side):
+            yield
+    finally:
+        main.wait_stream(side)
+
+
+@contextmanager
+def _refusing_to_wait() -> Iterator[None]:
+    """Raise at any call that makes the CPU wait for the GPU, such as `.item()`. A graph can't hold one."""
+    mode = torch.cuda.get_sync_debug_mode()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(mode)

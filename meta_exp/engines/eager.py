@@ -12,10 +12,15 @@ from meta_exp.core.objective import task_score
 from meta_exp.ranges import QueryNorm
 
 
+class Unsuitable(Exception):
+    """An engine can't run this algorithm here, or would run it wrongly. The message says why."""
+
+
 class Engine:
     """Runs one task after another. It takes any learner that autograd does."""
 
     name = "loop"
+    is_batched = False  # whether it runs the method under vmap
 
     def __init__(self, algorithm: Algorithm, chunk_size: int | None = None) -> None:
         self.algorithm = algorithm
@@ -70,6 +75,7 @@ class VmapEngine(Engine):
     """Runs all tasks of a chunk as one batched computation."""
 
     name = "vmap"
+    is_batched = True
 
     def chunks(self, episodes: Episode) -> list[Episode]:
         return split_tasks(episodes, self.chunk_size or episodes.n_tasks)

@@ -10,6 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 PER_OPERATION = 2e-5
 PER_VALUE = 2e-9
 CPU_COMPILING = 6.0
+
+# Rough costs in seconds, on a GPU.
+PER_REPLAYED_OPERATION = 5e-6
 GPU_COMPILING = 300.0
 
 MOST_VALUES_TO_BATCH = 20_000  # in the average operation. Batches of larger ones fall out of a CPU's cache.
@@ -39,8 +42,8 @@ class Workload(TorchDispatchMode):
         return self.values < MOST_VALUES_TO_COMPILE_BATCHED * self.operations
 
     def repays_compiling(self, n_tasks: int, steps: float) -> bool:
-        """Compiling is taken to save half of the eager time."""
-        starting = PER_OPERATION * self.operations * (1 if self.gains_from_batching(n_tasks) else n_tasks)
+        """Compiling is taken to save half of the time."""
         if not self.on_cpu:
-            return steps * starting / 2 > GPU_COMPILING
+            return steps * PER_REPLAYED_OPERATION * self.operations / 2 > GPU_COMPILING
+        starting = PER_OPERATION * self.operations * (1 if self.gains_from_batching(n_tasks) else n_tasks)
         return steps * (starting + PER_VALUE * self.values * n_tasks) / 2 > CPU_COMPILING

@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
+from meta_exp.core.devices import cuda_arithmetic
 from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
 from meta_exp.inference.model import Prediction, list_queries, load
@@ -21,6 +22,7 @@ from meta_exp.training.devices import find_device
 log = logging.getLogger(__name__)
 
 
+@cuda_arithmetic()
 def label_images(options: Options) -> None:
     _check_outputs(options)
     model = load(options.checkpoint, trust=options.trust, device=find_device(options.device))

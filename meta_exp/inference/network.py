@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from meta_exp.algorithms import NearestNeighbor, ProtoNet
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Examples
+from meta_exp.core.stand_ins import copy_module
 from meta_exp.errors import UsageError
 
 
@@ -32,7 +33,7 @@ def adapt_a_copy(algorithm: Algorithm, support: Examples) -> tuple[Algorithm, Ad
         raise UsageError("An oracle is told its task, and doesn't learn it from examples. Use another method.")
     if len(support.x) != len(support.y) or not len(support.y):
         raise UsageError(f"The support set has {len(support.x)} inputs and {len(support.y)} labels. Give one each.")
-    algorithm = copy.deepcopy(algorithm).eval()
+    algorithm = copy_module(algorithm).eval()
     device = next(algorithm.parameters()).device
     x, y = (tensor.to(device, copy=True) for tensor in support)
     if not y.is_floating_point():

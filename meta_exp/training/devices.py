@@ -32,12 +32,3 @@ def describe_hardware(device: torch.device, processes: int) -> str:
     else:
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else "Apple GPU"
     return name if processes == 1 else f"{processes} processes, each on {name}"
-
-
-def seed_dropout(device: torch.device, seed: int) -> None:
-    """As `torch.manual_seed`, which is too slow to call at every meta-step."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.default_generators[device.index].manual_seed(seed)
-    elif device.type == "mps":
-        torch.mps.manual_seed(seed)

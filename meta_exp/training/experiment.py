@@ -51,6 +51,9 @@ def prepare(config: Config) -> Experiment:
             "Raise it, or lower device.processes."
         )
 
+    if settings.precision == "tf32" and device.type != "cuda":
+        raise UsageError(f"precision=tf32 needs a CUDA GPU, and this run is on {device.type}. Use precision=float32.")
+
     source = build_source(config)
     method = algorithm_class(config)
     if source.metric not in method.metrics:
@@ -68,6 +71,7 @@ def prepare(config: Config) -> Experiment:
     sizes = source.sizes(eval_shape)
     torch.manual_seed(seed_for("weights", settings.seed))
     algorithm = build_algorithm(config, sizes | {"download": not settings.checkpoint})  # pretrained weights
+    algorithm.learner.autocast = torch.bfloat16 if settings.precision == "bf16" else None
     if algorithm.fixed_ways and train_shape.n_way != eval_shape.n_way:
         raise UsageError(
             f"n_way={eval_shape.n_way} and train_n_way={train_shape.n_way} must be equal: the head of "

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.config.settings import Settings
+from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, evaluation_tasks, training_tasks
-from meta_exp.engines.choose import choose_engine
-from meta_exp.engines.cuda import InductorEngine, Replay
+from meta_exp.engines.choose import Choice
 from meta_exp.errors import UsageError
+from meta_exp.ranges import QueryNorm
 from meta_exp.training import distributed
 from meta_exp.training.experiment import Experiment
 from meta_exp.training.muon import Muon
@@ -36,20 +37,23 @@ def build_optimizers(settings: Settings, algorithm: nn.Module) -> list[torch.opt
 class MetaStep:
     """Samples a meta-batch, has an engine compute its meta-gradient, and moves the meta-parameters."""
 
-    def __init__(self, experiment: Experiment, engine: str) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        engine: str,
+        earlier_engine: str | None = None,
+        evaluation: tuple[Episode, tuple[QueryNorm, ...]] | None = None,
+    ) -> None:
         self.experiment = experiment
         self.settings = settings = experiment.settings
         self.weights = [weight for weight in experiment.algorithm.parameters() if weight.requires_grad]
         self.optimizers = build_optimizers(settings, experiment.algorithm)
-        if experiment.device.type == "cuda":
-            torch.backends.cudnn.allow_tf32 = False  # torch's default would round convolutions to 10 bits
 
         example = self.tasks(0)
         steps = _tasks_in_run(settings) / (example.n_tasks * distributed.world_size())
-        options = settings.train_query_norm, steps, settings.chunk_size, settings.recompute
-        self.engine, self.engine_reason = choose_engine(engine, experiment.algorithm, example, *options)
-        is_replayed = isinstance(self.engine, InductorEngine) and distributed.world_size() == 1
-        self.replay = Replay(self._update_on_device) if is_replayed else None
+        options = settings.train_query_norm, steps, settings.chunk_size, settings.recompute, evaluation
+        choice = Choice(experiment.algorithm, example, *options)
+        self.engine, self.engine_reason, self.audit = choice.choose(engine, earlier_engine)
 
     def tasks(self, step: int) -> Episode:
         """This process's share of the meta-batch."""
@@ -59,18 +63,13 @@ class MetaStep:
         else:
             episodes = training_tasks(experiment.source, experiment.train_shape, n_tasks, self.settings.seed, step)
             episodes = episodes.select(distributed.my_share(n_tasks))
-        return episodes.map(lambda tensor: tensor.to(experiment.device))
+        return episodes.map(lambda tensor: send(tensor, experiment.device))
 
     def __call__(self, step: int) -> Tensor:
         episodes = self.engine.begin_step(self.tasks(step), step / self.settings.steps)
         lr = scheduled_lr(self.settings, step)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = lr
-        if self.replay is None:
-            return self._update(episodes)
-        return self.replay(self.engine.phase, torch.full((), lr, device=self.experiment.device), *episodes.tensors())
-
-    def _update(self, episodes: Episode) -> Tensor:
         settings = self.settings
         outcome = self.engine.differentiate(episodes, settings.train_query_norm)
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
@@ -81,17 +80,6 @@ class MetaStep:
         for optimizer in self.optimizers:
             optimizer.step()
         return outcome
-
-    def _update_on_device(self, lr: Tensor, *episodes: Tensor) -> Tensor:
-        """A CUDA graph would freeze a rate that is a number. Checkpoints keep the options that any device takes."""
-        groups = {optimizer: optimizer.param_groups[0] for optimizer in self.optimizers}
-        for optimizer, group in groups.items():
-            optimizer.param_groups[0] = group | {"lr": lr, "capturable": True}
-        try:
-            return self._update(Episode.from_tensors(episodes))
-        finally:
-            for optimizer, group in groups.items():
-                optimizer.param_groups[0] = group
 
 
 def _tasks_in_run(settings: Settings) -> int:

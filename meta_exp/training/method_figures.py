@@ -18,12 +18,12 @@ from meta_exp.training.experiment import Experiment
 GATE_TASKS, SINUSOID_TASKS, COSINE_BATCHES = 10, 500, 10
 
 
-def method_figures(experiment: Experiment, engine_name: str) -> dict[str, Figure]:
+def method_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]:
     settings, algorithm = experiment.settings, experiment.algorithm
     # A run that mustn't meta-test doesn't look at test tasks here either.
     split: Split = "val" if settings.stage == "train" else "test"
     available = {"val": settings.val_tasks, "test": settings.test_tasks}
-    engine = (Engine if engine_name == "loop" else VmapEngine)(algorithm, settings.chunk_size or 50)
+    engine = VmapEngine(algorithm, settings.chunk_size or 50) if can_batch else Engine(algorithm)
 
     def tasks(split: Split, stop: int, start: int = 0) -> Episode:
         episodes = evaluation_tasks(experiment.source, split, experiment.eval_shape, range(start, stop))

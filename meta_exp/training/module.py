@@ -15,12 +15,12 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from meta_exp.core.devices import seed_torch
 from meta_exp.core.episode import seed_for
 from meta_exp.errors import DIVERGED, DivergedError
 from meta_exp.ranges import Split
 from meta_exp.training import distributed, stopping
 from meta_exp.training.checkpoint import Progress
-from meta_exp.training.devices import seed_dropout
 from meta_exp.training.evaluation import TaskScores, finite_or_none, summarise
 from meta_exp.training.experiment import Experiment
 
@@ -30,6 +30,7 @@ class MetaModule(LightningModule):
 
     engine_name = "loop"
     engine_reason = ""
+    audit: dict[str, Any]  # what was checked of the meta-gradient
     tasks_per_batch = 20  # in evaluation
 
     def __init__(self, experiment: Experiment) -> None:
@@ -90,7 +91,7 @@ class MetaModule(LightningModule):
         for step in steps:
             if stopping.requested.is_set():
                 break
-            seed_dropout(self.experiment.device, dropout_seed + step)
+            seed_torch(self.experiment.device, dropout_seed + step)
             outcomes.append(self.meta_step(step))
         # The only wait for the device in a block.
         values = (self.progress.unlogged or []) + (torch.stack(outcomes).tolist() if outcomes else [])
@@ -118,7 +119,7 @@ class MetaModule(LightningModule):
 
     def _score(self, split: Split, indices: range) -> None:
         if indices:
-            seed_dropout(self.experiment.device, seed_for("dropout", split) + indices.start)
+            seed_torch(self.experiment.device, seed_for("dropout", split) + indices.start)
             self.batches.append(self.score_tasks(split, indices))
 
     def _validation_is_due(self) -> bool:
@@ -135,7 +136,7 @@ class MetaModule(LightningModule):
 
     def _refuse_divergence(self, values: list[list[float]], first_step: int) -> None:
         bad = [index for index, (loss, _) in enumerate(values) if not math.isfinite(loss)]
-        if bad or not all(weight.isfinite().all() for weight in self.algorithm.parameters()):
+        if bad or not torch.stack([weight.isfinite().all() for weight in self.algorithm.parameters()]).all():
             what = "the training loss" if bad else "a weight"
             raise DivergedError(
                 f"{DIVERGED}: {what} isn't finite at meta-step {first_step + (bad[0] + 1 if bad else len(values))}. "

@@ -10,6 +10,9 @@ from matplotlib.figure import Figure
 from pytorch_lightning import Callback
 from torch import Tensor
 
+from meta_exp.core.algorithm import GradientBased
+from meta_exp.core.episode import Episode, Examples
+from meta_exp.engines.choose import Choice
 from meta_exp.errors import DIVERGED, DivergedError, UsageError
 from meta_exp.keys import KEYS
 from meta_exp.ranges import Split
@@ -18,7 +21,9 @@ from meta_exp.rl.methods import MAML, Attempt
 from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.paths import paths_figure
 from meta_exp.rl.tasks import Task, TaskFamily, evaluation_tasks, training_tasks
+from meta_exp.rules.sgd import SGD
 from meta_exp.runs.selection import describe
+from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed
 from meta_exp.training.evaluation import TaskScores
 from meta_exp.training.experiment import Experiment
@@ -52,6 +57,7 @@ class ReinforcementModule(MetaModule):
         super().__init__(experiment)
         self._check_settings()
         self._check_policy()
+        self.audit = self._audit_policy()
 
     @property
     def family(self) -> TaskFamily:
@@ -122,6 +128,16 @@ class ReinforcementModule(MetaModule):
                 "Lower meta_batch_size, k_shot, n_query, the inner steps or dataset.horizon."
             )
 
+    def _audit_policy(self) -> dict[str, Any]:
+        """The policy network's derivatives are checked on a made-up regression task, as rollouts have none."""
+        method, generator = self.method, torch.Generator().manual_seed(0)
+        widths = self.family.observation_size + self.family.goal_size * method.sees_task, 2 * self.family.action_size
+        support, query = (Examples(*(torch.rand(1, 4, n, generator=generator) for n in widths)) for _ in range(2))
+        task = Episode(support, query, torch.zeros(1, 1)).map(lambda tensor: tensor.to(self.experiment.device))
+        second_order = method.second_order and method.inner_steps > 0
+        regression = GradientBased(method.learner, SGD(0.01), 1, None, second_order).to(self.experiment.device)
+        return Choice(regression, task, "batch").choose("loop").audit
+
     @torch.no_grad()
     def _check_policy(self) -> None:
         learner = self.method.learner
@@ -132,7 +148,7 @@ class ReinforcementModule(MetaModule):
         try:  # under vmap, as in a rollout, which also refuses dropout
             shape = torch.vmap(learner, in_dims=(None, 0))(learner.initial_params(), observations[None]).shape[1:]
         except (RuntimeError, ValueError) as error:
-            raise UsageError(f"learner: it fails as a policy, on {inputs} inputs: {error}") from error
+            raise UsageError(f"learner: it fails as a policy, on {inputs} inputs: {describe_error(error)}") from error
         if shape != (3, 2 * self.family.action_size):
             raise UsageError(
                 f"learner: its outputs have shape {list(shape[1:])}, but a policy needs {self.family.action_size} "

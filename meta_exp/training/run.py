@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,12 +16,14 @@ from matplotlib.figure import Figure
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
+from meta_exp.core.devices import cuda_arithmetic
 from meta_exp.errors import BUSY, OUT_OF_MEMORY, DivergedError, UsageError, is_out_of_memory
 from meta_exp.figures.curves import curve_figures
 from meta_exp.keys import Config
 from meta_exp.logs import log_to_file
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
 from meta_exp.runs.results import new_results
+from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed, stopping
 from meta_exp.training.checkpoint import Checkpoint, Progress
 from meta_exp.training.devices import describe_hardware
@@ -45,9 +47,9 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ba
             folder.refuse_if_taken()
         earlier = folder.read_results() if folder.results_file.exists() else {}
         results = new_results(config, command) | earlier | {"status": "interrupted", "error": None}
-        engine = results["engine"] if config["engine"] == "auto" and results["engine"] else config["engine"]
+        engine = results["engine"] if _kind_of_device(results) == experiment.device.type else None
         follow = partial(_follow, config, folder, engine)
-        with distributed.process_group(experiment.processes, experiment.device, follow):
+        with distributed.process_group(experiment.processes, experiment.device, follow), _arithmetic(config):
             with _explaining_memory():
                 module = _restore(experiment, folder, engine)
             with log_to_file(folder.path / "train.log"), stopping.on_signals():
@@ -58,13 +60,23 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ba
 def rehearse(config: Config) -> None:
     """Raise what `run` would raise for bad input, without a folder."""
     with _explaining_memory():
-        _module(prepare(config), "loop" if config["engine"] == "auto" else config["engine"])
+        _module(prepare(config), earlier_engine="loop")
 
 
-def _module(experiment: Experiment, engine: str) -> MetaModule:
+def _kind_of_device(results: dict[str, Any]) -> str:
+    """Of the run's last launch. A run without an audit names only its hardware."""
+    hardware = results["hardware"] or ""
+    return (results.get("audit") or {}).get("device") or ("cpu" if "CPU, " in hardware else "cuda")
+
+
+def _arithmetic(config: Config) -> AbstractContextManager:
+    return cuda_arithmetic(config["precision"] == "tf32", config["deterministic"])
+
+
+def _module(experiment: Experiment, earlier_engine: str | None) -> MetaModule:
     if experiment.source.metric == "return":
         return ReinforcementModule(experiment)
-    return SupervisedModule(experiment, engine)
+    return SupervisedModule(experiment, experiment.settings.engine, earlier_engine)
 
 
 def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: bool) -> None:
@@ -91,13 +103,13 @@ def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: b
         tracker.finish(failed=results["status"] == "failed")
 
 
-def _follow(config: Config, folder: RunFolder, engine: str) -> None:
+def _follow(config: Config, folder: RunFolder, engine: str | None) -> None:
     """What the other processes of `device=ddp` do: the same computation, and no writing."""
-    with suppress(DivergedError):  # the first process reports it
+    with suppress(DivergedError), _arithmetic(config):  # the first process reports it
         _run_stages(_restore(prepare(config), folder, engine), folder, callbacks=[])
 
 
-def _restore(experiment: Experiment, folder: RunFolder, engine: str) -> MetaModule:
+def _restore(experiment: Experiment, folder: RunFolder, engine: str | None) -> MetaModule:
     checkpoint = None
     if experiment.settings.checkpoint or folder.last_checkpoint.exists():
         checkpoint = Checkpoint.load(Path(experiment.settings.checkpoint or folder.last_checkpoint))
@@ -117,7 +129,7 @@ def _describe(module: MetaModule, folder: RunFolder, results: dict[str, Any]) ->
     """Write what is known before the first step."""
     experiment, progress = module.experiment, module.progress
     hardware = describe_hardware(experiment.device, experiment.processes)
-    results.update(metric=experiment.source.metric, engine=module.engine_name, val=progress.best)
+    results.update(metric=experiment.source.metric, engine=module.engine_name, audit=module.audit, val=progress.best)
     if module.count_epochs() or not results["hardware"]:
         versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.update(test=None, hardware=hardware, versions=versions)
@@ -178,7 +190,7 @@ def _explain_failure(error: Exception) -> str:
         return str(error)
     if is_out_of_memory(error):
         return OUT_OF_MEMORY
-    return f"{type(error).__name__}: {error} (train.log has the traceback)"
+    return f"{describe_error(error)}\nThe run's train.log has the traceback."
 
 
 @contextmanager

@@ -4,10 +4,12 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, evaluation_tasks
 from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.ranges import QueryNorm, Split
 from meta_exp.runs.selection import merit
+from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed
 from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise
 from meta_exp.training.experiment import Experiment
@@ -20,17 +22,17 @@ TUNING_TASKS = 60  # or one batch, if that is more
 
 
 class SupervisedModule(MetaModule):
-    def __init__(self, experiment: Experiment, engine: str) -> None:
+    def __init__(self, experiment: Experiment, engine: str, earlier_engine: str | None = None) -> None:
         super().__init__(experiment)
         example = self._tasks("val", range(1))
         self._check_outputs(example)
         self.tasks_per_batch = max(1, INPUT_VALUES_PER_BATCH // (example.support.x.numel() + example.query.x.numel()))
 
-        self.update = MetaStep(experiment, engine)
-        self.meta_optimizers = self.update.optimizers
-        self.engine_name, self.engine_reason = self.update.engine.name, self.update.engine_reason
         other_norm: QueryNorm = "support" if self.settings.query_norm == "batch" else "batch"
         self.query_norms = (self.settings.query_norm, other_norm)[: 1 + self.algorithm.learner.uses_batch_statistics]
+        self.update = MetaStep(experiment, engine, earlier_engine, (example, self.query_norms))
+        self.meta_optimizers, self.audit = self.update.optimizers, self.update.audit
+        self.engine_name, self.engine_reason = self.update.engine.name, self.update.engine_reason
 
     def meta_step(self, step: int) -> Tensor:
         return self.update(step)
@@ -43,7 +45,7 @@ class SupervisedModule(MetaModule):
         return TaskScores(self.update.engine.scores(episodes, self.query_norms).cpu(), digest_tasks(episodes))
 
     def figures(self) -> dict[str, Figure]:
-        return method_figures(self.experiment, self.engine_name)
+        return method_figures(self.experiment, can_batch=self.update.engine.is_batched)
 
     def on_validation_epoch_start(self) -> None:
         self.algorithm.tune(self._merit)
@@ -60,7 +62,7 @@ class SupervisedModule(MetaModule):
 
     def _tasks(self, split: Split, indices: range) -> Episode:
         episodes = evaluation_tasks(self.source, split, self.experiment.eval_shape, indices)
-        return episodes.map(lambda tensor: tensor.to(self.experiment.device))
+        return episodes.map(lambda tensor: send(tensor, self.experiment.device))
 
     @torch.no_grad()
     def _check_outputs(self, episodes: Episode) -> None:
@@ -72,10 +74,12 @@ class SupervisedModule(MetaModule):
         self.algorithm.eval()
         try:
             prediction = self.algorithm.predict(next(self.algorithm.iterates(support)), query.x)
-        except (RuntimeError, ValueError) as error:
-            if is_out_of_memory(error):
+        except Exception as error:
+            if isinstance(error, UsageError) or is_out_of_memory(error):
                 raise
-            raise UsageError(f"learner: it fails on inputs of shape {list(query.x.shape)}: {error}") from error
+            raise UsageError(
+                f"The learner or the algorithm fails on inputs of shape {list(query.x.shape)}: {describe_error(error)}"
+            ) from error
         self.algorithm.train()
         expected = list(query.y.shape) if query.y.is_floating_point() else [len(query.y), self.settings.n_way]
         if expected not in (list(prediction.shape), [*prediction.shape, 1]):

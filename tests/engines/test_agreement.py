@@ -20,7 +20,7 @@ from meta_exp.learners import MLP, Conv4, ResNet12
 class PatchEngine(TracedEngine):
     """The graph that a GPU compiles, run as it is."""
 
-    def formulation(self):
+    def layers(self):
         return FastLayers(patches)
 
 
@@ -73,12 +73,6 @@ VARIANTS = {
     "recomputed_vmap": lambda method: TracedEngine(VmapEngine(method), recompute=True),
     "recomputed_compile": lambda method: CompiledEngine(method, recompute=True),
 }
-
-
-@pytest.fixture
-def unoptimised(monkeypatch):
-    """For tests of the traced graph, which would mostly wait for the C++ optimiser. The other tests keep it."""
-    monkeypatch.setenv("CXXFLAGS", "-O0")
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from toys import SINUSOID, DropoutNet, Recurrent, random_episodes, read_results
 
 from meta_exp.algorithms import MAML
-from meta_exp.engines.choose import choose_engine
+from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu import program
 from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.eager import Engine
@@ -25,7 +25,7 @@ class Branching(nn.Linear):
 
 
 def choose(name, network, steps=LONG):
-    return choose_engine(name, MAML(network, 0.01).double(), random_episodes(regression=True), "batch", steps)
+    return Choice(MAML(network, 0.01).double(), random_episodes(regression=True), "batch", steps).choose(name)
 
 
 @pytest.mark.parametrize(("steps", "expected"), [(10, "vmap"), (LONG, "compile")])
@@ -35,7 +35,7 @@ def test_auto_compiles_only_runs_that_repay_it(steps, expected):
 
 def test_without_a_compiler_auto_works_and_compile_says_what_to_install(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    engine, reason = choose("auto", MLP((1,), 1))
+    engine, reason, _ = choose("auto", MLP((1,), 1))
     assert engine.name == "vmap"
     assert "no C++ compiler" in reason
     with pytest.raises(UsageError, match=r"install g\+\+"):
@@ -43,7 +43,7 @@ def test_without_a_compiler_auto_works_and_compile_says_what_to_install(monkeypa
 
 
 def test_a_branch_on_values_is_never_frozen_into_a_trace():
-    engine, reason = choose("auto", Branching(1, 1))
+    engine, reason, _ = choose("auto", Branching(1, 1))
     assert engine.name == "loop"
     assert "depends on the values" in reason
 

@@ -10,12 +10,14 @@ from torch.fx import GraphModule
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
+from meta_exp.core.stand_ins import State
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.cpu.program import Instance, Program
 from meta_exp.engines.cpu.workers import Cores
 from meta_exp.engines.eager import Engine, VmapEngine
+from meta_exp.engines.static import Combine, Runner, concatenate
 from meta_exp.engines.trace import patches
-from meta_exp.engines.trace.engine import Combine, Runner, State, TracedEngine, concatenate
+from meta_exp.engines.trace.engine import TracedEngine
 from meta_exp.engines.trace.graphs import is_random
 from meta_exp.engines.trace.layers import FastLayers
 from meta_exp.ranges import QueryNorm
@@ -31,10 +33,10 @@ class CompiledEngine(TracedEngine):
         self, algorithm: Algorithm, chunk_size: int | None = None, recompute: bool = False, batched: bool = False
     ) -> None:
         super().__init__((VmapEngine if batched else Engine)(algorithm, chunk_size), recompute)
-        self.name, self.batched = "compile", batched
+        self.name = "compile"
 
     def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
-        if self.batched:  # each size of batch would be a program of its own
+        if self.is_batched:  # each size of batch would be a program of its own
             return self.eager.scores(episodes, query_norms)
         scores = self.run(self._scores, query_norms, self.algorithm.observe(episodes), concatenate)
         return self.eager.scores(episodes, query_norms) if scores is None else scores
@@ -43,13 +45,13 @@ class CompiledEngine(TracedEngine):
         """Convolutions' weights are laid out once as the kernels read them, and inner steps keep them so."""
         return weight.permute(2, 3, 1, 0).contiguous().permute(3, 2, 0, 1) if weight.dim() == 4 else weight
 
-    def formulation(self) -> AbstractContextManager:
-        return FastLayers(patches if self.batched else convolution)
+    def layers(self) -> AbstractContextManager:
+        return FastLayers(patches if self.is_batched else convolution)
 
     def build(self, module: GraphModule) -> Runner:
         program = Program(module)
         # Workers would draw from the one random generator in no fixed order.
-        is_serial = self.batched or any(map(is_random, module.graph.nodes))
+        is_serial = self.is_batched or any(map(is_random, module.graph.nodes))
         instances: list[Instance] = []
 
         def run(state: Sequence[Tensor], tasks: Sequence[Episode], combine: Combine) -> Tensor:
@@ -61,7 +63,7 @@ class CompiledEngine(TracedEngine):
 
     @torch.no_grad()
     def _scores(self, query_norms: tuple[QueryNorm, ...], state: State, chunk: Episode) -> Tensor:
-        with self.formulation():
+        with self.layers():
             return self.over_tasks(partial(self.score_iterates, query_norms), chunk)
 
 

@@ -5,11 +5,9 @@ makes this many times faster than `make_fx` on an unrolled inner loop.
 """
 
 import operator
-import random
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
@@ -18,44 +16,34 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from meta_exp.errors import is_out_of_memory
+from meta_exp.engines.eager import Unsuitable
 
 aten = torch.ops.aten
 READS_VALUES = "what it does depends on the values of a tensor"
 
 
-class CompileError(RuntimeError):
+class CompileError(Unsuitable):
     """This computation can't be traced or compiled here. It still runs eagerly."""
 
 
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+def trace(function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> GraphModule:
+    """The graph from `inputs` to the result of `function`, without in-place operations.
 
-
-def trace(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> GraphModule:
-    """A graph without in-place operations. Each node's `meta["val"]` has the shape and strides of its result."""
-    random_state = _python_random_state()
-    try:
-        module = _record(function, inputs)
-        if _mutates(module):
-            in_place = module
-            module = _record(torch.func.functionalize(lambda *tensors: in_place(*tensors)[0]), inputs)
-    except (RuntimeError, TypeError) as error:
-        if isinstance(error, CompileError) or is_out_of_memory(error):
-            raise
-        raise CompileError(f"it can't be traced ({first_line(error)})") from error
+    Each node's `meta["val"]` has the shape and strides of its result.
+    """
+    module = _record(function, inputs)
+    if _mutates(module):
+        in_place, blanks = module, [torch.empty_like(tensor) for tensor in inputs]
+        module = _record(lambda: torch.func.functionalize(lambda *xs: in_place(*xs)[0])(*blanks), blanks)
     if _mutates(module):
         raise CompileError("it writes to its inputs or buffers")
-    if _python_random_state() != random_state:
-        raise CompileError("it draws random numbers outside torch, which a trace would freeze")
     return module
 
 
-def _record(function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> GraphModule:
-    inputs = [torch.empty_like(tensor) for tensor in inputs]
+def _record(function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> GraphModule:
     recorder = Recorder(inputs)
     with torch.autograd.set_multithreading_enabled(False), RefuseValues(), recorder:
-        result = function(*inputs)
+        result = function()
     recorder.graph.output((recorder.node(result),))
     return GraphModule(recorder.constants, recorder.graph)
 
@@ -108,6 +96,8 @@ class Recorder(TorchDispatchMode):
 
     def node(self, tensor: Tensor) -> Node:
         """A tensor that is neither an input nor a result is a constant."""
+        if tensor.is_complex():  # its conjugate shares its memory and strides, so the two would be confused
+            raise CompileError("it computes with complex numbers")
         if _identity(tensor) not in self.nodes:
             if any(storage == _storage(tensor) for storage, *_ in self.nodes):
                 raise CompileError("it makes a view of a tensor outside torch's operators")
@@ -170,7 +160,3 @@ def _meta(tensor: Tensor) -> Tensor:
 
 def _mutates(module: GraphModule) -> bool:
     return any(hasattr(node.target, "_schema") and node.target._schema.is_mutable for node in module.graph.nodes)
-
-
-def _python_random_state() -> object:
-    return random.getstate(), repr(np.random.get_state())

@@ -1,0 +1,72 @@
+"""What differs between devices: copying tensors to them, their random streams, and their arithmetic."""
+
+import os
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor.to(device)`, without making the CPU wait until a GPU has finished its queued work."""
+    if device.type == "cpu" or not tensor.is_cpu:
+        return tensor.to(device)
+    if device.type == "cuda":
+        tensor = tensor.contiguous().pin_memory()  # CUDA copies in the background only from page-locked memory
+    # On Apple's GPUs, a background copy can read its source after that has been freed.
+    return tensor.to(device, non_blocking=device.type != "mps")
+
+
+def seed_torch(device: torch.device, seed: int) -> None:
+    """Seed the CPU and `device`. `torch.manual_seed` does that too, but is too slow to call at every meta-step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+def torch_random_state(device: torch.device) -> list[Tensor]:
+    on_gpu = [torch.get_device_module(device).get_rng_state(device)] if device.type in ("cuda", "mps") else []
+    return [torch.get_rng_state(), *on_gpu]
+
+
+def python_random_state() -> object:
+    """The state of Python's and NumPy's global generators, in a form that can be compared."""
+    _, key, *position = np.random.get_state()
+    return random.getstate(), np.asarray(key).tobytes(), position
+
+
+@contextmanager
+def keeping_random_streams(device: torch.device) -> Iterator[None]:
+    """Afterwards torch, NumPy and Python draw the numbers that they would have drawn without the block."""
+    (of_cpu, *of_gpu), of_numpy, of_python = torch_random_state(device), np.random.get_state(), random.getstate()
+    try:
+        yield
+    finally:
+        torch.set_rng_state(of_cpu)
+        for state in of_gpu:
+            torch.get_device_module(device).set_rng_state(state, device)
+        np.random.set_state(of_numpy)
+        random.setstate(of_python)
+
+
+@contextmanager
+def cuda_arithmetic(tf32: bool = False, deterministic: bool = False) -> Iterator[None]:
+    """Set how a GPU computes inside the block. By default torch would round a convolution's inputs to 10 bits."""
+    backends = torch.backends
+    before = backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32
+    switches_on = deterministic and not torch.are_deterministic_algorithms_enabled()
+    backends.cudnn.allow_tf32 = backends.cuda.matmul.allow_tf32 = tf32
+    if switches_on:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this
+        torch.use_deterministic_algorithms(True)
+    try:
+        yield
+    finally:
+        backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32 = before
+        if switches_on:
+            torch.use_deterministic_algorithms(False)

@@ -1,0 +1,5 @@
+"""Checks, before a run trains, that its engine gives the right meta-gradient for its network.
+
+`bench` runs the method on stand-in weights. `state` looks for what a recorded computation would freeze, `differences`
+checks the loop against finite differences, and `comparison` checks any other engine against the loop.
+"""

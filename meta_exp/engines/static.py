@@ -1,0 +1,185 @@
+"""What the engines share that record a computation once, and from then on run it without its Python code."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from meta_exp.core.episode import Episode
+from meta_exp.core.learner import Learner
+from meta_exp.core.stand_ins import State, stand_ins, state_of
+from meta_exp.engines.eager import Engine, Unsuitable
+from meta_exp.errors import is_out_of_memory
+from meta_exp.ranges import QueryNorm
+from meta_exp.tracebacks import describe_error
+
+log = logging.getLogger(__name__)
+MOST_CHANGES = 3  # of Python values that a recording has frozen. Each change makes a new recording
+
+Combine = Callable[[Iterable[Tensor]], Tensor]  # it is done with each result before it asks for the next
+Runner = Callable[[Sequence[Tensor], Sequence[Episode], Combine], Tensor]  # takes the state, and chunks of one size
+
+
+class Recording(NamedTuple):
+    runner: Runner
+    python_values: dict[str, Any]  # the values that the recording has frozen
+    attributes: object  # keeps alive any plain tensors that the recording reads
+
+
+class StaticEngine(Engine):
+    """Maps over tasks as `eager` does, through a recording that a subclass makes in `record`.
+
+    Parameters and buffers are inputs of the recording, so it stays right whatever their values are.
+    """
+
+    def __init__(self, eager: Engine) -> None:
+        super().__init__(eager.algorithm, eager.chunk_size)
+        self.name, self.is_batched, self.eager = eager.name, eager.is_batched, eager
+        self.recordings: dict[Hashable, Recording | None] = {}
+        self.reached: dict[Hashable, list[str]] = {}  # for each recording, the weights that get a gradient
+        self.changes = Counter[Hashable]()
+        self.key: Hashable = None  # of the recording in use
+        self.may_fall_back = False  # whether to go on eagerly when a later computation can't be recorded
+
+    def record(self, function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Runner:
+        """`function` computes its result from `inputs`, which are the state and then the tensors of a chunk."""
+        raise NotImplementedError
+
+    def lay_out(self, weight: Tensor) -> Tensor:
+        """The strides that a weight has in the recording."""
+        return weight
+
+    def formulation(self) -> AbstractContextManager:
+        """In force while the forward pass is recorded. It may give further tensors to differentiate."""
+        return nullcontext()
+
+    def chunks(self, episodes: Episode) -> list[Episode]:
+        return self.eager.chunks(episodes)
+
+    def over_tasks(self, function: Callable[[Episode], Tensor], episodes: Episode) -> Tensor:
+        return self.eager.over_tasks(function, episodes)
+
+    def begin_step(self, episodes: Episode, progress: float) -> Episode:
+        episodes = self.eager.begin_step(episodes, progress)
+        self.phase = self.eager.phase
+        return episodes
+
+    def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
+        return self.eager.scores(episodes, query_norms)
+
+    def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
+        total = self.run(self._summed_gradient, query_norm, episodes, add_up)
+        if total is None:
+            return self.eager.differentiate(episodes, query_norm)
+        weights, reached = dict(self.algorithm.named_parameters()), self.reached[self.key]
+        outcome, *pieces = (total / episodes.n_tasks).split([2, *(weights[name].numel() for name in reached)])
+        gradients = dict(zip(reached, pieces, strict=True))
+        for name, weight in weights.items():
+            weight.grad = _unflatten(gradients[name], weight) if name in gradients else None
+        return outcome.clone()  # a view would keep the gradients alive
+
+    def run(
+        self, method: Callable[..., Tensor], option: Hashable, episodes: Episode, combine: Combine
+    ) -> Tensor | None:
+        """`method(option, state, chunk)` for each chunk, combined. None if that must be done eagerly."""
+        state, results = state_of(self.algorithm), []
+        for _, group in groupby(self.chunks(episodes), lambda chunk: chunk.n_tasks):
+            chunks = list(group)
+            layouts = tuple((x.shape, x.dtype, x.requires_grad) for x in (*state.values(), *chunks[0].tensors()))
+            self.key = method.__name__, option, self.phase, self.algorithm.training, episodes.task.device, layouts
+            if (recording := self._find_recording(partial(method, option), state, chunks[0])) is None:
+                return None
+            with torch.no_grad():
+                results.append(recording.runner(list(state.values()), chunks, combine))
+        return results[0] if len(results) == 1 else combine(results)
+
+    def _find_recording(self, function: Callable[..., Tensor], state: State, chunk: Episode) -> Recording | None:
+        values = python_values(self.algorithm)
+        if (recording := self.recordings.get(self.key)) and values != recording.python_values:
+            self.changes[self.key] += 1
+            del self.recordings[self.key]
+            if self.changes[self.key] > MOST_CHANGES:
+                changed = next(name for name, _ in values.items() ^ recording.python_values.items())
+                self._fall_back(f"{changed} keeps changing, and each value would need a recording of its own")
+        if self.key not in self.recordings:
+            try:
+                self.recordings[self.key] = self._record_on_stand_ins(function, state, chunk, values)
+            except Exception as error:
+                if not self.may_fall_back or is_out_of_memory(error):
+                    raise
+                self._fall_back(str(error) if isinstance(error, Unsuitable) else describe_error(error))
+        return self.recordings[self.key]
+
+    def _record_on_stand_ins(
+        self, function: Callable[..., Tensor], state: State, chunk: Episode, values: dict[str, Any]
+    ) -> Recording:
+        copies = {name: self.lay_out(x.detach()).clone().requires_grad_(x.requires_grad) for name, x in state.items()}
+        chunk = chunk.map(lambda x: x.clone(memory_format=torch.contiguous_format))
+        with stand_ins(self.algorithm, copies) as attributes:
+            runner = self.record(partial(function, copies, chunk), [*copies.values(), *chunk.tensors()])
+        return Recording(runner, values, list(_plain_attributes(attributes)))
+
+    def _fall_back(self, cause: str) -> None:
+        part = "training" if self.algorithm.training else "evaluation"
+        log.warning("engine=%s takes over for %s, as %s.", self.eager.name, part, cause)
+        self.recordings[self.key] = None
+
+    @torch.enable_grad()
+    def _summed_gradient(self, query_norm: QueryNorm, state: State, chunk: Episode) -> Tensor:
+        """The chunk's loss, score and gradients, as one vector."""
+        with self.formulation() as further:
+            outcome = self.over_tasks(partial(self.loss_and_score, query_norm), chunk).sum(dim=0)
+        trained, marks = {name: weight for name, weight in state.items() if weight.requires_grad}, further or []
+        found = torch.autograd.grad([outcome[0], *marks], [*trained.values(), *marks], allow_unused=True)
+        gradients = {name: value for name, value in zip(trained, found, strict=False) if value is not None}
+        self.reached[self.key] = list(gradients)
+        return torch.cat([outcome.detach(), *map(_flatten, gradients.values())])
+
+
+def python_values(algorithm: nn.Module) -> dict[str, Any]:
+    """The numbers, flags and names that its modules hold, such as a dropout rate that a callback may change."""
+    return {
+        f"{prefix}.{name}".lstrip("."): value
+        for prefix, module in algorithm.named_modules()
+        if not isinstance(module, Learner)
+        for name, value in vars(module).items()
+        if type(value) in (bool, int, float, str)
+    }
+
+
+def run_each(function: Callable[..., Tensor]) -> Runner:
+    """The runner for a function of the state's tensors and one chunk's."""
+    return lambda state, chunks, combine: combine(function(*state, *chunk.tensors()) for chunk in chunks)
+
+
+def add_up(results: Iterable[Tensor]) -> Tensor:
+    remaining = iter(results)
+    total = next(remaining).clone()
+    for result in remaining:
+        total += result
+    return total
+
+
+def concatenate(results: Iterable[Tensor]) -> Tensor:
+    return torch.cat([result.clone() for result in results])
+
+
+def _plain_attributes(modules: list[dict[str, Any]]) -> Iterable[Any]:
+    return (value for own in modules for name, value in own.items() if name not in ("_parameters", "_buffers"))
+
+
+def _flatten(gradient: Tensor) -> Tensor:
+    """Convolutions' gradients are computed as `[rows, columns, in, out]`, and are summed as they are."""
+    return (gradient.permute(2, 3, 1, 0) if gradient.dim() == 4 else gradient).flatten()
+
+
+def _unflatten(vector: Tensor, like: Tensor) -> Tensor:
+    """With the strides of `like`, which a fused optimiser takes for granted."""
+    gradient = vector.view_as(like.permute(2, 3, 1, 0)).permute(3, 2, 0, 1) if like.dim() == 4 else vector.view_as(like)
+    return gradient if gradient.stride() == like.stride() else torch.empty_like(like).copy_(gradient)
