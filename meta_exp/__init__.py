@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, evaluation_tasks, training_tasks
     from meta_exp.core.learner import Learner
+    from meta_exp.core.metrics import log_metric
     from meta_exp.errors import UsageError
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
@@ -26,9 +27,10 @@ __all__ = [
     "adapt",
     "evaluation_tasks",
     "load",
+    "log_metric",
     "training_tasks",
 ]
-_HOMES = ("errors", "core.episode", "core.learner", "inference.network", "inference.model")
+_HOMES = ("errors", "core.episode", "core.learner", "core.metrics", "inference.network", "inference.model")
 
 
 def __getattr__(name: str) -> Any:

@@ -58,7 +58,7 @@ def copy_module(module: Module) -> Module:
         for tensor in _attributes(module, Tensor)
         if not (id(tensor) in registered or _is_constant(tensor))
     }
-    cells = []
+    cells: list[tuple[CellType, CellType]] = []
     for old in _attributes(module, FunctionType):
         if old.__closure__ and id(old) not in memo:
             fresh = tuple(CellType() for _ in old.__closure__)

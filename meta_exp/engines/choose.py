@@ -5,6 +5,7 @@ Each engine is imported only when it is tried, because all but the loop lean on 
 
 import logging
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -193,7 +194,8 @@ class Choice:
         return TracedEngine(kind(self.algorithm, self.chunk_size), recompute=True)
 
     def _checked(self, build: Callable[[], Engine]) -> Engine:
-        with _as_obstacle():
+        with _as_obstacle(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")  # the engine may be rejected anyway
             engine = build()
             self.found = self.comparison.check(engine, build)
             if isinstance(engine, StaticEngine):

@@ -50,7 +50,7 @@ class ReplayEngine(StaticEngine):
             return super()._summed_gradient(query_norm, state, chunk)
         if (total := inner.run(inner._summed_gradient, query_norm, chunk, add_up)) is None:
             raise Unsuitable("the computation inside it couldn't be recorded")
-        self.reached[self.key] = inner.reached[inner.key]
+        self.contents[self.key] = inner.contents[inner.key]
         return total
 
 

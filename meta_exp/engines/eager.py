@@ -8,6 +8,7 @@ from torch import Tensor
 
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
+from meta_exp.core.metrics import collecting_metrics
 from meta_exp.core.objective import task_score
 from meta_exp.ranges import QueryNorm
 
@@ -26,9 +27,10 @@ class Engine:
         self.algorithm = algorithm
         self.chunk_size = chunk_size
         self.phase: Hashable = None
+        self.metric_names: list[str] = []  # of the method's own metrics in the latest meta-gradient
 
     def meta_gradient(self, episodes: Episode, query_norm: QueryNorm, progress: float = 0.0) -> Tensor:
-        """Set each `.grad` to the gradient of the mean meta-loss. Returns the mean `[loss, score]`."""
+        """Set each `.grad` to the gradient of the mean meta-loss. Returns the mean `[loss, score, *metrics]`."""
         return self.differentiate(self.begin_step(episodes, progress), query_norm)
 
     def begin_step(self, episodes: Episode, progress: float) -> Episode:
@@ -52,8 +54,11 @@ class Engine:
         return torch.cat([self.over_tasks(partial(self.score_iterates, query_norms), chunk) for chunk in chunks])
 
     def loss_and_score(self, query_norm: QueryNorm, episode: Episode) -> Tensor:
-        loss, prediction = self.algorithm.meta_loss(episode, query_norm)
-        return torch.stack([loss, task_score(prediction.detach(), episode.query.y)])
+        with collecting_metrics() as logged:
+            loss, prediction = self.algorithm.meta_loss(episode, query_norm)
+        self.metric_names = list(logged)
+        metrics = [torch.stack([value.to(loss.dtype).mean() for value in values]).mean() for values in logged.values()]
+        return torch.stack([loss, task_score(prediction.detach(), episode.query.y), *metrics])
 
     def score_iterates(self, query_norms: tuple[QueryNorm, ...], episode: Episode) -> Tensor:
         x, y = episode.query

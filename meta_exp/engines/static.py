@@ -42,7 +42,8 @@ class StaticEngine(Engine):
         super().__init__(eager.algorithm, eager.chunk_size)
         self.name, self.is_batched, self.eager = eager.name, eager.is_batched, eager
         self.recordings: dict[Hashable, Recording | None] = {}
-        self.reached: dict[Hashable, list[str]] = {}  # for each recording, the weights that get a gradient
+        # For each recording, the names of its metrics and of the weights that get a gradient.
+        self.contents: dict[Hashable, tuple[list[str], list[str]]] = {}
         self.changes = Counter[Hashable]()
         self.key: Hashable = None  # of the recording in use
         self.may_fall_back = False  # whether to go on eagerly when a later computation can't be recorded
@@ -76,9 +77,12 @@ class StaticEngine(Engine):
     def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
         total = self.run(self._summed_gradient, query_norm, episodes, add_up)
         if total is None:
-            return self.eager.differentiate(episodes, query_norm)
-        weights, reached = dict(self.algorithm.named_parameters()), self.reached[self.key]
-        outcome, *pieces = (total / episodes.n_tasks).split([2, *(weights[name].numel() for name in reached)])
+            outcome = self.eager.differentiate(episodes, query_norm)
+            self.metric_names = self.eager.metric_names
+            return outcome
+        weights, (self.metric_names, reached) = dict(self.algorithm.named_parameters()), self.contents[self.key]
+        sizes = [2 + len(self.metric_names), *(weights[name].numel() for name in reached)]
+        outcome, *pieces = (total / episodes.n_tasks).split(sizes)
         gradients = dict(zip(reached, pieces, strict=True))
         for name, weight in weights.items():
             weight.grad = _unflatten(gradients[name], weight) if name in gradients else None
@@ -132,13 +136,13 @@ class StaticEngine(Engine):
 
     @torch.enable_grad()
     def _summed_gradient(self, query_norm: QueryNorm, state: State, chunk: Episode) -> Tensor:
-        """The chunk's loss, score and gradients, as one vector."""
+        """The chunk's loss, score, metrics and gradients, as one vector."""
         with self.formulation() as further:
             outcome = self.over_tasks(partial(self.loss_and_score, query_norm), chunk).sum(dim=0)
         trained, marks = {name: weight for name, weight in state.items() if weight.requires_grad}, further or []
         found = torch.autograd.grad([outcome[0], *marks], [*trained.values(), *marks], allow_unused=True)
         gradients = {name: value for name, value in zip(trained, found, strict=False) if value is not None}
-        self.reached[self.key] = list(gradients)
+        self.contents[self.key] = self.metric_names, list(gradients)
         return torch.cat([outcome.detach(), *map(_flatten, gradients.values())])
 
 

@@ -108,7 +108,7 @@ class Bench:
         """The meta-gradient of each trained weight, with the mean meta-loss under the name `loss`."""
         state = self.copy_of(state)
         with self.holding(state):
-            loss, _ = engine.meta_gradient(episodes, self.query_norm, progress)
+            loss = engine.meta_gradient(episodes, self.query_norm, progress)[0]
         trained = {name: weight for name, weight in state.items() if weight.requires_grad}
         return {"loss": loss} | {name: torch.zeros_like(w) if w.grad is None else w.grad for name, w in trained.items()}
 
