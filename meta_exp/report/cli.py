@@ -1,12 +1,14 @@
-"""meta-report: one self-contained HTML dashboard for any runs and sweeps, finished or not."""
+"""meta-report: a dashboard for any runs and sweeps, as one HTML file or as a live page that follows them."""
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from meta_exp.errors import UsageError
-from meta_exp.report.export import to_latex, to_markdown
+from meta_exp.report.collect import collect_runs
+from meta_exp.report.live import LiveServer
 from meta_exp.report.page import GENERATOR, build_report
 from meta_exp.report.wording import count
 from meta_exp.runs.folder import write_text
@@ -19,42 +21,72 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="meta-report", description=__doc__)
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a run, a sweep, or a folder above some")
     parser.add_argument("--out", metavar="FILE.html", type=Path, help=f"the dashboard (default: {DEFAULT_OUT})")
-    parser.add_argument("--markdown", metavar="FILE.md", type=Path, help="also write the leaderboard as Markdown")
-    parser.add_argument("--latex", metavar="FILE.tex", type=Path, help="also write the leaderboard as LaTeX")
+    parser.add_argument("--markdown", metavar="FILE.md", type=Path, help="also write the result tables as Markdown")
+    parser.add_argument("--latex", metavar="FILE.tex", type=Path, help="also write the result tables as LaTeX")
+    parser.add_argument("--figures", metavar="DIR", type=Path, help="also write every chart as PDF and SVG")
+    parser.add_argument("--serve", action="store_true", help="follow the runs on 127.0.0.1, and write no file")
+    parser.add_argument("--port", metavar="N", type=int, help="the port for --serve (default: any free one)")
     arguments = parser.parse_args(argv)
     try:
-        _check_targets(arguments)
-        _write(arguments)
+        _serve(arguments) if arguments.serve else _write(arguments)
     except UsageError as error:
         parser.exit(2, f"meta-report: {error}\n")
 
 
+def _serve(arguments: argparse.Namespace) -> None:
+    for option in (*SUFFIXES, "figures"):
+        if getattr(arguments, option):
+            raise UsageError(f"--serve writes no files. Run meta-report with --{option} as a separate command.")
+    if not 0 <= (port := arguments.port or 0) <= 65535:
+        raise UsageError(f"--port {port}: a port is a number from 1 to 65535.")
+    with LiveServer(arguments.paths, port) as server, suppress(KeyboardInterrupt):
+        print(f"The dashboard is at {server.url} (Ctrl-C stops it)", flush=True)
+        server.serve_forever()
+
+
+def _write(arguments: argparse.Namespace) -> None:
+    _check_targets(arguments)
+    report = build_report(arguments.paths, *collect_runs(arguments.paths))
+    for omission in report.omissions:
+        print(f"{omission.path}: {omission.reason}", file=sys.stderr)
+    for target, text in [
+        (arguments.out or DEFAULT_OUT, report.html()),
+        (arguments.markdown, report.data["exports"]["md"]),
+        (arguments.latex, report.data["exports"]["tex"]),
+    ]:
+        if target:
+            with _writing(target):
+                write_text(target, text)
+            print(f"Wrote {target} ({count(report.n_runs, 'run')})")
+    if arguments.figures:
+        from meta_exp.report.paper_figures import write_figures  # Matplotlib is slow to import
+
+        with _writing(arguments.figures):
+            n_charts = write_figures(report, arguments.figures)
+        print(f"Wrote {arguments.figures} ({count(n_charts, 'chart')}, as PDF and SVG)")
+
+
 def _check_targets(arguments: argparse.Namespace) -> None:
+    if arguments.port is not None:
+        raise UsageError("--port is for the live dashboard. Add --serve, or leave it out.")
     for option, suffixes in SUFFIXES.items():
         target = getattr(arguments, option)
         if target and (target.is_dir() or target.suffix.lower() not in suffixes):
             raise UsageError(f"--{option} {target}: name a file that ends in {suffixes[0]}.")
+    if arguments.figures and arguments.figures.is_file():
+        raise UsageError(f"--figures {arguments.figures} is a file. Name a folder.")
     if arguments.out is None and DEFAULT_OUT.is_file():
         with DEFAULT_OUT.open("rb") as file:
             if GENERATOR.encode() not in file.read(1000):
                 raise UsageError(f"{DEFAULT_OUT} is here, and meta-report didn't write it. Name a file with --out.")
 
 
-def _write(arguments: argparse.Namespace) -> None:
-    report = build_report(arguments.paths)
-    for omission in report.omissions:
-        print(f"{omission.path}: {omission.reason}", file=sys.stderr)
-    for target, text in [
-        (arguments.out or DEFAULT_OUT, report.html),
-        (arguments.markdown, to_markdown(report.problems)),
-        (arguments.latex, to_latex(report.problems)),
-    ]:
-        if target:
-            try:
-                write_text(target, text)
-            except OSError as error:
-                raise UsageError(f"{target} can't be written ({error.strerror}). Name another place.") from error
-            print(f"Wrote {target} ({count(report.n_runs, 'run')})")
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{target} can't be written ({error.strerror}). Name another place.") from error
 
 
 if __name__ == "__main__":

@@ -5,14 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import yaml
-from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, FiniteFloat, NonNegativeInt, ValidationError, field_validator
 
 from meta_exp.errors import UsageError
-from meta_exp.report.wording import natural_order
+from meta_exp.report.damage import mark_damage
+from meta_exp.report.wording import STATUSES, natural_order
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.liveness import is_running
 from meta_exp.runs.selection import Run, cell_values, flatten, setting_values
 
 
@@ -37,15 +38,16 @@ class _Evaluation(_Interval):
     per_step: list[FiniteFloat | None] = []
     per_task: list[FiniteFloat | None] = []
     other_norm: _Interval | None = None
+    confusions: dict[str, dict[str, NonNegativeInt]] | None = None  # queries by true class and predicted class
 
 
 class _Results(BaseModel):
     """What the report reads of results.json."""
 
     model_config = ConfigDict(strict=True)
-    status: Literal["finished", "failed", "interrupted"]
+    status: str
     error: str | None = None
-    metric: Literal["accuracy", "mse", "return"] | None = None
+    metric: str | None = None
     steps_done: int | None = None
     train_seconds: FiniteFloat | None = None
     engine: str | None = None
@@ -54,25 +56,46 @@ class _Results(BaseModel):
     val: _Evaluation | None = None
     test: _Evaluation | None = None
 
+    @field_validator("status")
+    @classmethod
+    def _is_known(cls, status: str) -> str:
+        if status not in STATUSES:
+            raise ValueError(f"no run has the status {status}")
+        return status
+
 
 def collect_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
-    runs, omissions = [], []
-    for folder in _find_folders(paths):
-        try:
-            runs.append(_read(folder))
-        except UsageError as error:
-            omissions.append(Omission(folder.path, f"Skipped: {error}"))
+    """As `read_runs`, but it raises `UsageError` if there is no run to report on."""
+    runs, omissions = read_runs(paths)
     if not runs:
         raise UsageError(
             f"No readable run under {', '.join(map(str, paths))}. "
             "Name folders that meta-train wrote, or one above them, such as outputs."
             + "".join(f"\n{omission.path}: {omission.reason}" for omission in omissions)
         )
+    return runs, omissions
+
+
+def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
+    """The usable runs, one for each setting and seed. A run whose process is alive has the status `running`."""
+    runs, omissions = [], []
+    for folder in find_folders(paths):
+        running = is_running(folder.path)  # asked first, or a run that ends meanwhile would seem interrupted
+        if running and not folder.results_file.exists():
+            continue  # it is writing its first files
+        try:
+            run = _read(folder)
+        except UsageError as error:
+            omissions.append(Omission(folder.path, f"Skipped: {error}"))
+            continue
+        if running and run.results["status"] == "interrupted":
+            run = replace(run, results=run.results | {"status": "running"})
+        runs.append(run)
     runs, repeats = _one_run_per_seed(runs)
-    return runs, omissions + repeats
+    return mark_damage(runs, [RunFolder(omission.path) for omission in omissions]), omissions + repeats
 
 
-def _find_folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
+def find_folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
     for path in paths:
         if not path.is_dir():
             problem = "is a file" if path.exists() else "doesn't exist"
@@ -136,9 +159,10 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
     return kept_runs, repeats
 
 
-def _completeness(run: Run) -> tuple[bool, bool, bool, float]:
+def _completeness(run: Run) -> tuple[bool, bool, bool, bool, float]:
     return (
         run.results["status"] == "finished",
+        run.results["status"] == "running",
         run.config.get("stage") != "test",
         run.results["test"] is not None,
         run.folder.results_file.stat().st_mtime,

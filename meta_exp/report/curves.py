@@ -2,34 +2,69 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from meta_exp.report.collect import Omission
-from meta_exp.runs.selection import Setting
+from meta_exp.report.file_cache import Stamp, stamp, until_changed
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.selection import Run, Setting
 
 MAX_POINTS = 300
+MAX_EXTRA_CURVES = 40
+MAX_CACHED_RUNS = 2000
 CURVES = {"train_loss": ("train", "loss"), "train_score": ("train", "score"), "val_score": ("val", "score")}
+DAMAGED = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 Curve = dict[str, list[float | None]]
+SettingCurves = tuple[dict[str, Curve], list[dict[str, Curve]], list[Omission]]
 
 
-def training_curves(setting: Setting, scale: float) -> tuple[dict[str, Curve], list[Omission]]:
-    """Each of `CURVES` that the setting has, with `step`, `seconds`, `mean`, `low` and `high`."""
+def training_curves(setting: Setting, scale: float) -> SettingCurves:
+    """The setting's curves over all its seeds, each seed's own if there are several, and what was left out.
+
+    The curves are those of `CURVES`, and one named `train/NAME` or `val/NAME` for each of an algorithm's own metrics.
+    Each has `step`, `seconds` and `mean`, and over several seeds `low` and `high` too.
+    """
+    files = [run.folder.metrics_file for run in setting.runs]
+    return _curves_of_files(tuple((file, stamp(file)) for file in files), scale)
+
+
+@lru_cache(MAX_CACHED_RUNS)
+def _curves_of_files(files: tuple[tuple[Path, Stamp], ...], scale: float) -> SettingCurves:
+    """The stamps are here for the cache: the live dashboard computes only the curves that have changed."""
     seeds, omissions = [], []
-    for run in setting.runs:
+    for file, _ in files:
+        tables = {}
         try:
-            rows = run.folder.read_metrics()
-            seeds.append({name: _points(rows, *source) for name, source in CURVES.items()})
-        except (OSError, ValueError, TypeError, KeyError, OverflowError) as error:
+            tables = _tables(file)
+        except DAMAGED as error:
             reason = f"Its curves are skipped: metrics.jsonl is damaged ({type(error).__name__}: {error})."
-            omissions.append(Omission(run.folder.path, reason))
-    curves = {}
-    for name, (_, column) in CURVES.items():
-        if tables := [seed[name] for seed in seeds if len(seed[name])]:
-            curves[name] = _over_seeds(tables, scale if column == "score" else 1)
-    return curves, omissions
+            omissions.append(Omission(file.parent, reason))
+        left_over = [name for name in tables if name not in CURVES][MAX_EXTRA_CURVES:]
+        if left_over:
+            reason = f"A report draws {MAX_EXTRA_CURVES} curves of an algorithm's own, so not {', '.join(left_over)}."
+            omissions.append(Omission(file, reason))
+        seeds.append({name: table for name, table in tables.items() if name not in left_over})
+    by_seed = [_curves([seed], scale) if len(seeds) > 1 else {} for seed in seeds]
+    return _curves(seeds, scale), by_seed, omissions
+
+
+def last_progress(run: Run) -> Run:
+    """Bring a running run's steps and time up to its last training row. Its results wait for a validation."""
+    if run.results["status"] != "running":
+        return run
+    try:
+        step, seconds, _ = np.nan_to_num(_tables(run.folder.metrics_file)["train_loss"][-1]).tolist()
+    except DAMAGED:  # or it has no row yet
+        return run
+    if step <= (run.results["steps_done"] or 0):
+        return run
+    return replace(run, results=run.results | {"steps_done": int(step), "train_seconds": seconds})
 
 
 def adaptation_curve(setting: Setting, split: str, scale: float) -> Curve | None:
@@ -47,11 +82,34 @@ def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float
     return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in np.asarray(values).tolist()]
 
 
-def _points(rows: list[dict[str, Any]], split: str, column: str) -> np.ndarray:
+def _read_tables(metrics_file: Path) -> dict[str, np.ndarray]:
+    rows = RunFolder(metrics_file.parent).read_metrics()
+    by_split = {split: [row for row in rows if row["split"] == split] for split in ("train", "val")}
+    tables = {}
+    for name, (split, column) in CURVES.items():
+        tables[name] = _points(by_split[split], [row.get(column) for row in by_split[split]])
+    for split, own_rows in by_split.items():
+        for name in dict.fromkeys(name for row in own_rows for name in row.get("metrics") or {}):
+            having = [row for row in own_rows if name in (row.get("metrics") or {})]
+            tables[f"{split}/{name}"] = _points(having, [row["metrics"][name] for row in having])
+    return {name: table for name, table in tables.items() if len(table)}
+
+
+_tables = until_changed(_read_tables, MAX_CACHED_RUNS)
+
+
+def _curves(seeds: list[dict[str, np.ndarray]], score_scale: float) -> dict[str, Curve]:
+    curves = {}
+    for name in dict.fromkeys(name for seed in seeds for name in seed):
+        is_score = name in CURVES and CURVES[name][1] == "score"
+        curves[name] = _over_seeds([seed[name] for seed in seeds if name in seed], score_scale if is_score else 1)
+    return curves
+
+
+def _points(rows: list[dict[str, Any]], column: list[float | None]) -> np.ndarray:
     """Rows of step, seconds and value. Past `MAX_POINTS`, each is the mean value since the one before."""
-    rows = [row for row in rows if row["split"] == split]
     steps = np.array([row["step"] for row in rows], dtype=np.int64)
-    seconds, values = (np.array([row.get(key) for row in rows], dtype=float) for key in ("seconds", column))
+    seconds, values = np.array([row.get("seconds") for row in rows], dtype=float), np.array(column, dtype=float)
     if np.isnan(values).all():
         return np.empty((0, 3))
     starts = np.arange(0, len(rows), math.ceil(len(rows) / MAX_POINTS))

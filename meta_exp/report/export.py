@@ -1,84 +1,141 @@
-"""The leaderboard as Markdown and as LaTeX."""
+"""The results as Markdown and LaTeX tables: methods × shots for each data set, and then each problem in detail."""
 
 import re
-from collections.abc import Sequence
+import string
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
+from meta_exp.report.grid import Grid, methods_by_shots
 from meta_exp.report.leaderboard import Entry, Problem, compare
-from meta_exp.runs import score_text
+from meta_exp.runs.score_text import MISSING, interval, metric_name, number
 
-HEADINGS = (
-    "Method",
-    "Setting",
-    "Seeds",
-    "Validation",
-    "Test",
-    "Seed SD",
-    "Paired with the first",
-    "Published",
-)
-ALIGNMENT = "llrrrrlr"
-LEGEND = (
-    "Settings are chosen on meta-validation. ± is the 95% interval over tasks, "
-    "and seed SD the standard deviation over seeds."
-)
+DETAIL_HEADINGS = ["Method", "Setting", "Seeds", "Validation", "Test", "Seed SD", "Paired with the first", "Published"]
+LEGEND = "Settings are chosen on meta-validation. Scores are means over seeds, and ± is the 95% interval over tasks."
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "–": "--"}
+    | {"→": r"$\rightarrow$"}
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after \\ these would be read as its options
 )
 
 
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    alignment: str  # "l" or "r" for each column
+    headings: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    bold: set[tuple[int, int]] = field(default_factory=set)  # the row and the column of each field in bold
+
+
 def to_markdown(problems: Sequence[Problem]) -> str:
-    def line(fields: Sequence[str]) -> str:
-        return f"| {' | '.join(map(_markdown, fields))} |"
-
     lines = []
-    for problem in problems:
-        lines += [f"### {_markdown(_caption(problem))}", "", line(HEADINGS)]
-        lines += ["|" + "".join("---:|" if side == "r" else "---|" for side in ALIGNMENT)]
-        lines += [*(line(_fields(entry, problem)) for entry in problem.entries), ""]
-        if sources := _sources(problem):
-            lines += [*(f"- {_markdown(source)}" for source in sources), ""]
-    return "\n".join([*lines, LEGEND, ""])
-
-
-def to_latex(problems: Sequence[Problem]) -> str:
-    def line(fields: Sequence[str]) -> str:
-        return "    " + " & ".join(map(_latex, fields)) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for problem in problems:
-        caption = " ".join([f"{_caption(problem)}.", LEGEND, *_sources(problem)])
-        lines += [r"\begin{table*}", r"  \centering\scriptsize\setlength{\tabcolsep}{3pt}"]
-        lines += [rf"  \caption{{{_latex(caption)}}}", rf"  \begin{{tabular}}{{{ALIGNMENT}}}"]
-        lines += [r"    \toprule", line(HEADINGS), r"    \midrule"]
-        lines += [line(_fields(entry, problem)) for entry in problem.entries]
-        lines += [r"    \bottomrule", r"  \end{tabular}", r"\end{table*}", ""]
+    for table in _tables(problems):
+        headings, *rows = (f"| {' | '.join(fields)} |" for fields in _escaped(table, _markdown, "**{}**"))
+        rule = "|" + "".join("---:|" if side == "r" else "---|" for side in table.alignment)
+        lines += [f"### {_markdown(table.caption)}", "", headings, rule, *rows, ""]
+        lines += [*(f"- {_markdown(note)}" for note in table.notes), ""]
     return "\n".join(lines)
 
 
-def _caption(problem: Problem) -> str:
-    return f"{problem.title}, {score_text.metric_name(problem.metric)}"
+def to_latex(problems: Sequence[Problem]) -> str:
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for table in _tables(problems):
+        headings, *rows = ("    " + " & ".join(fields) + r" \\" for fields in _escaped(table, _latex, r"\textbf{{{}}}"))
+        size = r"\scriptsize\setlength{\tabcolsep}{3pt}" if len(table.headings) > 5 else r"\small"
+        lines += [r"\begin{table*}", rf"  \centering{size}", rf"  \caption{{{_latex(table.caption)}.}}"]
+        lines += [rf"  \begin{{tabular}}{{{table.alignment}}}", r"    \toprule", headings, r"    \midrule", *rows]
+        lines += [r"    \bottomrule", r"  \end{tabular}", r"  \par\smallskip\raggedright\scriptsize"]
+        lines += [*(rf"  {_latex(note)}\par" for note in table.notes), r"\end{table*}", ""]
+    return "\n".join(lines)
 
 
-def _fields(entry: Entry, problem: Problem) -> list[str]:
+def _tables(problems: Sequence[Problem]) -> list[Table]:
+    return [*map(_grid_table, methods_by_shots(problems)), *map(_detail_table, problems)]
+
+
+def _grid_table(grid: Grid) -> Table:
+    """A letter after a score points to a caveat below the table."""
+    caveats = dict.fromkeys(caveat for row in grid.rows.values() for e in row if e for caveat in e.caveats)
+    letters = {caveat: _letter(index) for index, caveat in enumerate(caveats)}
+
+    def score(entry: Entry | None) -> str:
+        marks = f" ({', '.join(letters[caveat] for caveat in entry.caveats)})" if entry and entry.caveats else ""
+        return _test_score(entry, grid.metric) + marks
+
+    outer: dict[str, list[str]] = {}
+    for problem in grid.columns:
+        if problem.outer_keys:
+            outer.setdefault(", ".join(problem.outer_keys), []).append(problem.shape)
+    best = [_best_mean(problem) for problem in grid.columns]
+    return Table(
+        caption=f"{grid.title}, meta-test {metric_name(grid.metric)}",
+        alignment="l" + "r" * len(grid.columns),
+        headings=["Method", *(problem.shape for problem in grid.columns)],
+        rows=[[name, *map(score, row)] for name, row in grid.rows.items()],
+        notes=[
+            f"{LEGEND} Bold is the best mean, which may be within noise of the next.",
+            *(f"({letter}) {caveat}." for caveat, letter in letters.items()),
+            *(f"At {', '.join(shapes)}, the outer settings differ in {keys}." for keys, shapes in outer.items()),
+        ],
+        bold={
+            (row, column + 1)
+            for row, entries in enumerate(grid.rows.values())
+            for column, entry in enumerate(entries)
+            if entry and entry.test and best[column] is not None and entry.test.mean == best[column]
+        },
+    )
+
+
+def _detail_table(problem: Problem) -> Table:
+    outer = [f"{entry.name} has {label}" for entry in problem.entries if (label := problem.outer_label(entry))]
+    return Table(
+        caption=f"{problem.title} in detail, {metric_name(problem.metric)}",
+        alignment="llrrrrlr",
+        headings=DETAIL_HEADINGS,
+        rows=[_details(entry, problem) for entry in problem.entries],
+        notes=[
+            f"{LEGEND} Seed SD is the standard deviation over seeds.",
+            *([f"The outer settings differ: {'; '.join(outer)}."] if outer else []),
+            *_sources(problem),
+        ],
+    )
+
+
+def _details(entry: Entry, problem: Problem) -> list[str]:
     metric, test, first = problem.metric, entry.test, problem.entries[0]
-    paired = score_text.MISSING
+    paired = MISSING
     if test and entry is not first:
         difference, paired = compare(entry, first, metric)
         if difference:
-            paired = f"{score_text.interval(difference.mean, difference.task_ci95, metric, '+')}, {paired}"
+            paired = f"{interval(difference.mean, difference.task_ci95, metric, '+')}, {paired}"
     return [
         entry.name,
-        " ".join(filter(None, [entry.setting, entry.caveat and f"({entry.caveat})"])) or score_text.MISSING,
-        str(len(entry.chosen.runs)) if entry.chosen else score_text.MISSING,
-        score_text.number(entry.val.mean if entry.val else None, metric),
-        score_text.interval(test.mean, test.ci95, metric) if test else score_text.MISSING,
-        score_text.number(test.seed_sd if test else None, metric),
+        " ".join([entry.setting, *(f"({caveat})" for caveat in entry.caveats)]).strip() or MISSING,
+        str(len(entry.chosen.runs)) if entry.chosen else MISSING,
+        number(entry.val.mean if entry.val else None, metric),
+        _test_score(entry, metric),
+        number(test.seed_sd if test else None, metric),
         paired,
-        entry.published.figure if entry.published else score_text.MISSING,
+        entry.published.figure if entry.published else MISSING,
     ]
+
+
+def _test_score(entry: Entry | None, metric: str) -> str:
+    return interval(entry.test.mean, entry.test.ci95, metric) if entry and entry.test else MISSING
+
+
+def _best_mean(problem: Problem) -> float | None:
+    """None unless there are at least two scores to compare."""
+    means = [entry.test.mean for entry in problem.entries if entry.test]
+    return means[0] if len(means) > 1 else None
+
+
+def _letter(index: int) -> str:
+    lap, letter = divmod(index, len(string.ascii_lowercase))
+    return string.ascii_lowercase[letter] * (lap + 1)
 
 
 def _sources(problem: Problem) -> list[str]:
@@ -90,6 +147,18 @@ def _sources(problem: Problem) -> list[str]:
             used = f", with {differences}" if differences else ""
             sources.append(f"Published {entry.name}: {published.source}{used}. {published.note}".strip())
     return sources
+
+
+def _escaped(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    """The headings, and then the rows. `bold` is a format string."""
+    rows = [
+        [
+            bold.format(escape(text)) if (row, column) in table.bold else escape(text)
+            for column, text in enumerate(texts)
+        ]
+        for row, texts in enumerate(table.rows)
+    ]
+    return [list(map(escape, table.headings)), *rows]
 
 
 def _markdown(text: str) -> str:

@@ -1,13 +1,16 @@
-"""The chosen runs' own figures, embedded for as long as a size budget lasts."""
+"""The runs' own figures, embedded for as long as a size budget lasts."""
 
 import base64
 import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
 from meta_exp.report.collect import Omission
+from meta_exp.report.file_cache import until_changed
+from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.selection import Setting
 
 MAX_BYTES = 4_000_000
@@ -16,37 +19,58 @@ MAX_SIDE = 1400
 REDRAWN = "curves.png"  # the page draws these itself
 
 
-def embed_figures(settings: Sequence[Setting]) -> tuple[dict[Path, dict[str, str]], list[Omission]]:
-    """Data addresses by run folder and name. Every setting's first seed comes before any second one."""
-    queue = sorted(
-        ((rank, run.folder) for setting in settings for rank, run in enumerate(setting.runs)),
-        key=lambda pair: pair[0],
-    )
-    figures: dict[Path, dict[str, str]] = {}
-    omissions = []
+@dataclass(frozen=True)
+class Picture:
+    address: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Gallery:
+    pictures: dict[Path, dict[str, Picture]]  # by the run's folder and the figure's name
+    left_over: list[Path]  # the folders of the runs whose figures didn't all fit
+    omissions: list[Omission]
+
+
+def embed_figures(chosen: Sequence[Setting], others: Sequence[Setting] = ()) -> Gallery:
+    """The chosen settings come before the others, whose figures only a filter brings into view."""
+    gallery = Gallery({}, [], [])
     sizes: list[int] = []
-    full = False
-    for _, folder in queue:
-        for file in sorted(set(folder.figures.glob("*.png")) - {folder.figures / REDRAWN}):
+    first_in_line = _first_seeds_first(chosen)
+    for folder in [*first_in_line, *_first_seeds_first(others)]:
+        for file in figure_files(folder):
             try:
-                address = "" if full else _data_address(file)
+                picture = None if gallery.left_over else _picture(file)
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-                omissions.append(Omission(file, f"Skipped: the image is damaged ({error})."))
+                gallery.omissions.append(Omission(file, f"Skipped: the image is damaged ({error})."))
                 continue
-            full = full or len(sizes) == MAX_FIGURES or sum(sizes) + len(address) > MAX_BYTES
-            if full:
-                limit = f"{MAX_FIGURES} figures and {MAX_BYTES / 1e6:g} MB of them"
-                reason = f"Not all embedded: a report holds {limit}. Report on fewer runs to see these."
-                omissions.append(Omission(folder.figures, reason))
+            if picture is None or len(sizes) == MAX_FIGURES or sum(sizes) + len(picture.address) > MAX_BYTES:
+                gallery.left_over.append(folder.path)
                 break
-            sizes.append(len(address))
-            figures.setdefault(folder.path, {})[file.stem] = address
-    return figures, omissions
+            sizes.append(len(picture.address))
+            gallery.pictures.setdefault(folder.path, {})[file.stem] = picture
+    limit = f"{MAX_FIGURES} figures and {MAX_BYTES / 1e6:g} MB of them"
+    reason = f"Not all embedded: a report holds {limit}. Report on fewer runs to see these."
+    gallery.omissions.extend(Omission(each.figures, reason) for each in first_in_line if each.path in gallery.left_over)
+    return gallery
 
 
-def _data_address(file: Path) -> str:
+def figure_files(folder: RunFolder) -> list[Path]:
+    return sorted(set(folder.figures.glob("*.png")) - {folder.figures / REDRAWN})
+
+
+def _first_seeds_first(settings: Sequence[Setting]) -> list[RunFolder]:
+    ranked = [(rank, run.folder) for setting in settings for rank, run in enumerate(setting.runs)]
+    return [folder for _, folder in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _encode(file: Path) -> Picture:
     encoded = io.BytesIO()
     with Image.open(file, formats=["PNG"]) as image:
         image.thumbnail((MAX_SIDE, MAX_SIDE))
         image.save(encoded, "WEBP", quality=85, method=1)  # about a third of the PNG's size
-    return "data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode()
+        return Picture("data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode(), *image.size)
+
+
+_picture = until_changed(_encode, 2 * MAX_FIGURES)

@@ -1,14 +1,15 @@
 """Cells arranged for comparison: one ranked table for each data set, N and K."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from meta_exp.report import wording
 from meta_exp.report.published import Published, find_published
 from meta_exp.report.scores import Difference, Score, paired_difference, score_over_seeds
-from meta_exp.report.wording import label, natural_order, setting_label, shortfall
-from meta_exp.runs.selection import Cell, Setting, merit, varying_keys
+from meta_exp.runs.selection import Cell, Setting, merit, setting_values, varying_keys
 
 TITLE_KEYS = ("choices.dataset", "n_way", "k_shot")
 
@@ -21,9 +22,7 @@ class Entry:
     variant: str  # what else sets the cell apart within its problem
     cell: Cell
     chosen: Setting | None
-    val: Score | None
-    test: Score | None
-    published: Published | None
+    labels: dict[int, str]  # by the `id` of each of the cell's settings
 
     @property
     def name(self) -> str:
@@ -31,28 +30,84 @@ class Entry:
 
     @property
     def setting(self) -> str:
-        return setting_label(self.chosen) if self.chosen else ""
+        return self.label(self.chosen) if self.chosen else ""
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        """The cell's settings in the order of their values."""
+        return sorted(self.cell.settings, key=lambda setting: [_sort_key(value) for value in setting.values.values()])
+
+    @cached_property
+    def val(self) -> Score | None:
+        return score_over_seeds(self.chosen, "val") if self.chosen else None
+
+    @cached_property
+    def test(self) -> Score | None:
+        return score_over_seeds(self.chosen, "test") if self.chosen else None
+
+    @cached_property
+    def published(self) -> Published | None:
+        return find_published(self.chosen.runs[0].config) if self.chosen else None
 
     @property
-    def caveat(self) -> str:
+    def caveats(self) -> list[str]:
+        """What a reader must know before trusting the row. The page and the exports show each of these."""
+        runs = [run for setting in self.cell.settings for run in setting.runs]
         if self.chosen is None:
-            return "no setting has a score on every seed"
-        if shortfall(self.chosen):
-            return shortfall(self.chosen)
-        if any(run.results["status"] == "interrupted" for s in self.cell.settings for run in s.runs):
-            return "provisional: some trials haven't finished"
-        return "" if self.test else "not meta-tested"
+            state = "no setting has a score on every seed"
+        elif wording.shortfall(self.chosen):
+            state = wording.shortfall(self.chosen)
+        elif any(run.results["status"] in wording.UNFINISHED for run in runs):
+            state = "provisional: some trials haven't finished"
+        else:
+            state = "" if self.test else "not meta-tested"
+        return list(filter(None, [state, *wording.damage(self.chosen or self.cell.settings[0])]))
+
+    def label(self, setting: Setting) -> str:
+        return self.labels[id(setting)]
+
+    def showing(self, setting: Setting) -> "Entry":
+        """The row as it would be with another of the cell's settings."""
+        return self if setting is self.chosen else replace(self, chosen=setting)
 
 
 @dataclass(frozen=True)
 class Problem:
     title: str
+    dataset: str  # its name, with the options that set it apart from others of that name
+    values: dict[str, Any]
     metric: str
     entries: list[Entry]  # best first
 
     @property
+    def n_way(self) -> int | None:
+        return self.values.get("n_way")
+
+    @property
+    def k_shot(self) -> int | None:
+        return self.values.get("k_shot")
+
+    @property
+    def shape(self) -> str:
+        return _shape(self.values)
+
+    @property
     def settings(self) -> list[tuple[Entry, Setting]]:
-        return [(entry, setting) for entry in self.entries for setting in entry.cell.settings]
+        return [(entry, setting) for entry in self.entries for setting in entry.settings]
+
+    @cached_property
+    def outer_differences(self) -> list[dict[str, Any]]:
+        """For each entry, its values of the outer settings on which the chosen settings don't all agree."""
+        outer = [_outer_values(entry.chosen) if entry.chosen else {} for entry in self.entries]
+        keys = varying_keys(outer)
+        return [wording.telling({key: values[key] for key in keys if key in values}) for values in outer]
+
+    @property
+    def outer_keys(self) -> list[str]:
+        return list(dict.fromkeys(wording.short_key(key) for values in self.outer_differences for key in values))
+
+    def outer_label(self, entry: Entry) -> str:
+        return wording.label(self.outer_differences[self.entries.index(entry)], self.outer_differences)
 
 
 def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
@@ -64,8 +119,11 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
         metrics = [run.results.get("metric") for c in group for s in c.settings for run in s.runs]
         metric = next(filter(None, metrics), "accuracy")  # none has one if all failed before opening the data
         entries = sorted((_entry(cell, group) for cell in group), key=lambda e: _rank(e, metric), reverse=True)
-        problems.append(Problem(_title(group[0], cells), metric, entries))
-    return sorted(problems, key=lambda problem: natural_order(problem.title))
+        values = _problem_values(group[0])
+        name, options = str(values["choices.dataset"]), _dataset_options(values, cells)
+        title = " ".join(filter(None, [name, _shape(values), options]))
+        problems.append(Problem(title, f"{name} {options}".strip(), values, metric, entries))
+    return sorted(problems, key=lambda problem: wording.natural_order(problem.title))
 
 
 def compare(entry: Entry, baseline: Entry, metric: str) -> tuple[Difference | None, str]:
@@ -78,9 +136,23 @@ def compare(entry: Entry, baseline: Entry, metric: str) -> tuple[Difference | No
     return difference, difference.verdict(metric) if difference else "no score for some tasks"
 
 
+def variant_label(cell: Cell, rivals: Sequence[Cell], ignored: Collection[str] = ()) -> str:
+    """What sets a cell apart from its rivals, besides its algorithm."""
+    variant = {
+        key: value
+        for key, value in cell.values.items()
+        if key not in ("choices.algorithm", *ignored) and any(rival.values.get(key) != value for rival in rivals)
+    }
+    return wording.label(variant, [rival.values for rival in rivals])
+
+
 def _rank(entry: Entry, metric: str) -> tuple[float, float]:
     val = entry.chosen.val_score if entry.chosen else None
     return merit(entry.test.mean if entry.test else None, metric), merit(val, metric)
+
+
+def _sort_key(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, wording.natural_order(wording.as_typed(value)))
 
 
 def _problem_values(cell: Cell) -> dict[str, Any]:
@@ -92,28 +164,28 @@ def _problem_values(cell: Cell) -> dict[str, Any]:
     }
 
 
-def _title(cell: Cell, cells: Sequence[Cell]) -> str:
-    values = _problem_values(cell)
-    dataset, n_way, k_shot = (values.get(key) for key in TITLE_KEYS)
-    namesakes = [_problem_values(other) for other in cells if other.values["choices.dataset"] == dataset]
-    options = {key: values[key] for key in varying_keys(namesakes) if key in values and key not in TITLE_KEYS}
-    words = [str(dataset), n_way and f"{n_way}-way", k_shot and f"{k_shot}-shot", label(options)]
-    return " ".join(filter(None, words))
+def _shape(values: dict[str, Any]) -> str:
+    return " ".join(f"{values[key]}-{noun}" for key, noun in [("n_way", "way"), ("k_shot", "shot")] if values.get(key))
+
+
+def _dataset_options(values: dict[str, Any], cells: Sequence[Cell]) -> str:
+    namesakes = [_problem_values(cell) for cell in cells if cell.values["choices.dataset"] == values["choices.dataset"]]
+    keys = [key for key in varying_keys(namesakes) if key in values and key not in TITLE_KEYS]
+    return wording.label({key: values[key] for key in keys}, namesakes)
+
+
+def _outer_values(setting: Setting) -> dict[str, Any]:
+    """How a setting was trained, apart from its algorithm's own keys. The engine changes only the speed."""
+    values = setting_values(setting.runs[0].config)
+    return {key: value for key, value in values.items() if not key.startswith("algorithm.") and key != "engine"}
 
 
 def _entry(cell: Cell, rivals: Sequence[Cell]) -> Entry:
-    variant = {
-        key: value
-        for key, value in cell.values.items()
-        if key != "choices.algorithm" and any(rival.values.get(key) != value for rival in rivals)
-    }
-    chosen = cell.winner or (cell.settings[0] if len(cell.settings) == 1 else None)
+    values = [{key: v for key, v in s.values.items() if key in s.runs[0].config} for s in cell.settings]
     return Entry(
         algorithm=str(cell.values["choices.algorithm"]),
-        variant=label(variant),
+        variant=variant_label(cell, rivals),
         cell=cell,
-        chosen=chosen,
-        val=score_over_seeds(chosen, "val") if chosen else None,
-        test=score_over_seeds(chosen, "test") if chosen else None,
-        published=find_published(chosen.runs[0].config) if chosen else None,
+        chosen=cell.winner or (cell.settings[0] if len(cell.settings) == 1 else None),
+        labels={id(setting): wording.label(own, values) for setting, own in zip(cell.settings, values, strict=True)},
     )

@@ -1,72 +1,84 @@
-"""From run folders to one HTML file. Its tables are rendered here, and assets/report.js draws its charts."""
+"""From run folders to one HTML page. Its tables are rendered here, and the scripts in assets/ draw its charts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from meta_exp.report import wording
-from meta_exp.report.charts import chart_data
+from meta_exp.report import charts, wording
+from meta_exp.report.classes import class_scores
 from meta_exp.report.collect import Omission, collect_runs
-from meta_exp.report.curves import MAX_POINTS
+from meta_exp.report.commands import rerun_command
+from meta_exp.report.curves import MAX_POINTS, last_progress
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.gallery import embed_figures
+from meta_exp.report.grid import methods_by_shots
 from meta_exp.report.leaderboard import Problem, compare, rank_problems
-from meta_exp.report.scores import mean_of_all, score_over_seeds
+from meta_exp.report.scores import mean_of_all
 from meta_exp.report.spreadsheet import csv_text
 from meta_exp.report.summary import summary_rows
 from meta_exp.runs import score_text
 from meta_exp.runs.folder import write_text
-from meta_exp.runs.selection import group_into_cells
+from meta_exp.runs.selection import Run, group_into_cells, merit
 
 GENERATOR = '<meta name="generator" content="meta-report">'
 
 
 @dataclass(frozen=True)
 class Report:
-    html: str
+    title: str
+    content: str  # the part of the page that depends on the runs
+    data: dict[str, Any]  # what the charts are drawn from
     n_runs: int
     problems: list[Problem]
     omissions: list[Omission]
 
+    def html(self, live_version: str | None = None) -> str:
+        """The whole page. Given the version of its content, it keeps asking its server for a newer one."""
+        plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+        return _render("page", title=self.title, content=self.content, plotly=plotly, live_version=live_version)
+
 
 def write_report(paths: Sequence[Path], out: Path) -> None:
     """Write the dashboard of all runs under `paths`. Raises `UsageError` if none can be read."""
-    write_text(out, build_report(paths).html)
+    write_text(out, build_report(paths, *collect_runs(paths)).html())
 
 
-def build_report(paths: Sequence[Path]) -> Report:
-    runs, omissions = collect_runs(paths)
+def build_report(paths: Sequence[Path], runs: list[Run], omissions: list[Omission]) -> Report:
+    runs = [last_progress(run) for run in runs]
     cells = group_into_cells(runs)
     problems = rank_problems(cells)
-    charts = []
-    for problem in problems:
-        data, damaged = chart_data(problem)
-        charts.append(data)
-        omissions += damaged
-    figures, left_out = embed_figures([e.chosen for problem in problems for e in problem.entries if e.chosen])
-    omissions += left_out
-    exports = {"md": to_markdown(problems), "tex": to_latex(problems), "csv": csv_text(summary_rows(cells))}
-    html = (
-        _environment()
-        .get_template("report.html.jinja")
-        .render(
-            title=_title(paths),
-            written=datetime.now().astimezone(),
-            runs=runs,
-            cells=cells,
-            problems=problems,
-            figures=figures,
-            omissions=omissions,
-            data={"problems": charts, "exports": exports},
-            plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
-        )
+    methods = [entry.name for problem in problems for entry in problem.entries]
+    drawn = [charts.chart_data(problem, methods) for problem in problems]
+    settings = [pair for problem in problems for pair in problem.settings]
+    gallery = embed_figures(
+        [setting for entry, setting in settings if setting is entry.chosen],
+        [setting for entry, setting in settings if setting is not entry.chosen],
     )
-    html = html.encode(errors="backslashreplace").decode()  # a folder's name needn't be Unicode
-    return Report(html, len(runs), problems, omissions)
+    omissions = [*omissions, *(omission for _, damaged in drawn for omission in damaged), *gallery.omissions]
+    data = {
+        "problems": [problem for problem, _ in drawn],
+        "shots": [chart for grid in methods_by_shots(problems) for chart in charts.shots_data(grid, methods)],
+        "exports": {"md": to_markdown(problems), "tex": to_latex(problems), "csv": csv_text(summary_rows(cells))},
+    }
+    title = _title(paths)
+    content = _render(
+        "content",
+        title=title,
+        written=datetime.now().astimezone(),
+        runs=runs,
+        cells=cells,
+        problems=problems,
+        gallery=gallery,
+        omissions=omissions,
+        data=data,
+    )
+    return Report(title, content, data, len(runs), problems, omissions)
 
 
 def _title(paths: Sequence[Path]) -> str:
@@ -74,6 +86,12 @@ def _title(paths: Sequence[Path]) -> str:
     return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
 
 
+def _render(template: str, **values: Any) -> str:
+    html = _environment().get_template(f"{template}.html.jinja").render(**values)
+    return html.encode(errors="backslashreplace").decode()  # a folder's name needn't be Unicode
+
+
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("meta_exp.report", "assets"),
@@ -83,12 +101,12 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters["rerun_command"] = rerun_command
+    helpers = (charts.problem_id, charts.entry_id, charts.series_id, class_scores, compare, mean_of_all, merit)
     environment.globals |= {
+        **{helper.__name__: helper for helper in helpers},
         "wording": wording,
         "score_text": score_text,
-        "compare": compare,
-        "score_over_seeds": score_over_seeds,
-        "mean_of_all": mean_of_all,
         "asset": lambda name: (files("meta_exp.report") / "assets" / name).read_text(encoding="utf-8"),
         "generator": GENERATOR,
         "max_points": MAX_POINTS,

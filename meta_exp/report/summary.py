@@ -49,17 +49,18 @@ def summary_table(cells: Sequence[Cell]) -> Table:
     table.add_column("notes", overflow="fold", max_width=28)
     for problem in rank_problems(cells):
         metric = problem.metric
-        table.add_row("", Text(problem.title, "underline"), "", *[wording.METRIC_UNITS[metric]] * 2)
+        table.add_row("", Text(problem.title, "underline"), "", *[wording.METRIC_UNITS.get(metric, metric)] * 2)
         for entry in problem.entries:
             winner = entry.cell.winner
-            for setting in entry.cell.settings:
+            for setting in entry.settings:
                 test = score_over_seeds(setting, "test")
                 error = next(filter(None, (run.results.get("error") for run in setting.runs)), "")
-                notes = Text(": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())])), "red")
+                state = ": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())]))
+                notes = Text("; ".join(filter(None, [*wording.damage(setting), state])), "red")
                 notes.truncate(80, overflow="ellipsis")
                 table.add_row(
                     "*" if setting is winner else "",
-                    Text(f"{entry.name} {wording.setting_label(setting)}"),
+                    Text(f"{entry.name} {entry.label(setting)}"),
                     str(len(setting.runs)),
                     score_text.number(setting.val_score, metric),
                     score_text.interval(test.mean, test.ci95, metric) if test else "",
@@ -67,6 +68,8 @@ def summary_table(cells: Sequence[Cell]) -> Table:
                     notes,
                     style="bold" if setting is winner else None,
                 )
+        if problem.outer_keys:
+            table.add_row("", Text(f"The outer settings differ in {', '.join(problem.outer_keys)}.", "dim"))
         table.add_section()
     return table
 
@@ -77,7 +80,7 @@ def _outcome(setting: Setting, cell: Cell) -> dict[str, Any]:
     return {
         "seeds": len(setting.runs),
         "status": wording.setting_status(setting),
-        "cause": wording.setting_cause(setting) or None,
+        "cause": "; ".join(filter(None, [*wording.damage(setting), wording.setting_cause(setting)])) or None,
         "metric": cell.metric,
         "val_mean": setting.val_score,
         "val_seed_sd": val and val.seed_sd,

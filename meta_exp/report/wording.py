@@ -3,12 +3,16 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from meta_exp.runs.score_text import MISSING
 from meta_exp.runs.selection import SHORT_NAMES, Setting, describe
 
 METRIC_UNITS = {"accuracy": "acc. %", "mse": "MSE", "return": "return"}
+# Each status that a run can have, from the worst to the best, with the colour of its tag in the page.
+STATUSES = {"failed": "bad", "running": "live", "interrupted": "warn", "finished": ""}
+UNFINISHED = ("running", "interrupted")  # such a run may still change its cell's winner
 
 
 def duration(seconds: float | None) -> str:
@@ -45,24 +49,38 @@ def telling(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def label(values: dict[str, Any]) -> str:
-    """Config values in brief, to stand beside an algorithm's name."""
-    return describe(
-        {
-            key.removeprefix("algorithm."): float(f"{value:.4g}") if isinstance(value, float) else value
-            for key, value in telling(values).items()
-        }
-    )
+def label(values: dict[str, Any], among: Sequence[dict[str, Any]]) -> str:
+    """Config values in brief, to stand beside an algorithm's name, and to be told from the others `among`."""
+    brief = {}
+    for key, value in telling(values).items():
+        if isinstance(value, float):
+            value = rounded(value, [other[key] for other in among if isinstance(other.get(key), float)])
+        brief[key.removeprefix("algorithm.")] = value
+    return describe(brief)
 
 
-def setting_label(setting: Setting) -> str:
-    return label({key: value for key, value in setting.values.items() if key in setting.runs[0].config})
+def rounded(value: float, among: Collection[float]) -> float:
+    """To four significant digits, or to as many more as it takes to tell the value from those close to it."""
+    close = [other for other in among if other != value and abs(other - value) < abs(value) / 100]
+    for digits in range(4, 17):
+        text = f"{value:.{digits}g}"
+        if all(f"{other:.{digits}g}" != text for other in close):
+            return float(text)
+    return value
 
 
 def setting_status(setting: Setting) -> str:
-    """The worst of its seeds'."""
-    statuses = {run.results["status"] for run in setting.runs}
-    return next((status for status in ("failed", "interrupted") if status in statuses), "finished")
+    """The worst of its seeds' statuses."""
+    return min((run.results["status"] for run in setting.runs), key=list(STATUSES).index)
+
+
+def damage(setting: Setting) -> list[str]:
+    """The warnings for the runs that can't be read, and that might have changed this setting's row."""
+    seeds, rivals = (setting.runs[0].results.get(key) for key in ("unreadable_seeds", "unreadable_rivals"))
+    return [
+        *([f"{count(seeds, 'damaged seed')} left out"] if seeds else []),
+        *([f"{count(rivals, 'damaged run')} of another setting left out"] if rivals else []),
+    ]
 
 
 def setting_cause(setting: Setting) -> str:

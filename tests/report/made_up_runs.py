@@ -70,6 +70,15 @@ def write_run(path, algorithm="maml", val=0.9, test=None, *, seed=0, steps=400, 
     return Run.read(folder)
 
 
+def add_row(run, split, step, score=0.5, **values):
+    run.folder.append_metrics({"split": split, "step": step, "seconds": step / 10, "score": score, "loss": 1, **values})
+
+
+def add_figure(run, name="gates", size=(30, 20)):
+    run.folder.figures.mkdir(exist_ok=True)
+    Image.new("RGB", size).save(run.folder.figures / f"{name}.png")
+
+
 def write_sweep(root, steps=400):
     """Three methods, two rates and two seeds, at 1 and 5 shots. 0.4 wins, and one FOMAML run fails."""
     noise = np.random.default_rng(0)

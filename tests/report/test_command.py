@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image
-from report.made_up_runs import write_large_sweep, write_run
+from report.made_up_runs import add_figure, write_large_sweep, write_run
 
 from meta_exp.report import write_report
 from meta_exp.report.cli import main
@@ -38,6 +37,7 @@ def test_damaged_folders_are_named_and_the_rest_reported(capsys):
         ("results.json", '{"format": 2}', "upgrade"),
         ("results.json", '{"format": 1, "status": "finished", "val": {"mean": "high"}}', "val.mean"),
         ("results.json", '{"format": 1, "status": "finished", "val": {"mean": NaN}}', "val.mean"),
+        ("results.json", '{"format": 1, "status": "lost"}', "status"),
         ("results.json", None, "results.json can't be read"),
         ("config.yaml", "choices: [", "config.yaml is damaged"),
         ("config.yaml", "", "isn't the config of a run"),
@@ -69,6 +69,11 @@ def test_damaged_folders_are_named_and_the_rest_reported(capsys):
         (["run", "--out", "run/results.json"], "ends in .html"),
         (["run", "--markdown", "run"], "ends in .md"),
         (["run", "--out", "run/results.json/report.html"], "can't be written"),
+        (["run", "--figures", "run/results.json"], "is a file. Name a folder"),
+        (["run", "--port", "8000"], "Add --serve"),
+        (["run", "--serve", "--latex", "table.tex"], "--serve writes no files"),
+        (["run", "--serve", "--port", "70000"], "from 1 to 65535"),
+        (["absent", "--serve"], "absent doesn't exist"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message, capsys):
@@ -122,15 +127,15 @@ def test_a_later_meta_test_of_the_best_checkpoint_joins_its_run(checkpoint, join
     assert (run.results["test"] is not None, not omissions) == (joined, joined)
 
 
-def test_every_first_seed_gets_its_figures_before_any_second(monkeypatch):
+def test_every_chosen_first_seed_gets_its_figures_before_any_other_run(monkeypatch):
     monkeypatch.setattr("meta_exp.report.gallery.MAX_FIGURES", 2)
-    settings = [Setting({}, [write_run(Path(f"{name}{seed}")) for seed in (0, 1)]) for name in "ab"]
+    settings = [Setting({}, [write_run(Path(f"{name}{seed}")) for seed in (0, 1)]) for name in "abc"]
     for run in (run for setting in settings for run in setting.runs):
-        run.folder.figures.mkdir()
-        Image.new("RGB", (8, 8)).save(run.folder.figures / "gates.png")
-    figures, omissions = embed_figures(settings)
-    assert list(figures) == [Path("a0"), Path("b0")]
-    assert [omission.path for omission in omissions] == [Path("a1/figures"), Path("b1/figures")]
+        add_figure(run)
+    gallery = embed_figures(settings[:2], settings[2:])
+    assert list(gallery.pictures) == [Path("a0"), Path("b0")]
+    assert gallery.left_over == [Path("a1"), Path("b1"), Path("c0"), Path("c1")]
+    assert [omission.path for omission in gallery.omissions] == [Path("a1/figures"), Path("b1/figures")]
 
 
 def test_200_runs_of_60000_steps_stay_under_15_mb():
@@ -138,7 +143,7 @@ def test_200_runs_of_60000_steps_stay_under_15_mb():
     write_report([Path("sweep")], Path("report.html"))
     assert Path("report.html").stat().st_size < 15e6
     page = Path("report.html").read_text(encoding="utf-8")
-    data = json.loads(page.split('id="data">')[1].split("</script>")[0])
+    data = json.loads(page.split('id="data" data-live>')[1].split("</script>")[0])
     curves = [series["curves"]["val_score"] for problem in data["problems"] for series in problem["series"]]
     assert [curve["step"][-1] for curve in curves] == [60_000] * 200
     assert "Not all embedded" in page  # so the figures' budget was spent too

@@ -71,13 +71,13 @@ def test_different_episodes_are_never_paired(tmp_path, hashes):
 def test_lowest_error_ranks_first_and_a_diverged_run_last(tmp_path):
     found = entries(tmp_path, "mse", lstm=[[0.1, None]], fomaml=[[2.0, 3.0]], maml=[[0.5, 0.6]])
     assert list(found) == ["maml", "fomaml", "lstm"]
-    assert found["lstm"].caveat == "tasks diverged"
+    assert found["lstm"].caveats == ["tasks diverged"]
     assert compare(found["lstm"], found["maml"], "mse") == (None, "no score for some tasks")
 
 
 def test_no_test_score_from_some_of_the_seeds(tmp_path):
     entry = entries(tmp_path, maml=[[0.9, 1.0], None])["maml"]
-    assert (entry.test, entry.caveat) == (None, "1 of 2 tested")
+    assert (entry.test, entry.caveats) == (None, ["1 of 2 tested"])
 
 
 def test_the_row_is_the_best_on_validation_whatever_its_test_score(tmp_path):

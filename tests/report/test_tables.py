@@ -4,14 +4,16 @@ import csv
 import io
 
 import pytest
-from report.made_up_runs import write_run, write_sweep
+from report.made_up_runs import evaluation, write_run, write_sweep
 from rich.console import Console
 
+from meta_exp.report.classes import class_scores
+from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.leaderboard import rank_problems
 from meta_exp.report.spreadsheet import write_csv
 from meta_exp.report.summary import summary_table, write_summary_csv
-from meta_exp.runs.selection import group_into_cells
+from meta_exp.runs.selection import Setting, group_into_cells
 
 
 @pytest.fixture(scope="module")
@@ -81,3 +83,94 @@ def test_users_text_stays_text_in_exports(tmp_path):
         r"{[}a{]}\textbar{}\textless{}b\textgreater{}\_c\_ \textbackslash{}input\{d\} "
         r"\& 5\% \$\#\textasciitilde{}\textasciicircum{} & "
     ) in to_latex(problems)
+
+
+def test_the_first_tables_are_methods_by_shots(cells):
+    problems = rank_problems(cells)
+    assert to_markdown(problems).splitlines()[2:5] == [
+        "| Method | 5-way 1-shot | 5-way 5-shot |",
+        "|---|---:|---:|",
+        f"| maml | **91.10 ± 0.59** | **95.10 ± {100 * problems[1].entries[0].test.ci95:.2f}** |",
+    ]
+    rows = [line.strip() for line in to_latex(problems).split(r"\bottomrule")[0].splitlines() if "&" in line]
+    assert [row.split(" & ")[0] for row in rows] == ["Method", "maml", "fomaml", "lstm"]
+    assert rows[1].startswith(r"maml & \textbf{91.10 $\pm$ 0.59} & \textbf{95.10")
+
+
+def test_a_row_spans_the_shots_only_while_it_is_the_same_method(tmp_path):
+    configs = [{"k_shot": 1, "n_query": 1}, {"k_shot": 5, "n_query": 5}, {"k_shot": 10, "query_norm": "support"}]
+    runs = [write_run(tmp_path / str(n), test=[0.5, 0.5], config=config) for n, config in enumerate(configs)]
+    assert to_markdown(rank_problems(group_into_cells(runs))).splitlines()[4:6] == [
+        "| maml query_norm=batch | 50.00 ± 0.00 | 50.00 ± 0.00 | – |",
+        "| maml query_norm=support | – | – | 50.00 ± 0.00 |",
+    ]
+
+
+def test_the_tables_say_where_the_outer_settings_differ(tmp_path, cells):
+    runs = [
+        write_run(tmp_path / "a", "maml", test=[0.7, 0.9], config={"engine": "vmap"}),
+        write_run(tmp_path / "b", "lstm", steps=800, config={"engine": "loop", "algorithm.inner_steps": 5}),
+    ]
+    unequal = group_into_cells(runs)
+    text = to_markdown(rank_problems(unequal))
+    assert "At 5-way 1-shot, the outer settings differ in steps." in text
+    assert "maml has steps=400; lstm has steps=800." in text
+    assert "The outer settings differ in steps." in printed(unequal)
+    assert "outer" not in to_markdown(rank_problems(cells)) + printed(cells)
+
+
+def test_close_values_get_the_digits_that_tell_them_apart(tmp_path):
+    rates = [0.100001, 0.100002, 0.123456789]
+    runs = [write_run(tmp_path / str(rate), config={"meta_lr": rate}) for rate in rates]
+    (entry,) = rank_problems(group_into_cells(runs))[0].entries
+    assert list(map(entry.label, entry.settings)) == ["meta_lr=0.100001", "meta_lr=0.100002", "meta_lr=0.1235"]
+
+
+OWN, RIVAL = "1 damaged seed left out", "1 damaged run of another setting left out"
+
+
+@pytest.mark.parametrize(
+    ("folder", "files", "caveat"),
+    [
+        ("maml-0.4-1", ["results.json"], OWN),
+        ("maml-0.4-1", ["config.yaml"], OWN),
+        ("maml-0.4-1", ["config.yaml", "results.json"], OWN),
+        ("maml-0.1-1", ["results.json"], RIVAL),
+    ],
+)
+def test_a_damaged_seed_marks_the_rows_that_it_may_change(tmp_path, folder, files, caveat):
+    for algorithm, rate in [("maml", 0.1), ("maml", 0.4), ("lstm", 0.4)]:
+        for seed in (0, 1):
+            path = tmp_path / f"{algorithm}-{rate}-{seed}"
+            write_run(path, algorithm, rate, [0.5, 0.7], seed=seed, steps=0, config={"algorithm.inner_lr": rate})
+    for name in files:
+        (tmp_path / folder / name).write_text("{")
+    cells = group_into_cells(collect_runs([tmp_path])[0])
+    problems = rank_problems(cells)
+    assert {entry.name: entry.caveats for entry in problems[0].entries} == {"maml": [caveat], "lstm": []}
+    for text in (to_markdown(problems), to_latex(problems)):
+        assert f"(a) {caveat}." in text
+    write_summary_csv(cells, tmp_path / "summary.csv")
+    assert [row["cause"] for row in read_csv(tmp_path / "summary.csv") if row["winner"] == "True"] == ["", caveat]
+
+
+def test_a_setting_that_is_lost_whole_marks_the_one_that_wins_in_its_place(tmp_path):
+    for rate in (0.1, 0.4):
+        write_run(tmp_path / str(rate), val=rate, test=[0.5, 0.7], config={"meta_lr": rate})
+    (tmp_path / "0.4/results.json").write_text("{")
+    assert rank_problems(group_into_cells(collect_runs([tmp_path])[0]))[0].entries[0].caveats == [RIVAL]
+
+
+def test_the_hardest_and_the_most_confused_classes_are_counted_over_seeds(tmp_path):
+    tables = [
+        {"cat": {"cat": 6, "dog": 4}, "dog": {"dog": 9, "cat": 1}},
+        {"cat": {"cat": 4, "dog": 3, "fox": 3}, "fox": {"cat": 2}},
+    ]
+    runs = [write_run(tmp_path / str(n), test=evaluation([0, 1]) | {"confusions": t}) for n, t in enumerate(tables)]
+    scores = class_scores(Setting({}, runs))
+    assert [(each.name, each.share) for each in scores.hardest] == [("fox", 0), ("cat", 0.5), ("dog", 0.9)]
+    assert [(each.name, each.predicted, each.count) for each in scores.confused[:2]] == [
+        ("cat", "dog", 7),
+        ("cat", "fox", 3),
+    ]
+    assert class_scores(Setting({}, [*runs, write_run(tmp_path / "older", test=[0, 1])])) is None

@@ -1,215 +1,255 @@
-// The page's controls. The form holds the state, and every change renders from it anew.
+// The page's controls. Each changes the view in the address, and render() makes the page agree with the view.
 "use strict";
 
-const PALETTE = ["#2f6fe4", "#ec7a1c", "#14a07a", "#d6407f", "#8559d9", "#1ba5c9", "#b99512", "#d9433b",
-  "#6c9a2a", "#9a6a4c", "#c062cf", "#6f7d93"];
+const EXPORTS = {
+  md: { title: "Markdown tables", file: "results.md",
+    about: "Methods × shots for each data set, and then each problem in detail. The filter doesn't apply." },
+  tex: { title: "LaTeX tables", file: "results.tex",
+    about: "Methods × shots for each data set, and then each problem in detail. The filter doesn't apply. They need the booktabs package." },
+  csv: { title: "summary.csv", file: "summary.csv",
+    about: "One row for each setting of every problem, whatever the filter: its config keys, its status, its validation and test scores as means over seeds, and its run folders. Accuracy is from 0 to 1." },
+};
 
-const one = (selector) => document.querySelector(selector);
-const all = (selector) => [...document.querySelectorAll(selector)];
-const { problems, exports: exported } = JSON.parse(one("#data").textContent);
-const form = one("#controls");
-const current = () => problems[new FormData(form).get("problem")];
+let data; // from charts.py
+let byId; // every problem, entry and series
+let current; // the problem that is shown, which is undefined while nothing matches
 
-// Strings among the children become text nodes, so nothing is ever parsed as HTML.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+function readData() {
+  data = JSON.parse(one("#data").textContent);
+  byId = new Map(data.problems.flatMap((problem) => [problem, ...problem.entries, ...problem.series]).map((each) => [each.id, each]));
 }
 
-function prepare() {
-  const methods = [...new Set(problems.flatMap((problem) => problem.entries))];
-  for (const problem of problems) {
-    // A method keeps its colour from problem to problem, while the palette lasts.
-    const order = methods.length <= PALETTE.length ? methods : problem.entries;
-    problem.colours = problem.entries.map((name) => PALETTE[order.indexOf(name) % PALETTE.length]);
-    const unused = PALETTE.filter((colour) => !problem.colours.includes(colour));
-    const spare = unused.length ? unused : PALETTE;
-    let taken = 0;
-    for (const series of problem.series) {
-      series.name = `${problem.entries[series.entry]} ${series.label}`.trim();
-      series.colour = series.chosen ? problem.colours[series.entry] : spare[taken++ % spare.length];
-      const undecided = !problem.series.some((other) => other.entry === series.entry && other.chosen);
-      series.ticked = series.chosen || undecided || (problem.entries.length === 1 && problem.series.length <= 8);
-      const config = Object.entries(series.config).map(([key, value]) => `${key}=${value}`);
-      series.words = `${problem.title} ${series.name} ${series.status}`.toLowerCase();
-      series.pairs = [...config, ...series.name.split(" ")].map((pair) => pair.toLowerCase());
-    }
-  }
-  for (const row of all("[data-series]")) row.style.setProperty("--colour", lookUp(row.dataset.series, "series").colour);
-  for (const row of all("[data-entry]")) row.style.setProperty("--colour", lookUp(row.dataset.entry, "colours"));
-}
+function render() {
+  const view = readView();
+  for (const problem of data.problems) applyFilter(problem, view);
+  const matching = data.problems.filter((problem) => problem.matches);
+  current = matching.find((problem) => problem.id === view.problem) ?? matching[0];
 
-function lookUp(address, list) {
-  const [problem, index] = address.split("/");
-  return problems[problem][list][index];
-}
-
-// A word must begin one of the row's own, so that "maml" leaves out fomaml. key=value may name any config key.
-function matches(series, word) {
-  const inName = new RegExp(`(^|[^a-z0-9])${word.replace(/[^a-z0-9]/g, "\\$&")}`).test(series.words);
-  const inConfig = series.pairs.some((pair) => pair === word || pair.endsWith(`.${word}`));
-  return /=./.test(word) ? inConfig : inName;
-}
-
-function applyFilter() {
-  const words = one("#filter").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const radios = all("[name=problem]");
-  problems.forEach((problem, index) => {
-    for (const series of problem.series) series.matches = words.every((word) => matches(series, word));
-    problem.entryMatches = problem.entries.map((_, entry) => problem.series.some((s) => s.entry === entry && s.matches));
-    problem.matches = problem.entryMatches.includes(true);
-    one(`[data-group="${index}"]`).hidden = radios[index].parentElement.hidden = !problem.matches;
-  });
-  for (const row of all("[data-series]")) row.hidden = !lookUp(row.dataset.series, "series").matches;
-  for (const row of all("[data-entry]")) row.hidden = !lookUp(row.dataset.entry, "entryMatches");
-  const first = problems.findIndex((problem) => problem.matches);
-  one("#no-match").hidden = first >= 0;
-  if (first >= 0 && !current().matches) radios[first].checked = true;
-  showProblem();
-}
-
-function showProblem() {
-  const problem = current();
-  for (const part of all("[data-problem]")) part.hidden = problems[part.dataset.problem] !== problem;
-  for (const subject of all(".subject")) subject.textContent = problem.title;
-  showSection("figures", one("#figures [data-problem]:not([hidden]) figure:not([hidden])"));
-  const select = one("[name=baseline]");
-  if (select.problem !== problem) {
-    select.problem = problem;
-    select.replaceChildren(...Object.keys(problem.pairs).map((value) => element("option", { value }, problem.entries[value])));
-    one(`[name=split][value=${select.length ? "test" : "val"}]`).checked = true;
-  }
-  // Before any chart is drawn, as it takes its width from what stands beside it.
-  showSection("paired", Object.keys(problem.pairs).length > 1);
+  one("#no-runs").hidden = data.problems.length > 0;
+  one("#no-match").hidden = Boolean(current) || !data.problems.length;
+  for (const section of all("section:not(#failures)")) showSection(section.id, current);
+  showControls(view);
+  showRows(byId, current);
   renderLegend();
-  renderCurves();
-  renderSwept();
-  renderPairs();
+  if (current) {
+    showSection("figures", one("#gallery > :not([hidden])"));
+    showSection("classes", one("#class-tables > :not([hidden])"));
+    showSection("configs", renderConfigs(current.series.filter((series) => series.shown), byId));
+    renderCurves(view);
+    renderSwept(view);
+    renderShots(view);
+    renderPairs(view);
+  }
+  for (const table of all("[data-sortable]")) sortRows(table, view);
+  for (const table of all(".stacked")) nameFields(table);
 }
 
 function showSection(id, shown) {
-  one(`#${id}`).hidden = one(`nav [href="#${id}"]`).hidden = !shown;
+  one(`#${id}`).hidden = one(`nav [data-section="${id}"]`).hidden = !shown;
+  return Boolean(shown);
+}
+
+// Checks the radio button with this value, or else the first. Returns the value of the one that is checked.
+function choose(name, value) {
+  const radios = all(`[name=${name}]`);
+  const chosen = radios.find((radio) => radio.value === value) ?? radios[0];
+  chosen.checked = true;
+  return chosen.value;
+}
+
+function showControls(view) {
+  if (one("#filter").value !== (view.filter ?? "")) one("#filter").value = view.filter ?? "";
+  one("[name=log]").checked = Boolean(view.log);
+  for (const radio of all("[name=problem]")) {
+    radio.checked = radio.value === current?.id;
+    radio.parentElement.hidden = !byId.get(radio.value).matches;
+  }
+  for (const subject of all(".subject")) subject.textContent = current?.title ?? "";
+  for (const link of all("[data-section]")) link.href = addressWith(changesOfLink(link));
+}
+
+const withProblem = (id) => (id === current?.id ? { problem: id } : { problem: id, ...withoutZoom() });
+const changesOfLink = ({ dataset: { section, pick } }) => ({ ...(pick && withProblem(pick)), section });
+
+// Controls are replaced only when they have changed, so that a live update takes away neither focus nor an open menu.
+function rebuild(parent, description, makeChildren) {
+  const text = JSON.stringify(description);
+  if (parent.description !== text) parent.replaceChildren(...makeChildren());
+  parent.description = text;
+}
+
+function lineSample({ colour, dash }) {
+  const sample = element("span", {});
+  sample.innerHTML = '<svg width="22" height="8"><path d="M0 4H22" stroke-width="2"/></svg>';
+  Object.assign(sample.firstChild.style, { stroke: colour, strokeDasharray: dash.join(" ") });
+  return sample.firstChild;
 }
 
 function renderLegend() {
-  const problem = current();
-  one("#legend").replaceChildren(...problem.entries.flatMap((name, entry) => {
-    const own = problem.series.filter((series) => series.entry === entry && series.matches);
-    const rows = own.map((series) => {
-      const box = element("input", { type: "checkbox", checked: series.ticked, ariaLabel: series.name });
-      box.addEventListener("change", () => { series.ticked = box.checked; renderCurves(); });
-      const mark = series.status === "failed" ? "×" : series.chosen && series.label ? "★" : "";
-      const text = series.label ? element("code", {}, series.label) : element("span", {}, name);
-      return element("label", { style: `--colour: ${series.colour}` }, box, text, element("span", { className: "mark" }, mark));
-    });
-    return own.some((series) => series.label) ? [element("b", {}, name), ...rows] : rows;
-  }));
-}
-
-function renderCurves() {
-  const problem = current();
-  const { x, log, train, split } = Object.fromEntries(new FormData(form));
-  const shown = problem.series.filter((series) => series.ticked && series.matches);
-  const options = { x, log, yTitle: problem.metricName };
-  drawCurves(one("#val-chart"), shown, "val_score", options);
-  drawCurves(one("#train-chart"), shown, train, train === "train_loss" ? { ...options, yTitle: "loss" } : options);
-  drawAdaptation(one("#adaptation-chart"), shown, split, options);
-  renderConfigs(shown);
-}
-
-function renderConfigs(shown) {
-  const keys = [...new Set(shown.flatMap((series) => Object.keys(series.config)))].sort();
-  const differs = (key) => new Set(shown.map((series) => series.config[key])).size > 1;
-  const repeatsChoice = (key) => key.endsWith("._target_") && differs(key.split(".")[0]);
-  const differing = keys.filter((key) => differs(key) && !repeatsChoice(key));
-  const heading = (series) => element("th", { style: `--colour: ${series.colour}` },
-    element("i", { className: "swatch" }), current().entries[series.entry], element("small", {}, series.label));
-  const row = (key) => element("tr", {}, element("td", {}, element("code", {}, key)),
-    ...shown.map((series) => element("td", {}, series.config[key] ?? "–")));
-  one("#config-table").replaceChildren(
-    element("thead", {}, element("tr", {}, element("th", {}, "Key"), ...shown.map(heading))),
-    element("tbody", {}, ...differing.map(row)));
-  showSection("configs", differing.length);
-}
-
-function renderSwept() {
-  const candidates = current().series.filter((series) => series.matches);
-  const keys = [...new Set(candidates.flatMap((series) => series.swept))];
-  all("#swept .chart").forEach((chart) => Plotly.purge(chart));
-  one("#swept-charts").replaceChildren(...keys.map((key) =>
-    element("div", { className: "card" }, element("h3", {}, key), element("div", { className: "chart" }))));
-  one("#swept").style.setProperty("--keys", keys.length);
-  showSection("swept", keys.length);
-  const log = one("[name=log]").checked;
-  all("#swept .chart").forEach((chart, index) => drawSwept(chart, current(), candidates, keys[index], log));
-}
-
-function renderPairs() {
-  const problem = current();
-  const baseline = one("[name=baseline]").value;
-  const pairs = (problem.pairs[baseline] ?? []).filter((pair) => problem.entryMatches[pair.entry]);
-  if (one("#paired").hidden) return;
-  const tone = (verdict) => (verdict.startsWith("better") ? "good" : verdict.startsWith("worse") ? "bad" : "");
-  one("#paired-rows").replaceChildren(...pairs.map(({ entry, texts, verdict }) => element("tr", {},
-    element("td", {}, problem.entries[entry]),
-    ...texts.map((text) => element("td", { className: "number" }, text)),
-    element("td", {}, element("span", { className: `tag ${tone(verdict)}` }, verdict)))));
-  drawPairs(one("#paired-chart"), problem, pairs, baseline);
-}
-
-// Rows stay within their problem, and those without a value go last either way.
-function sortBy(heading) {
-  const direction = heading.ariaSort === "descending" ? 1 : heading.ariaSort || heading.matches(".number") ? -1 : 1;
-  for (const other of heading.parentElement.children) other.ariaSort = null;
-  heading.ariaSort = direction > 0 ? "ascending" : "descending";
-  const order = (...rows) => {
-    const [a, b] = rows.map((row) => row.cells[heading.cellIndex]);
-    if (a.dataset.sort === undefined) return direction * a.textContent.trim().localeCompare(b.textContent.trim());
-    if (!a.dataset.sort || !b.dataset.sort) return !a.dataset.sort - !b.dataset.sort;
-    return direction * (a.dataset.sort - b.dataset.sort);
+  const listed = (current?.series ?? []).filter((series) => series.matches);
+  const markOf = ({ status, chosen, label }) =>
+    ({ failed: ["×", "bad", status], running: ["●", "live", status] })[status] ?? (chosen && label ? ["★", "muted", "chosen"] : ["", "", ""]);
+  const row = (series) => {
+    const [mark, tone, title] = markOf(series);
+    return element("label", { style: `--colour: ${series.colour}` },
+      element("input", { type: "checkbox", id: `tick-${series.id}`, value: series.id, ariaLabel: series.name }),
+      lineSample(series),
+      series.label ? element("code", {}, series.label) : element("span", {}, series.name),
+      element("span", { className: `mark ${tone}`, title }, mark));
   };
-  for (const body of heading.closest("table").tBodies) {
-    body.append(...[...body.rows].filter((row) => !row.matches(".group")).sort(order));
-  }
+  // If one method has a heading, all have, or a method would seem to belong to the heading above it.
+  const hasHeadings = listed.some((series) => series.label);
+  const group = (entry) => {
+    const own = listed.filter((series) => series.entry === entry.id);
+    return own.length ? [element("div", {}, ...(hasHeadings ? [element("b", {}, entry.name)] : []), ...own.map(row))] : [];
+  };
+  const description = listed.map((series) => [series.id, series.name, series.colour, series.dash, markOf(series)]);
+  rebuild(one("#legend"), description, () => (current?.entries ?? []).flatMap(group));
+  for (const box of all("#legend input")) box.checked = byId.get(box.value).shown;
 }
 
-function openExport(format) {
-  one("#export textarea").value = exported[format];
+// Gives `parent` a card for each title, and returns their charts. A chart's id is its name in the address.
+function chartCards(parent, titles) {
+  rebuild(parent, titles, () => {
+    for (const chart of parent.querySelectorAll(".chart")) Plotly.purge(chart);
+    return titles.map((title) => element("div", { className: "card" }, element("h3", {}, title),
+      element("div", { className: "chart", id: `${parent.id.split("-")[0]}-${title.replace(/[\s,]+/g, "-")}` })));
+  });
+  return [...parent.querySelectorAll(".chart")];
+}
+
+function renderCurves(view) {
+  const lines = linesOf(current);
+  const timeUnit = choose("x", view.x) === "seconds" ? current.timeUnit : undefined;
+  const train = choose("train", view.train);
+  const split = choose("split", view.split ?? (lines.some((series) => series.adaptation.test) ? "test" : "val"));
+  const options = { timeUnit, log: view.log, yTitle: current.metricName };
+  // An algorithm's own metrics are named train/NAME and val/NAME. Their cards come first, as they set the others' width.
+  const own = [...new Set(lines.flatMap((series) => Object.keys(series.curves)))].filter((name) => name.includes("/")).sort();
+  chartCards(one("#metric-charts"), own).forEach((chart, index) =>
+    drawCurves(chart, lines, own[index], { ...options, yTitle: own[index].replace(/^\w+\//, "") }));
+  drawCurves(one("#val-chart"), lines, "val_score", options);
+  drawCurves(one("#train-chart"), lines, train, train === "train_loss" ? { ...options, yTitle: "loss" } : options);
+  drawAdaptation(one("#adaptation-chart"), lines, split, options);
+}
+
+function renderSwept(view) {
+  const keys = [...new Set(current.series.filter((series) => series.matches).flatMap((series) => series.swept))];
+  showSection("swept", keys.length);
+  chartCards(one("#swept-charts"), keys).forEach((chart, index) => drawSwept(chart, current, keys[index], view.log));
+}
+
+function renderShots(view) {
+  const shots = data.shots.find((each) => each.problems.includes(current.id));
+  const lines = (shots?.lines ?? [])
+    .map((line) => ({ ...line, points: line.points.filter((point) => byId.get(point.series).matches) }))
+    .filter((line) => line.points.length);
+  if (showSection("shots", lines.some((line) => line.points.length > 1))) drawShots(chartCards(one("#shots-charts"), [shots.title])[0], { ...shots, lines }, view.log);
+}
+
+function renderPairs(view) {
+  const baseline = current.baselines.find(({ entry }) => entry === view.baseline) ?? current.baselines[0];
+  const pairs = (baseline?.pairs ?? []).map((pair) => ({ ...byId.get(pair.entry), ...pair })).filter((pair) => pair.matches);
+  if (!showSection("paired", pairs.length || (baseline?.pairs.length && byId.get(baseline.entry).matches))) return;
+  const select = one("[name=baseline]");
+  const options = current.baselines.map(({ entry }) => [entry, byId.get(entry).name]);
+  rebuild(select, options, () => options.map(([value, name]) => element("option", { value }, name)));
+  select.value = baseline.entry;
+  renderPairRows(pairs);
+  drawPairs(one("#paired-chart"), pairs, current.metricName, byId.get(baseline.entry).name);
+}
+
+// The problem goes into the address with every change, so that it stays when another problem becomes the first.
+function change(changes, options) {
+  writeView({ problem: readView().problem ?? current?.id, ...changes }, options);
+  render();
+}
+
+function scrollToSection() {
+  all("section").find((section) => section.id === readView().section)?.scrollIntoView();
+}
+
+function openText({ title, about, text, file }) {
+  one("#text-title").textContent = title;
+  one("#text-about").textContent = about;
+  Object.assign(one("#text-dialog textarea"), { value: text, wrap: file ? "off" : "soft" });
   one("#copy").textContent = "Copy";
   URL.revokeObjectURL(one("#save").href);
-  one("#save").href = URL.createObjectURL(new Blob([exported[format]]));
-  one("#save").download = format === "csv" ? "summary.csv" : `leaderboard.${format}`;
-  one("#export").showModal();
+  Object.assign(one("#save"), { hidden: !file, download: file, href: URL.createObjectURL(new Blob([text])) });
+  one("#text-dialog").showModal();
 }
 
+function enlarge(button) {
+  const picture = button.querySelector("img").cloneNode();
+  picture.style.setProperty("--aspect", picture.getAttribute("width") / picture.getAttribute("height"));
+  one("#figure-title").textContent = button.parentElement.querySelector("figcaption").textContent;
+  one("#figure-dialog .scroll").replaceChildren(picture);
+  one("#figure-dialog").showModal();
+}
+
+// The document listens, so that elements which a live update brings need no listeners of their own.
 function on(event, selector, action) {
-  for (const target of all(selector)) target.addEventListener(event, (details) => action(target, details));
+  document.addEventListener(event, (details) => {
+    const target = details.target.closest?.(selector);
+    if (target) action(target, details);
+  });
 }
 
-on("submit", "#controls", (_, event) => event.preventDefault());
-on("input", "#filter", applyFilter);
-on("change", "[name=problem]", showProblem);
-on("change", "[name=x], [name=train], [name=split], [name=log]", renderCurves);
-on("change", "[name=log]", renderSwept);
-on("change", "[name=baseline]", renderPairs);
-on("click", "[data-pick]", (link) => all("[name=problem]")[link.dataset.pick].click());
-on("click", "[data-show]", ({ dataset: { show } }) => {
-  for (const series of current().series) series.ticked = show === "all" || (show === "chosen" && series.chosen);
-  renderLegend();
-  renderCurves();
+// A whole filter is one step for Back, however many keys it took to type.
+let addressWhileTyping;
+on("input", "#filter", ({ value }) => {
+  change({ filter: value }, { replace: location.hash === addressWhileTyping });
+  addressWhileTyping = location.hash;
 });
-on("click", ".sortable thead th", sortBy);
-on("keydown", ".sortable thead th", (heading, { key }) => key === "Enter" && sortBy(heading));
-for (const heading of all(".sortable thead th")) heading.tabIndex = 0;
-on("click", "figure", (figure) => figure.classList.toggle("enlarged"));
-on("click", "[data-export]", (button) => openExport(button.dataset.export));
+on("change", "#filter", () => { addressWhileTyping = undefined; });
+on("submit", "#controls", (_, event) => event.preventDefault());
+on("change", "[name=problem]", ({ value }) => change(withProblem(value)));
+on("change", "[name=x]", ({ value }) => change({ x: value, ...withoutZoom((id) => /^(val|train|metric)-/.test(id)) }));
+on("change", "[name=train]", ({ value }) => change({ train: value, "zoom.train-chart": "" }));
+on("change", "[name=split]", ({ value }) => change({ split: value }));
+on("change", "[name=log]", ({ checked }) => change({ log: checked ? "on" : "", ...withoutZoom() }));
+on("change", "[name=baseline]", ({ value }) => change({ baseline: value, "zoom.paired-chart": "" }));
+on("change", "#legend input", ({ value, checked }) => change(withTicks([value], { [checked ? "on" : "off"]: [value] })));
+on("click", "[data-show]", ({ dataset: { show } }) => {
+  if (!current) return;
+  const chosen = current.series.filter((series) => series.chosen).map((series) => series.id);
+  const ticks = { all: { on: [current.id] }, none: { off: [current.id] }, chosen: { off: [current.id], on: chosen } }[show];
+  change(withTicks([current.id, ...current.series.map((series) => series.id)], ticks));
+});
+on("click", "[data-section]", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return; // the browser opens the link's address elsewhere
+  event.preventDefault();
+  change(changesOfLink(link));
+  scrollToSection();
+});
+on("click", "[data-sortable] thead th", (heading) => change(nextSort(heading)));
+on("keydown", "[data-sortable] thead th", (heading, { key }) => key === "Enter" && change(nextSort(heading)));
+on("click", ".enlarge", enlarge);
+on("click", "[data-export]", ({ dataset }) => openText({ ...EXPORTS[dataset.export], text: data.exports[dataset.export] }));
+on("click", "[data-command]", ({ dataset: { title, command } }) => openText({
+  title: `Run again: ${title}`, text: command,
+  about: "There is one line for each seed, and each writes a new run folder. Start it where the original command was started.",
+}));
 on("click", "#copy", (button) => {
-  one("#export textarea").select();
+  one("#text-dialog textarea").select();
   // The clipboard API is missing on pages served over plain HTTP, as from a cluster.
   if (document.execCommand("copy")) button.textContent = "Copied";
 });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", showProblem);
 
-prepare();
-applyFilter();
+// The browser restores the scroll position of an address that it has shown before. A new one goes to its section.
+function arrive() {
+  render();
+  if (!history.state) scrollToSection();
+  history.replaceState("visited", "");
+}
+
+addEventListener("popstate", arrive);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+readData();
+arrive();
+
+let drawnWidth = one("main").clientWidth;
+new ResizeObserver(() => {
+  if (one("main").clientWidth !== drawnWidth) requestAnimationFrame(render);
+  drawnWidth = one("main").clientWidth;
+}).observe(one("main"));

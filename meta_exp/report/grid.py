@@ -1,0 +1,41 @@
+"""The results on one data set as a paper gives them: a row for each method, and a column for each N and K."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from meta_exp.report.leaderboard import Entry, Problem, variant_label
+
+# These often follow the number of shots, and then don't make a method another method.
+MAY_FOLLOW_SHOTS = ("n_query", "val_tasks", "test_tasks")
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    metric: str
+    columns: list[Problem]
+    rows: dict[str, list[Entry | None]]  # by the method's name
+
+
+def methods_by_shots(problems: Sequence[Problem]) -> list[Grid]:
+    groups: dict[tuple[str, str], list[Problem]] = {}
+    for problem in problems:
+        groups.setdefault((problem.dataset, problem.metric), []).append(problem)
+    return [_grid(title, metric, group) for (title, metric), group in groups.items()]
+
+
+def _grid(title: str, metric: str, problems: list[Problem]) -> Grid:
+    columns = sorted(problems, key=lambda problem: (problem.n_way or 0, problem.k_shot or 0))
+    ignored = ["n_way", "k_shot", *(key for key in MAY_FOLLOW_SHOTS if _is_fixed_in_each_column(key, columns))]
+    cells = [entry.cell for problem in columns for entry in problem.entries]
+    rows: dict[str, list[Entry | None]] = {}
+    for column, problem in enumerate(columns):
+        for entry in problem.entries:
+            name = f"{entry.algorithm} {variant_label(entry.cell, cells, ignored)}".strip()
+            rows.setdefault(name, [None] * len(columns))[column] = entry
+    return Grid(title, metric, columns, rows)
+
+
+def _is_fixed_in_each_column(key: str, columns: Sequence[Problem]) -> bool:
+    return all(len({json.dumps(entry.cell.values.get(key)) for entry in column.entries}) == 1 for column in columns)

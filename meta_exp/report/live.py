@@ -1,0 +1,97 @@
+"""The dashboard as a local web page that follows its runs.
+
+The server has two addresses: `/` is the page, and `/content` is the part of it that changes, which the page asks for
+every second. No request names a file, so nothing but the report can be served.
+"""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Sequence
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from meta_exp.errors import UsageError
+from meta_exp.report.collect import find_folders, read_runs
+from meta_exp.report.file_cache import stamp
+from meta_exp.report.gallery import figure_files
+from meta_exp.report.page import Report, build_report
+from meta_exp.runs.liveness import is_running
+
+LOOPBACK = "127.0.0.1"
+
+
+class LiveServer(ThreadingHTTPServer):
+    def __init__(self, paths: Sequence[Path], port: int) -> None:
+        """Port 0 takes any free port. The folders must exist, but needn't hold a run yet."""
+        self.paths = paths
+        self._latest: tuple[str, Report] | None = None
+        self._building = threading.Lock()
+        self._version()  # refuses a path that isn't a folder, before the port is taken
+        try:
+            super().__init__((LOOPBACK, port), _Handler)
+        except OSError as error:
+            raise UsageError(
+                f"--port {port} can't be used ({error.strerror}). Name another, or leave it out to get a free one."
+            ) from error
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.server_port}/"
+
+    def latest(self) -> tuple[str, Report]:
+        """The report and its version. It is built again only when a run's files have changed."""
+        with self._building:
+            version = self._version()
+            if self._latest is None or self._latest[0] != version:
+                self._latest = version, build_report(self.paths, *read_runs(self.paths))
+            return self._latest
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a tab that closes in mid-answer is no fault
+            super().handle_error(request, client_address)
+
+    def _version(self) -> str:
+        state = []
+        for folder in find_folders(self.paths):
+            files = [folder.config_file, folder.results_file, folder.metrics_file, *figure_files(folder)]
+            state.append((folder.path, is_running(folder.path), [stamp(file) for file in files]))
+        return f'"{hashlib.sha256(repr(state).encode()).hexdigest()[:16]}"'
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: LiveServer
+
+    def do_GET(self) -> None:
+        route = self.path.partition("?")[0]
+        # Another site can point its own name at 127.0.0.1. Any port is fine, as an SSH tunnel may change it.
+        if self.headers.get("Host", "").rsplit(":", 1)[0] not in (LOOPBACK, "localhost"):
+            return self._answer(HTTPStatus.FORBIDDEN, f"Open the dashboard at {self.server.url}")
+        if route not in ("/", "/content"):
+            return self._answer(HTTPStatus.NOT_FOUND, f"The dashboard is at {self.server.url}")
+        try:
+            version, report = self.server.latest()
+        except (UsageError, OSError) as error:  # a folder was moved or deleted
+            return self._answer(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+        if route == "/":
+            return self._answer(HTTPStatus.OK, report.html(version), version)
+        if self.headers.get("If-None-Match") == version:
+            return self._answer(HTTPStatus.NOT_MODIFIED, "", version)
+        return self._answer(HTTPStatus.OK, report.content, version)
+
+    def _answer(self, status: HTTPStatus, text: str, version: str | None = None) -> None:
+        body = text.encode(errors="backslashreplace")
+        self.send_response(status)
+        self.send_header("Content-Type", f"text/{'html' if version else 'plain'}; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        if version:
+            self.send_header("ETag", version)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A line for each request would be a line every second."""

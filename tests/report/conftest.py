@@ -1,0 +1,45 @@
+import os
+import shutil
+
+import pytest
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM and os.environ.get("CI") != "true":
+        pytest.skip("no Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    assert CHROMIUM, "CI needs Chromium on PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS, timeout=300_000)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens an address in a new tab. The test fails on a script's error, or on a request to anywhere else."""
+    pages, complaints = [], []
+
+    def open_page(url, width=1280, expected_error=None, **options):
+        page = browser.new_page(viewport={"width": width, "height": 850}, **options)
+        page.set_default_timeout(120_000)
+
+        def on_console(message):
+            if message.type == "error" and not (expected_error and expected_error in message.text):
+                complaints.append(message.text)
+
+        home = (url.partition("#")[0], "blob:")
+        page.on("console", on_console)
+        page.on("pageerror", lambda error: complaints.append(error.stack))
+        page.on("request", lambda request: request.url.startswith(home) or complaints.append(request.url))
+        pages.append(page)
+        page.goto(url)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert complaints == []
