@@ -106,8 +106,10 @@ class Problem:
     def outer_keys(self) -> list[str]:
         return list(dict.fromkeys(wording.short_key(key) for values in self.outer_differences for key in values))
 
-    def outer_label(self, entry: Entry) -> str:
-        return wording.label(self.outer_differences[self.entries.index(entry)], self.outer_differences)
+    def outer_label(self, entry: Entry, besides: Collection[str] = ()) -> str:
+        """The entry's side of the outer differences, without the keys in `besides`."""
+        values = self.outer_differences[self.entries.index(entry)]
+        return wording.label({key: values[key] for key in values if key not in besides}, self.outer_differences)
 
 
 def rank_problems(cells: Sequence[Cell]) -> list[Problem]:

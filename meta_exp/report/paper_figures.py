@@ -151,9 +151,8 @@ def _lay_out_values(axes: Axes, texts: list[str]) -> dict[str, float]:
         return numbers
     values = list(numbers) or sorted(set(texts))
     labels = [str(rounded(numbers[text], numbers.values())) if numbers and "." in text else text for text in values]
-    is_crowded = max(map(len, labels)) * len(labels) > 0.8 * CHARACTERS_A_LINE
-    slant: Data = {"rotation": 30, "ha": "right"} if is_crowded else {}
-    axes.set_xticks(range(len(values)), [_wrapped(label, 24) for label in labels], **slant)
+    room = max(6, CHARACTERS_A_LINE // len(values) - 4)
+    axes.set_xticks(range(len(values)), [_wrapped(label, room) for label in labels])
     axes.set_xlim(-0.4, len(values) - 0.6)
     return {text: place for place, text in enumerate(values)}
 

@@ -49,7 +49,7 @@ function draw(chart, given, { x, y, unit = 1, height = PLOT_HEIGHT, ...layout })
   const zoom = zoomOf(chart, unit);
   const axis = ({ title, ...options }) => ({
     title: { text: title && wrapped(title, characters), standoff: 8 },
-    gridcolor: themed("--line"), zeroline: false, automargin: true, ...options,
+    gridcolor: themed("--line"), zeroline: false, automargin: true, exponentformat: "e", minexponent: 5, ...options,
     ...(traces.length ? {} : { visible: false }),
   });
   const nothing = { text: "Nothing to show", showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5 };
