@@ -33,12 +33,20 @@ static void zero(int64_t, int64_t, void* buffer, int64_t bytes) { __builtin_mems
 
 #define INLINE static inline __attribute__((always_inline))
 
+// The same bits as another type. GCC has __builtin_bit_cast only from version 11, and clusters often have 9.
+template <typename To, typename From>
+INLINE To bit_cast(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 // `condition ? a : b` on the bits. GCC turns a chain of the plain form into jumps, and then doesn't vectorise.
 template <typename A, typename B>
 INLINE auto choose(bool condition, A a, B b) { return condition ? a : b; }
 INLINE float choose(bool condition, float a, float b) {
   const uint32_t mask = -(uint32_t)condition;
-  return __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, a) & mask) | (__builtin_bit_cast(uint32_t, b) & ~mask));
+  return bit_cast<float>((bit_cast<uint32_t>(a) & mask) | (bit_cast<uint32_t>(b) & ~mask));
 }
 
 INLINE float root(float x) { return __builtin_sqrtf(x); }
@@ -49,7 +57,7 @@ INLINE float exp_minus_one(float x) {
   x = x < -80 ? -80 : x > 80 ? 80 : x;
   const float shifted = x * 1.44269504f + 0x1.8p23f;  // rounds, and leaves n in the low bits
   const float n = shifted - 0x1.8p23f, r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  const float power = __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, shifted) + 127) << 23);
+  const float power = bit_cast<float>((bit_cast<uint32_t>(shifted) + 127) << 23);
   const float tail = 1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040)));
   return power * (r + r * r * (1.f / 2 + r * (1.f / 6 + r * tail))) + (power - 1);
 }

@@ -30,17 +30,30 @@ def load_library(source: str) -> ctypes.CDLL:
     folder = Path(os.environ.get("META_EXP_CACHE") or user_cache_path("meta_exp")) / "compiled"
     library = folder.absolute() / f"{key}.so"
     try:
-        if not library.exists():
+        if not _is_intact(library):
             folder.mkdir(parents=True, exist_ok=True)
             # Parallel trials wait for one build, and a killed build leaves nothing under the final name.
             with FileLock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder) as scratch:
-                if not library.exists():
+                if not _is_intact(library):
                     draft = Path(scratch) / library.name
                     _run(command, "-o", str(draft), source=source)
                     draft.rename(library)
+                    library.with_suffix(".sha256").write_bytes(_checksum(library))
         return ctypes.CDLL(str(library))
     except OSError as error:
         raise CompileError(f"the cache {folder} can't be used ({error}): empty it, or set $META_EXP_CACHE") from error
+
+
+def _is_intact(library: Path) -> bool:
+    """Loading a damaged library would kill the process, or compute something else."""
+    try:
+        return library.with_suffix(".sha256").read_bytes() == _checksum(library)
+    except FileNotFoundError:
+        return False
+
+
+def _checksum(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).hexdigest().encode()
 
 
 def vector_bytes() -> int:
