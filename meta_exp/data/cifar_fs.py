@@ -1,5 +1,6 @@
 """CIFAR-FS (Bertinetto et al., 2019): CIFAR-100's classes (Krizhevsky, 2009), split 64 / 16 / 20."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,7 @@ def _through_torchvision(root: Path) -> DecodedFiles:
     files = [root / ARCHIVE / name for name in ("train", "test", "meta")]
     if not all(file.is_file() for file in files):
         _read_archive(root, download=True)
-    store = ImageStore.cached("cifar100", file_fingerprint(files), lambda: _read_archive(root, download=False))
+    store = ImageStore.cached("cifar100", file_fingerprint(files), partial(_read_archive, root, download=False))
     names = [f"{name} number {number + 1}" for name, count in store.counts.items() for number in range(count)]
     return DecodedFiles(root, store, names, PREPROCESSING, notes=[])
 

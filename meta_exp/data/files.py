@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ class DecodedFiles:
         store = ImageStore.cached(
             "images",
             (counts, file_fingerprint(listed), readable_formats()),
-            lambda: Contents(counts, preprocessing.shape, preprocessing.read_all(listed)),
+            partial(_contents, counts, listed, preprocessing),
             owner=(str(root.resolve()), preprocessing),
         )
         decoded = cls(root, store, listed, preprocessing, listing.notes)
@@ -63,6 +64,10 @@ class DecodedFiles:
         for row in np.sort(rows[np.isin(digests, crossing)]):
             groups.setdefault(store.digests[row], []).append(f"{self.listed[places[row]]} ({SPLITS[numbers[row]]})")
         return [name_some(group, 4, " = ") for group in groups.values()]
+
+
+def _contents(counts: dict[str, int], files: list[str], preprocessing: Preprocessing) -> Contents:
+    return Contents(counts, preprocessing.shape, preprocessing.read_all(files))
 
 
 class FileTasks(ImageTasks):

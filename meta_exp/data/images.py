@@ -42,7 +42,7 @@ class ImageTasks(TaskSource):
         if self.augment.get("flip") and self.augment.get("mirror_classes"):
             raise UsageError("dataset.augment: flip would undo mirror_classes. Switch one of them off.")
         self.device = torch.device("cpu")
-        self.images = store.images
+        self.store, self.images = store, store.images
         self.input_shape = tuple(store.images.shape[1:])
         self.splits = splits
         self.rotations = 4 if rotate else 1
@@ -59,6 +59,8 @@ class ImageTasks(TaskSource):
         indices = starts[classes, None] + _draw(counts[classes], shape.k_shot + shape.n_query, generator)
         poses = torch.randint(self._poses(split), classes.shape, generator=generator)
 
+        if self.store.unchecked is not None:
+            self.images = self.store.intact_images(indices)
         # These are [tasks, ways, examples, channels, rows, columns].
         images = send(self.images[send(indices, self.images.device)], self.device)
         for turn in range(1, self.rotations):
@@ -111,7 +113,7 @@ class ImageTasks(TaskSource):
     def to(self, device: torch.device) -> "ImageTasks":
         self.device = device
         if device.type == "cuda" and self.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
-            self.images = self.images.to(device)
+            self.images = self.store.intact_images().to(device)
         return self
 
     def _places(self, chosen: Tensor) -> tuple[Tensor, ...]:

@@ -86,12 +86,14 @@ def find_images(root: Path) -> tuple[dict[tuple[str, ...], list[str]], list[str]
     folders: dict[tuple[str, ...], list[str]] = {}
     others: Counter[str] = Counter()
     pending: list[tuple[Path, tuple[str, ...], set[Path]]] = [(root, (), set())]
-    n_entries = 0
+    n_entries, empty = 0, []
     while pending:
         folder, parts, above = pending.pop()
         if (real := folder.resolve()) in above:  # a link back up
             continue
-        for entry in _visible_entries(folder):
+        if not (entries := _visible_entries(folder)) and parts:
+            empty.append("/".join(parts))
+        for entry in entries:
             if (n_entries := n_entries + 1) > MAX_FILES:
                 raise UsageError(f"{root} holds more than {MAX_FILES:,} files. Name a folder further down.")
             if entry.is_dir():
@@ -102,6 +104,7 @@ def find_images(root: Path) -> tuple[dict[tuple[str, ...], list[str]], list[str]
                 others[Path(entry.name).suffix.lower() or "no extension"] += 1
     kinds = name_some([f"{kind} ({n:,})" for kind, n in sorted(others.items())])
     notes = [f"Left out, as not images: {kinds}"] if others else []
+    notes += [f"Left out, as empty folders: {name_some(sorted(empty))}"] if empty else []
     if not folders:
         raise UsageError(" ".join([f"{root} holds no images ({' '.join(SUFFIXES)}).", *notes]))
     return {parts: sorted(folders[parts]) for parts in sorted(folders)}, notes

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import logging
 import math
 import os
 import shutil
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -22,8 +24,10 @@ from torch import Tensor
 from meta_exp.data.preprocessing import Unreadable
 from meta_exp.errors import UsageError
 
+log = logging.getLogger(__name__)
 FORMAT = 3
 MAX_BYTES = 10**12
+MAX_BYTES_CHECKED_AT_ONCE = 64 * 10**6  # Omniglot has 25 MB.
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,14 @@ class Contents:
     images: Iterable[np.ndarray | Unreadable]
 
 
-@dataclass(frozen=True)
+@dataclass
 class ImageStore:
     images: Tensor  # [images, channels, rows, columns], sorted by class. Read-only
     counts: dict[str, int]  # the images of each class, in that order
     digests: np.ndarray | None = None  # 64 bits of a hash of each image
     unreadable: dict[int, str] = field(default_factory=dict)  # what was left out, by its place in the contents
+    unchecked: np.ndarray | None = None  # in a large store, which images haven't been compared with their digests
+    reopen: Callable[[np.ndarray], "ImageStore"] | None = None  # opens it anew, with the given images intact
 
     @classmethod
     def cached(
@@ -49,31 +55,31 @@ class ImageStore:
         """Open the store, and fill it first if none has this `fingerprint`. Parallel jobs wait for one another.
 
         A new store replaces the older ones of its `owner`, so that editing a data set doesn't fill the disk.
+        A damaged store is filled again. A small store is checked here, and a large one through `intact_images`.
         """
         prefix = name if owner is None else f"{name}-{_key(owner)}"
         folder = cache_folder() / f"{prefix}-{_key((FORMAT, fingerprint))}"
-        try:
-            if not _is_whole(folder):
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                with FileLock(folder.with_name(f"{prefix}.lock")):
-                    if not _is_whole(folder):
-                        for stale in [folder] if owner is None else [*folder.parent.glob(f"{prefix}-*")]:
-                            shutil.rmtree(stale, ignore_errors=True)
-                        _fill(folder, name, contents())
-        except OSError as error:
-            raise UsageError(f"Can't cache {name}: {error}. Set META_EXP_CACHE to a folder with room.") from error
-        return cls._open(folder)
+        return _open_or_fill(folder, name, prefix, contents, np.empty(0, int))
 
-    @classmethod
-    def _open(cls, folder: Path) -> "ImageStore":
-        index = json.loads((folder / "index.json").read_bytes())
-        shape = tuple(index["shape"])
-        # Not copy-on-write: Linux refuses such a mapping when it is larger than memory.
-        pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=shape) if shape[0] else np.empty(shape, np.uint8)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            images = torch.from_numpy(pixels)
-        return cls(images, index["counts"], np.fromfile(folder / "digests", np.uint64), dict(index["unreadable"]))
+    def intact_images(self, rows: Tensor | None = None) -> Tensor:
+        """All the images, of which those in `rows` (by default all) have been checked, and decoded again if damaged."""
+        if self.unchecked is not None and self.reopen:
+            wanted = np.arange(len(self.images)) if rows is None else rows.numpy()
+            new = wanted[self.unchecked[wanted]]
+            if not self._are_intact(new):
+                rebuilt = self.reopen(new)
+                if not np.array_equal(np.asarray(rebuilt.digests), np.asarray(self.digests)):
+                    raise UsageError("The images changed while the run was using them. Restore them, or start anew.")
+                self.images = rebuilt.images
+            self.unchecked[new] = False
+            if rows is None:
+                self.unchecked = None
+        return self.images
+
+    def _are_intact(self, rows: np.ndarray) -> bool:
+        assert self.digests is not None
+        pixels = self.images.numpy()
+        return b"".join(_digest(pixels[row].data) for row in rows.tolist()) == self.digests[rows].tobytes()
 
 
 def cache_folder() -> Path:
@@ -97,13 +103,57 @@ def _key(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
-def _is_whole(folder: Path) -> bool:
-    """False too if a cleaner of caches has taken part of it."""
+def _digest(pixels: bytes | memoryview) -> bytes:
+    return hashlib.sha256(pixels).digest()[:8]
+
+
+def _checksum(folder: Path) -> bytes:
+    """Of the files that describe the pixels. The digests in turn vouch for the pixels."""
+    return hashlib.sha256((folder / "index.json").read_bytes() + (folder / "digests").read_bytes()).digest()
+
+
+def _open_or_fill(
+    folder: Path, name: str, prefix: str, contents: Callable[[], Contents], needed: np.ndarray
+) -> ImageStore:
     try:
-        shape = json.loads((folder / "index.json").read_bytes())["shape"]
-        return [(folder / name).stat().st_size for name in ("pixels", "digests")] == [math.prod(shape), 8 * shape[0]]
-    except (OSError, ValueError):
-        return False
+        if not (store := _open(folder, needed)):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.with_name(f"{prefix}.lock")):
+                if not (store := _open(folder, needed)):
+                    if (folder / "checksum").exists():
+                        log.warning("The cache %s is damaged, so its images are decoded again.", folder)
+                    for stale in [folder] if prefix == name else [*folder.parent.glob(f"{prefix}-*")]:
+                        shutil.rmtree(stale, ignore_errors=True)
+                    _fill(folder, name, contents())
+                    if not (store := _open(folder, needed)):
+                        raise OSError(f"{folder} doesn't hold what was just written to it")
+    except OSError as error:
+        raise UsageError(f"Can't cache {name}: {error}. Set META_EXP_CACHE to a folder with room.") from error
+    if store.unchecked is not None:
+        store.reopen = partial(_open_or_fill, folder, name, prefix, contents)
+    return store
+
+
+def _open(folder: Path, needed: np.ndarray) -> ImageStore | None:
+    """None if the store is missing, incomplete or damaged. Of a large store, only the `needed` images are checked."""
+    try:
+        if (folder / "checksum").read_bytes() != _checksum(folder):
+            return None
+        index = json.loads((folder / "index.json").read_bytes())
+        shape, digests = tuple(index["shape"]), np.fromfile(folder / "digests", np.uint64)
+        if (folder / "pixels").stat().st_size != math.prod(shape):
+            return None
+        # Not copy-on-write: Linux refuses such a mapping when it is larger than memory.
+        pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=shape) if shape[0] else np.empty(shape, np.uint8)
+    except FileNotFoundError:
+        return None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        store = ImageStore(torch.from_numpy(pixels), index["counts"], digests, dict(index["unreadable"]))
+    if pixels.nbytes > MAX_BYTES_CHECKED_AT_ONCE:
+        store.unchecked = np.ones(len(pixels), bool)
+        return store if store._are_intact(needed[needed < len(pixels)]) else None
+    return store if store._are_intact(np.arange(len(pixels))) else None
 
 
 def _refuse_too_large(n_images: int, image_shape: tuple[int, int, int], cache: Path) -> None:
@@ -124,10 +174,10 @@ def _fill(folder: Path, name: str, contents: Contents) -> None:
     counts, unreadable = dict(contents.counts), []
     classes = chain.from_iterable(repeat(*pair) for pair in contents.counts.items())
     images = track(contents.images, f"Caching {name}", total, console=Console(stderr=True))
-    partial = folder.with_suffix(".partial")
-    partial.mkdir(exist_ok=True)
+    draft = folder.with_suffix(".partial")
+    draft.mkdir(exist_ok=True)
     try:
-        with (partial / "pixels").open("wb") as pixels, (partial / "digests").open("wb") as digests:
+        with (draft / "pixels").open("wb") as pixels, (draft / "digests").open("wb") as digests:
             for place, (image, class_name) in enumerate(zip(images, classes, strict=True)):
                 if isinstance(image, Unreadable):
                     unreadable.append((place, image.reason))
@@ -135,10 +185,11 @@ def _fill(folder: Path, name: str, contents: Contents) -> None:
                 else:
                     data = image.astype(np.uint8, copy=False).reshape(contents.image_shape).tobytes()
                     pixels.write(data)
-                    digests.write(hashlib.sha256(data).digest()[:8])
+                    digests.write(_digest(data))
         shape = (total - len(unreadable), *contents.image_shape)
         index = {"format": FORMAT, "shape": shape, "counts": counts, "unreadable": unreadable}
-        (partial / "index.json").write_text(json.dumps(index))
-        partial.rename(folder)
+        (draft / "index.json").write_text(json.dumps(index))
+        (draft / "checksum").write_bytes(_checksum(draft))
+        draft.rename(folder)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
