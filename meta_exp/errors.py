@@ -1,10 +1,19 @@
 """The errors that the commands report in a line or two, without a traceback."""
 
+import errno
+
 # How two messages begin. A sweep reads them to decide whether to try a trial again.
 DIVERGED = "Diverged"
 BUSY = "Another process"
 
 OUT_OF_MEMORY = "Out of memory. Lower chunk_size (the tasks held at once) or train_n_query, or set recompute=true."
+MEMORY_MESSAGES = (
+    "can't allocate memory",  # a CPU under Linux or macOS
+    "not enough memory",  # a CPU under Windows
+    "out of memory",  # CUDA and Apple's GPUs
+    "_STATUS_ALLOC_FAILED",  # cuBLAS and cuDNN
+    "std::bad_alloc",
+)
 
 
 class UsageError(ValueError):
@@ -16,8 +25,13 @@ class DivergedError(RuntimeError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """On a CPU, torch raises a plain RuntimeError."""
-    return type(error).__name__.endswith("MemoryError") or "can't allocate memory" in str(error)
+    """Most of torch's back ends raise a plain RuntimeError, which only its text tells from others."""
+    return type(error).__name__.endswith("MemoryError") or any(text in str(error) for text in MEMORY_MESSAGES)
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """A quota, or a limit on the size of files, counts too."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def require_choice(name: str, value: object, *allowed: object) -> None:

@@ -1,7 +1,6 @@
 """What a `meta-train` command line asks for: a new run, a resumed one, a test of a checkpoint, or a sweep."""
 
 import logging
-import shlex
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import replace
@@ -14,10 +13,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from meta_exp.config import stored
-from meta_exp.config.command import Command, override
+from meta_exp.config.command import Command, override, shell_override
 from meta_exp.config.compose import Composer, composer, resolve
-from meta_exp.config.settings import check_settings
-from meta_exp.errors import UsageError
+from meta_exp.config.settings import check_settings, check_wandb_names
+from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.keys import ON_RESUME, Config
 from meta_exp.runs.folder import RunFolder
@@ -92,28 +91,34 @@ def _as_new_run(config: Config) -> Config:
 
 def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> int:
     composed = configs.compose(overrides)
-    check_settings(resolve(composed))  # before the seconds that importing torch takes
+    settings = check_settings(resolve(composed))  # before the seconds that importing torch takes
+    is_stored = not fresh or settings.checkpoint  # A stored run opens even if W&B has always refused its names.
+    if not is_stored or any(word.startswith("logger.") for word in overrides):
+        check_wandb_names(settings)
     import_for_good(TRAINING)
     from meta_exp.training.display import results_table
+    from meta_exp.training.resuming import refuse_if_taken
     from meta_exp.training.run import run
 
     path = Path(str(composed.hydra.run.dir)).expanduser().resolve()
     if path.is_file():
         raise UsageError(f"hydra.run.dir: {path} is a file. Name a new folder.")
     if fresh:
-        RunFolder(path).refuse_if_taken()
+        refuse_if_taken(RunFolder(path))
     is_new = not path.exists()
 
-    def task(config: DictConfig) -> dict[str, Any] | UsageError:
+    def task(config: DictConfig) -> dict[str, Any] | UsageError | OSError:
         try:
             return run(resolve(config, HydraConfig.get().runtime.choices), RunFolder(path), command, fresh)
-        except UsageError as error:  # Hydra would put a line of its own before the message
+        except (UsageError, OSError) as error:  # Hydra would put a line of its own before the message
             return error
 
     try:
         overrides = [*overrides, *configs.search_path, override("hydra.run.dir", path)]
         results = configs.hydra.run(configs.config_name, task, overrides).return_value
-        if isinstance(results, UsageError):
+        if isinstance(results, Exception):
+            if is_disk_full(results) and RunFolder(path).holds_run():
+                log.info("To continue: meta-train %s", shell_override("resume", path))
             raise results
     finally:
         with suppress(OSError):
@@ -125,6 +130,6 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
     if results["status"] == "failed":
         log.error("error: %s", results["error"])
     if results["status"] == "interrupted":
-        log.info("To continue: meta-train %s", shlex.quote(override("resume", path)))
+        log.info("To continue: meta-train %s", shell_override("resume", path))
     log.info("Run folder: %s", path)
     return EXIT_CODES[results["status"]]

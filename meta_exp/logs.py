@@ -1,9 +1,10 @@
 """Messages for the terminal and for a run's log file."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 log = logging.getLogger("meta_exp")
@@ -16,7 +17,26 @@ class Terminal(logging.Handler):
         print(record.getMessage(), file=sys.stdout if record.levelno < logging.WARNING else sys.stderr, flush=True)
 
 
+class LogFile(logging.FileHandler):
+    """Says nothing when the disk is full. The run's next write reports that, once and without a traceback."""
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
+def escape_unprintable() -> None:
+    """Print what the terminal's encoding lacks as an escape, such as \\u732b, instead of raising an error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Python already does this for stderr.
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def log_to_terminal() -> None:
+    escape_unprintable()
     log.setLevel(logging.DEBUG)
     log.propagate = False
     if not any(isinstance(handler, Terminal) for handler in log.handlers):
@@ -26,7 +46,7 @@ def log_to_terminal() -> None:
 
 @contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8")
+    handler = LogFile(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     log.addHandler(handler)
     try:

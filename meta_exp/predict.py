@@ -10,6 +10,7 @@ from meta_exp.logs import log_to_terminal
 
 
 def main() -> None:
+    log_to_terminal()
     parser = argparse.ArgumentParser(
         prog="meta-predict",
         usage="%(prog)s checkpoint=CKPT support=DIR query=DIR [out=FILE.csv] [KEY=VALUE ...]",
@@ -20,7 +21,6 @@ def main() -> None:
     parser.add_argument("words", nargs="+", metavar="KEY=VALUE", help=argparse.SUPPRESS)
     words = parser.parse_args().words
 
-    log_to_terminal()
     sys.path.append(str(Path.cwd()))  # so that a trusted checkpoint can name the user's own file
     try:
         options = parse_options(words)

@@ -9,12 +9,13 @@ import hydra
 from hydra._internal.utils import get_args_parser
 
 from meta_exp.config.compose import CONF, register_resolvers
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.launch import launch
 from meta_exp.logs import log_to_terminal
 
 
 def main() -> None:
+    log_to_terminal()
     parser = get_args_parser()
     arguments = parser.parse_intermixed_args()
     if arguments.multirun and arguments.cfg:
@@ -24,7 +25,6 @@ def main() -> None:
         hydra.main(str(CONF), "config", version_base="1.3")(lambda config: None)()
         return
 
-    log_to_terminal()
     sys.path.append(str(Path.cwd()))  # so that a `_target_` can name the user's own file
     try:
         sys.exit(launch(arguments))
@@ -33,6 +33,12 @@ def main() -> None:
             traceback.print_exc()
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        advice = "Free some space. A run or sweep that had started continues with resume=FOLDER."
+        print(f"error: The disk is full ({error.strerror}). What was saved before is intact. {advice}", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -41,6 +41,9 @@ class Signalling(Sinusoid):
     def sample(self, split, shape, n_tasks, generator):
         self.draws += split == os.environ.get("TOY_SPLIT", "train")
         mark = Path(os.environ.get("TOY_MARK", "."))
+        if self.draws == int(os.environ.get("TOY_SIGTERM_DRAW", -1)) and not mark.exists():
+            for process in (os.getppid(), os.getpid()):  # SLURM signals every process of a job that it preempts.
+                os.kill(process, signal.SIGTERM)
         if self.draws == int(os.environ.get("TOY_DRAW", -1)) and not mark.exists():
             mark.touch()
             target = os.getppid() if os.environ.get("TOY_TARGET") == "parent" else os.getpid()

@@ -42,3 +42,8 @@ def override(key: str, text: object) -> str:
     """`key=text`, with the inner quotes that Hydra needs around spaces, brackets and accents."""
     is_plain = re.fullmatch(r"/[A-Za-z0-9_./-]*", str(text))
     return f"{key}={text if is_plain else QuotedString(str(text), Quote.single).with_quotes()}"
+
+
+def shell_override(key: str, text: object) -> str:
+    """`key=text` as a user can paste it into a shell."""
+    return shlex.quote(override(key, text))

@@ -23,6 +23,21 @@ def check_settings(config: Config) -> Settings:
     return settings
 
 
+def check_wandb_names(settings: Settings) -> None:
+    """W&B refuses these names even offline, and the run would then go unrecorded."""
+    if not settings.logger:
+        return
+    project = settings.logger.project
+    if len(project) > 128 or any(character in project for character in "/\\#?%:"):
+        raise UsageError(
+            f"logger.project={project}: W&B allows up to 128 characters, and none of / \\ # ? % :. "
+            "Rename it. A team's name goes in logger.entity."
+        )
+    for tag in settings.logger.tags:
+        if not 1 <= len(tag) <= 64:
+            raise UsageError(f"logger.tags: W&B allows 1 to 64 characters in a tag, and {tag!r} has {len(tag)}.")
+
+
 def explain(error: ValidationError, allowed: Iterable[str] = (), prefix: str = "") -> str:
     """A line for each bad key. Keys that only copy a bad value, as `train_k_shot` does, aren't repeated."""
     lines: dict[str, str] = {}

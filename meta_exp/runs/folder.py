@@ -65,6 +65,10 @@ class RunFolder:
         return self.path / "metrics.jsonl"
 
     @property
+    def splits_file(self) -> Path:
+        return self.path / "splits.json"
+
+    @property
     def best_checkpoint(self) -> Path:
         return self.path / "checkpoints" / "best.ckpt"
 
@@ -78,14 +82,6 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         return self.config_file.exists()
-
-    def refuse_if_taken(self) -> None:
-        ours = (self.config_file, self.results_file, self.metrics_file, self.best_checkpoint.parent, self.figures)
-        if taken := [path.name for path in (*ours, self.path / "splits.json") if path.exists()]:
-            raise UsageError(
-                f"{self.path} already holds {taken[0]}, and a new run never overwrites one. Choose another "
-                f"hydra.run.dir, or continue that run with resume={self.path}."
-            )
 
     def read_config(self) -> dict[str, Any]:
         config = _parse(self.config_file, partial(yaml.load, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
@@ -109,15 +105,26 @@ class RunFolder:
     def write_results(self, results: dict[str, Any]) -> None:
         write_json(self.results_file, {"format": FORMAT, **results})
 
-    def read_metrics(self) -> list[dict[str, Any]]:
-        """The complete rows. A kill may have cut the last line short."""
-        lines = self.metrics_file.read_bytes().split(b"\n")[:-1] if self.metrics_file.exists() else []
-        return json.loads(b"[" + b",".join(lines) + b"]")
+    def read_splits(self) -> dict[str, list[str]]:
+        return _parse(self.splits_file, json.loads)
+
+    def read_metrics(self, n_rows: int | None = None) -> list[dict[str, Any]]:
+        """The complete rows, or the first `n_rows` of them. A kill may have cut the last line short."""
+        *lines, rest = (self.metrics_file.read_bytes() if self.metrics_file.exists() else b"").split(b"\n")
+        lines = (lines + [rest] * (b"\0" in rest))[:n_rows]
+        try:
+            return json.loads(b"[" + b",".join(lines) + b"]")
+        except ValueError as error:
+            has_nul = any(b"\0" in line for line in lines)
+            cause = "it holds NUL bytes, as a power cut or a full disk can leave" if has_nul else "a line isn't JSON"
+            raise UsageError(
+                f"{self.metrics_file} is damaged: {cause}. Restore it, or delete it to go on without the run's "
+                "earlier curves."
+            ) from error
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         with self.metrics_file.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row, allow_nan=False) + "\n")
 
-    def keep_metrics(self, n_rows: int) -> None:
-        """Drop the rows written after the checkpoint that a run resumes from: it will write them again."""
-        write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in self.read_metrics()[:n_rows]))
+    def write_metrics(self, rows: list[dict[str, Any]]) -> None:
+        write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows))

@@ -1,5 +1,6 @@
 """Grouping runs into cells and settings, and picking each cell's winner on meta-validation alone."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -95,6 +96,11 @@ def setting_values(config: dict[str, Any]) -> dict[str, Any]:
 def trial_values(config: dict[str, Any]) -> dict[str, Any]:
     """What makes two runs the same trial. A key at its implied value is left out, so adding a key changes nothing."""
     return without_implied_values(cell_values(config) | setting_values(config) | {"seed": config["seed"]})
+
+
+def trial_hash(config: dict[str, Any]) -> str:
+    """The end of a trial's folder name, by which a sweep finds the trial again. `config` is nested."""
+    return hashlib.sha256(json.dumps(trial_values(flatten(config)), sort_keys=True).encode()).hexdigest()[:10]
 
 
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:

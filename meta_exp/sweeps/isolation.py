@@ -1,21 +1,22 @@
 """Running a trial in a process of its own, so that its memory is returned and its death is survived."""
 
 import multiprocessing
-import os
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.logs import log_to_terminal
 from meta_exp.training import stopping
 
 # Forking saves each trial the seconds of importing torch. It is safe because this process never computes.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+SIGKILL = 9  # The signal module lacks this name on Windows.
 
 
 def in_child(work: Callable[[], object]) -> str | None:
@@ -29,7 +30,7 @@ def in_child(work: Callable[[], object]) -> str | None:
     theirs.close()
     try:
         return ours.recv()
-    except (EOFError, ConnectionResetError):
+    except (EOFError, ConnectionError):
         child.join()
         return _explain_exit(child.exitcode)
     finally:
@@ -40,8 +41,9 @@ def in_child(work: Callable[[], object]) -> str | None:
 def _serve(work: Callable[[], object], parent: Connection, parents_end: Connection) -> None:
     parents_end.close()
     log_to_terminal()
-    if "SUBMITIT_EXECUTOR" in os.environ:
-        signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # requeueing is the parent's business
+    if stopping.is_submitit_job():
+        for number in (signal.SIGUSR2, signal.SIGTERM):  # Requeueing is the parent's business.
+            signal.signal(number, signal.SIG_IGN)
     else:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
@@ -53,18 +55,20 @@ def _serve(work: Callable[[], object], parent: Connection, parents_end: Connecti
     except UsageError as error:
         problem = str(error)
     except Exception as error:
-        traceback.print_exc()
+        if not is_disk_full(error):
+            traceback.print_exc()
         problem = f"{type(error).__name__}: {error}"
-    if not parent.poll():
+    with suppress(ConnectionError):  # The parent may be gone.
         parent.send(problem)
 
 
 def _stop_with_parent(parent: Connection) -> None:
-    parent.poll(timeout=None)  # the parent sends nothing, so this returns when its end closes
+    with suppress(ConnectionError):  # Windows raises where other systems return.
+        parent.poll(timeout=None)  # The parent sends nothing, so this waits until its end closes.
     stopping.requested.set()
 
 
 def _explain_exit(code: int) -> str:
-    if code == -signal.SIGKILL:
+    if code == -SIGKILL:
         return "Killed by SIGKILL. If the system ran out of memory, lower chunk_size."
     return f"Killed by {signal.Signals(-code).name}." if code < 0 else f"The process exited with status {code}."

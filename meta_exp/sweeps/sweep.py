@@ -1,7 +1,6 @@
 """A whole sweep, from its checks to its report."""
 
 import logging
-import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 
-from meta_exp.config.command import Command, override
+from meta_exp.config.command import Command, override, shell_override
 from meta_exp.config.compose import Composer, composer, parse_overrides
 from meta_exp.errors import UsageError
 from meta_exp.keys import INCIDENTAL, ON_RESUME, changeable
@@ -61,7 +60,7 @@ def resume_sweep(folder: Path, given: Command) -> int:
             with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
                 sys.path.append(str(Path.cwd()))
                 kept = [word for word in command.overrides if not word.startswith(replaced_groups)]
-                sweep = Sweep.plan_for(configs, replace(command, overrides=[*kept, *extra]))
+                sweep = Sweep.plan_for(configs, replace(command, overrides=[*kept, *extra]), is_resumed=True)
                 sweep.train()
                 if number == len(commands):  # choose only when every trial has run
                     code = sweep.conclude(changed)
@@ -74,20 +73,21 @@ class Sweep:
     command: Command
     plan: Plan
     folder: Path
+    is_resumed: bool
 
     @classmethod
-    def plan_for(cls, configs: Composer, command: Command) -> "Sweep":
+    def plan_for(cls, configs: Composer, command: Command, is_resumed: bool = False) -> "Sweep":
         if command.value("hydra.run.dir"):
             raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
-        plan = plan_sweep(configs, command.overrides)
-        folder = Path(str(plan.master.hydra.sweep.dir)).expanduser().resolve()
-        record.refuse_foreign_folder(folder)
-        return cls(configs, command, plan, folder)
+        plan = plan_sweep(configs, command, is_resumed)
+        record.refuse_foreign_folder(plan.folder)
+        return cls(configs, command, plan, plan.folder, is_resumed)
 
     @property
     def jobs(self) -> Jobs:
         sweeps_by_default = self.plan.master.hydra.mode == RunMode.MULTIRUN
-        return Jobs(self.folder, self.command, self.plan.swept_keys, list(sys.path), sweeps_by_default)
+        plan = self.plan
+        return Jobs(self.folder, self.command, plan.swept_keys, list(sys.path), sweeps_by_default, plan.old_defaults)
 
     @property
     def overrides(self) -> list[str]:
@@ -97,8 +97,7 @@ class Sweep:
     def train(self) -> None:
         overrides = self.overrides
         if self.plan.is_search:
-            study = f"search-{self.plan.identity}"
-            if (remainder := continue_study(self.plan.master.hydra.sweeper, self.folder, study)) is None:
+            if (remainder := continue_study(self.plan, self.is_resumed)) is None:
                 return
             overrides += remainder
         else:
@@ -107,7 +106,9 @@ class Sweep:
 
     def conclude(self, changed: Sequence[str] = ()) -> int:
         """`changed` has the keys in which the meta-tests follow this command, and not their trials."""
-        untested = [run for run in _winning_runs(self._cells()) if run.results["test"] is None]
+        cells = self._cells()
+        _refuse_mixed_data(cells)
+        untested = [run for run in _winning_runs(cells) if run.results["test"] is None]
         if self.plan.master.stage == "train":
             untested = []
         elif untested:
@@ -147,6 +148,18 @@ def _winning_runs(cells: list[Cell]) -> list[Run]:
     return [run for cell in cells if cell.winner for run in cell.winner.runs]
 
 
+def _refuse_mixed_data(cells: list[Cell]) -> None:
+    """Files can change while a sweep runs. Generated tasks have no classes, and differ only by rounding."""
+    for cell in cells:
+        scored = [run for setting in cell.settings for run in setting.runs if run.val_score is not None]
+        folders = list({run.results["val"]["episodes"]: run.folder for run in scored}.values())
+        if len(folders) > 1 and folders[0].splits_file.exists() and any(folders[0].read_splits().values()):
+            raise UsageError(
+                f"The data changed during the sweep: {folders[0].path} and {folders[1].path} were validated on "
+                "different episodes, so no winner is chosen. Remove the trials that saw the old data, and resume."
+            )
+
+
 def _show_rerun_commands(cells: list[Cell]) -> None:
     winners = [cell.winner.runs for cell in cells if cell.winner]
     log.info("To rerun a winner:" if winners else "No setting finished with all its seeds, so none was meta-tested.")
@@ -176,7 +189,7 @@ def _running(folder: Path) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        log.info("To continue: meta-train %s", shlex.quote(override("resume", folder)))
+        log.info("To continue: meta-train %s", shell_override("resume", folder))
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -1,7 +1,5 @@
 """The jobs that Hydra's launcher runs, here or on another machine: training a trial, and testing a winner."""
 
-import hashlib
-import json
 import logging
 import math
 import re
@@ -25,7 +23,8 @@ from meta_exp.keys import Config
 from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import new_results
-from meta_exp.runs.selection import Run, flatten, merit, trial_values
+from meta_exp.runs.selection import Run, merit, trial_hash
+from meta_exp.sweeps.earlier import ANY_TRIAL, OldDefaults
 from meta_exp.sweeps.isolation import in_child
 
 log = logging.getLogger(__name__)
@@ -38,6 +37,7 @@ class Jobs:
     swept_keys: list[str]
     import_path: list[str]
     sweeps_by_default: bool  # the config itself turns multirun on
+    old_defaults: dict[str, OldDefaults]  # as in Plan
 
     def train(self, composed: DictConfig) -> float:
         """Returns the score for a search to maximise. A trial that has ended isn't run again."""
@@ -45,6 +45,8 @@ class Jobs:
         hydra = HydraConfig.get()
         overrides = list(hydra.overrides.task)
         config: Config = resolve(composed, hydra.runtime.choices) | {"stage": "train"}
+        if old := self.old_defaults.get(trial_hash(config)) or self.old_defaults.get(ANY_TRIAL):
+            config = old.apply_to(config)
         name, group = self._names(config, overrides)
         folder = self._folder(config, name)
         if config["logger"]:
@@ -114,7 +116,7 @@ class Jobs:
 
     def _folder(self, config: Config, name: str) -> RunFolder:
         """Found by the config's hash, so that the same trial has one folder however it was asked for."""
-        key = hashlib.sha256(json.dumps(trial_values(flatten(config)), sort_keys=True).encode()).hexdigest()[:10]
+        key = trial_hash(config)
         readable = re.sub(r"[^A-Za-z0-9._]+", "-", name.replace("=", "_").replace("+", ""))[:100]
         return RunFolder(next(self.sweep.glob(f"*-{key}"), self.sweep / f"{readable}-{key}"))
 

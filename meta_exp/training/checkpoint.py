@@ -1,7 +1,8 @@
 """Checkpoints: tensors and plain containers, so that they load with `weights_only=True`."""
 
+import io
 import logging
-import pickle
+import zipfile
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from meta_exp.config.command import shell_override
 from meta_exp.data.listing import name_some
-from meta_exp.errors import UsageError
+from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.keys import Config, with_implied_values
 from meta_exp.ranges import Split
 from meta_exp.runs.folder import RunFolder, atomic_write
 
 log = logging.getLogger(__name__)
 FORMAT = 1
+DOS_FOLDER = 0x10  # a bit among the attributes of a zip file's part
 
 
 @dataclass
@@ -41,25 +44,24 @@ class Checkpoint:
     classes: dict[Split, list[str]] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
+        data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.
+        torch.save({"format": FORMAT, **vars(self)}, data)
         with atomic_write(path) as file:
-            torch.save({"format": FORMAT, **vars(self)}, file)
+            file.write(data.getbuffer())
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         """A file, or a run folder's best."""
         path = RunFolder(path).best_checkpoint if path.is_dir() else path
         if not path.is_file():
-            raise UsageError(f"checkpoint: {path} isn't a file. A run keeps its best in checkpoints/best.ckpt.")
-        try:
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
-            stored = None
+            raise UsageError(f"checkpoint: {path} isn't a file. {advice_without(path)}")
+        stored = _read(path)
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(f"{path} has format {version}, from a newer meta_exp. Upgrade to read it.")
         names = [each.name for each in fields(cls)]
         if version != FORMAT or not all(name in stored for name in names if name != "classes"):
-            raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. Use a run's checkpoints/best.ckpt.")
+            raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}")
         stored["config"] = with_implied_values(stored["config"])
         return cls(**{name: stored[name] for name in names if name in stored})
 
@@ -80,3 +82,32 @@ class Checkpoint:
         except RuntimeError as error:
             cause = str(error).splitlines()[1].strip()
             raise UsageError(f"The checkpoint doesn't fit this config: {cause} Drop the override behind it.") from None
+
+
+def advice_without(lost: Path) -> str:
+    """What a user can still do when a checkpoint is missing or damaged."""
+    run = RunFolder(lost.parent.parent)
+    if lost not in (run.best_checkpoint, run.last_checkpoint) or not run.holds_run():
+        return "Name a run's folder, or its checkpoints/best.ckpt."
+    advice = "Restore it, or train again in another folder."
+    for which, other in (("best", run.best_checkpoint), ("last", run.last_checkpoint)):
+        if other != lost and other.is_file() and _read(other):
+            test = f"meta-train stage=test {shell_override('checkpoint', other)}"
+            advice += f" The run's {which} weights are intact. To score them: {test}"
+    return advice
+
+
+def _read(path: Path) -> Any:
+    """What the file holds, or None if it is damaged. torch stores a CRC-32 of each part, but never checks it."""
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                # torch would read nothing from a part that is marked as a folder, and leave its tensor unfilled.
+                if archive.testzip() or any(part.external_attr & DOS_FOLDER for part in archive.infolist()):
+                    return None
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception as error:  # Both readers raise all kinds of error on a damaged file.
+            if is_out_of_memory(error):
+                raise
+            return None

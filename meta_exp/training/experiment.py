@@ -1,5 +1,6 @@
 """Everything that a config describes, built and checked before any training."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.errors import UsageError
 from meta_exp.keys import Config, Settings, flatten
 from meta_exp.ranges import Split
+from meta_exp.training import limits
 from meta_exp.training.devices import count_processes, find_device
 
 TASK_KINDS = {"accuracy": "classification", "mse": "regression", "return": "reinforcement learning"}
@@ -34,6 +36,7 @@ def check_config(config: Config) -> Settings:
     """The checks that open no data."""
     settings = check_settings(config)
     check_arguments(config)
+    limits.refuse_long_inner_loop(settings)
     keys = flatten(config)
     for key in settings.compare:
         if key not in keys and f"choices.{key}" not in keys and not key.startswith("algorithm."):
@@ -45,6 +48,8 @@ def prepare(config: Config) -> Experiment:
     settings = check_config(config)
     device = find_device(settings.device.kind)
     processes = count_processes(settings.device.processes, device)
+    if processes > 1 and not hasattr(os, "setsid"):
+        raise UsageError("device=ddp needs Linux or macOS. On Windows, use device=auto or run under WSL.")
     if processes > settings.meta_batch_size and settings.stage != "test":
         raise UsageError(
             f"meta_batch_size={settings.meta_batch_size} can't be divided among {processes} processes. "
@@ -53,6 +58,13 @@ def prepare(config: Config) -> Experiment:
 
     if settings.precision == "tf32" and device.type != "cuda":
         raise UsageError(f"precision=tf32 needs a CUDA GPU, and this run is on {device.type}. Use precision=float32.")
+
+    train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
+    eval_shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
+    shapes: dict[Split, Shape] = {"val": eval_shape, "test": eval_shape}
+    if settings.stage != "test":
+        shapes["train"] = train_shape
+    limits.refuse_large_episodes(settings, list(shapes.values()), device)
 
     source = build_source(config)
     method = algorithm_class(config)
@@ -63,10 +75,7 @@ def prepare(config: Config) -> Experiment:
         )
     if settings.optimizer == "trpo" and source.metric != "return":
         raise UsageError("optimizer=trpo is for reinforcement learning. Use adam, sgd or muon.")
-    train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
-    eval_shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
-    shapes: dict[Split, Shape] = {"val": eval_shape, "test": eval_shape}
-    source.check_splits(shapes if settings.stage == "test" else shapes | {"train": train_shape})
+    source.check_splits(shapes)
 
     sizes = source.sizes(eval_shape)
     torch.manual_seed(seed_for("weights", settings.seed))
@@ -80,4 +89,5 @@ def prepare(config: Config) -> Experiment:
         )
     if not any(weight.requires_grad for weight in algorithm.parameters()):
         raise UsageError("learner: all its weights are frozen. To score it as it is, freeze nothing and set steps=0.")
+    limits.refuse_large_graph(settings, algorithm, source, train_shape, device)
     return Experiment(config, settings, source, algorithm, sizes, train_shape, eval_shape, device, processes)

@@ -59,6 +59,9 @@ class Recorder(Callback):
         if stopping.requested.is_set():
             self._save_state()
             raise stopping.Stopped
+        if stopping.save_requested.is_set():
+            stopping.save_requested.clear()
+            self._save_state()
 
     def _save_state(self) -> None:
         progress = self.module.progress

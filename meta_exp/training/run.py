@@ -1,6 +1,5 @@
 """Taking a run folder from wherever it stands to its end: meta-train, select on meta-validation, meta-test."""
 
-import json
 import logging
 import warnings
 from collections.abc import Iterator
@@ -17,14 +16,14 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from meta_exp.core.devices import cuda_arithmetic
-from meta_exp.errors import BUSY, OUT_OF_MEMORY, DivergedError, UsageError, is_out_of_memory
+from meta_exp.errors import BUSY, OUT_OF_MEMORY, DivergedError, UsageError, is_disk_full, is_out_of_memory
 from meta_exp.figures.curves import curve_figures
 from meta_exp.keys import Config
 from meta_exp.logs import log_to_file
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
 from meta_exp.runs.results import new_results
 from meta_exp.tracebacks import describe_error
-from meta_exp.training import distributed, stopping
+from meta_exp.training import distributed, resuming, stopping
 from meta_exp.training.checkpoint import Checkpoint, Progress
 from meta_exp.training.devices import describe_hardware
 from meta_exp.training.display import Display
@@ -44,7 +43,8 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ba
         experiment = prepare(config)
     with _exclusive(folder):
         if fresh:
-            folder.refuse_if_taken()
+            resuming.refuse_if_taken(folder)
+        resuming.refuse_changed_data(experiment.source, config, folder)
         earlier = folder.read_results() if folder.results_file.exists() else {}
         results = new_results(config, command) | earlier | {"status": "interrupted", "error": None}
         engine = results["engine"] if _kind_of_device(results) == experiment.device.type else None
@@ -93,14 +93,18 @@ def _lead(module: MetaModule, folder: RunFolder, results: dict[str, Any], bar: b
     except (stopping.Stopped, KeyboardInterrupt, SystemExit):
         log.info("Stopped at meta-step %d.", results["steps_done"])
     except Exception as error:
+        if is_disk_full(error):  # The run isn't at fault, so it stays `interrupted`.
+            raise
         log.debug("The run failed.", exc_info=True)
         results.update(status="failed", error=_explain_failure(error))
         if isinstance(error, DivergedError) and results["val"] and experiment.settings.figures != "none":
             _save_figures(curve_figures(folder.read_metrics(), results), folder)
     finally:
-        recorder.update_results()
-        tracker.log_outcome(results, module.progress.metric_rows)
-        tracker.finish(failed=results["status"] == "failed")
+        try:
+            recorder.update_results()
+        finally:
+            tracker.log_outcome(results, module.progress.metric_rows)
+            tracker.finish(failed=results["status"] == "failed")
 
 
 def _follow(config: Config, folder: RunFolder, engine: str | None) -> None:
@@ -110,16 +114,19 @@ def _follow(config: Config, folder: RunFolder, engine: str | None) -> None:
 
 
 def _restore(experiment: Experiment, folder: RunFolder, engine: str | None) -> MetaModule:
-    checkpoint = None
-    if experiment.settings.checkpoint or folder.last_checkpoint.exists():
-        checkpoint = Checkpoint.load(Path(experiment.settings.checkpoint or folder.last_checkpoint))
+    if experiment.settings.checkpoint:
+        checkpoint: Checkpoint | None = Checkpoint.load(Path(experiment.settings.checkpoint))
+    else:
+        checkpoint = resuming.state_to_resume(folder, experiment.settings.steps)
+    if checkpoint:
         checkpoint.load_into(experiment.algorithm)
         checkpoint.warn_of_seen_classes(experiment.source.class_names()["test"])
     module = _module(experiment, engine)
     if checkpoint and not experiment.settings.checkpoint:
         module.progress = Progress(**checkpoint.progress)
-        for optimizer, state in zip(module.meta_optimizers, checkpoint.optimizers, strict=True):
-            optimizer.load_state_dict(state)
+        if module.count_epochs():
+            for optimizer, state in zip(module.meta_optimizers, checkpoint.optimizers, strict=True):
+                optimizer.load_state_dict(state)
         if module.progress.step > experiment.settings.steps:
             raise UsageError(f"steps={experiment.settings.steps}, but the run is at step {module.progress.step}.")
     return module
@@ -133,14 +140,13 @@ def _describe(module: MetaModule, folder: RunFolder, results: dict[str, Any]) ->
     if module.count_epochs() or not results["hardware"]:
         versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.update(test=None, hardware=hardware, versions=versions)
-    splits_file, splits = folder.path / "splits.json", experiment.source.class_names()
-    if splits_file.exists() and json.loads(splits_file.read_bytes()) != splits:
-        raise UsageError(f"The data's classes differ from those in {splits_file}. Restore them, or start a new run.")
+    # The rows after the checkpoint are dropped, because the run will write them again.
+    rows = [row for row in folder.read_metrics(progress.metric_rows) if row["step"] <= progress.step]
     folder.write_config(experiment.config | {"resume": None})
     folder.write_results(results)
-    write_json(splits_file, splits)
+    write_json(folder.splits_file, experiment.source.class_names())
     if experiment.settings.stage != "test":
-        folder.keep_metrics(progress.metric_rows)
+        folder.write_metrics(rows)
     reason = f" ({module.engine_reason})" if module.engine_reason else ""
     log.info(
         "%s on %s: %s, engine=%s%s", results["algorithm"], results["dataset"], hardware, module.engine_name, reason
@@ -161,9 +167,17 @@ def _run_stages(module: MetaModule, folder: RunFolder, callbacks: list[Callback]
             _trainer(module, callbacks).test(module, verbose=False)
 
 
+class _Trainer(Trainer):
+    """Lightning always adds a SIGTERM handler, which ends the run without saving it. `stopping` handles the signal."""
+
+    @property
+    def received_sigterm(self) -> bool:
+        return False
+
+
 def _trainer(module: MetaModule, callbacks: list[Callback]) -> Trainer:
     device = module.experiment.device
-    return Trainer(
+    return _Trainer(
         accelerator=device.type,
         devices=[device.index] if device.type == "cuda" else 1,
         plugins=[LightningEnvironment()],  # or under SLURM it would requeue and count processes itself

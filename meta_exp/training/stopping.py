@@ -7,24 +7,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 requested = threading.Event()
+save_requested = threading.Event()
+
+
+def is_submitit_job() -> bool:
+    return "SUBMITIT_EXECUTOR" in os.environ
 
 
 @contextmanager
 def on_signals() -> Iterator[None]:
-    """Ctrl-C and SIGTERM set `requested`. A second Ctrl-C stops at once."""
+    """Ctrl-C and SIGTERM set `requested`. A second Ctrl-C stops at once.
+
+    Under submitit, SIGTERM sets `save_requested` instead, and the run goes on. SLURM sends SIGTERM before the signal
+    on which submitit requeues the job, and a job that has already ended isn't requeued.
+    """
 
     def request(number: int, frame: object) -> None:
-        requested.set()
+        (save_requested if number == signal.SIGTERM and is_submitit_job() else requested).set()
         if number == signal.SIGINT:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    # SLURM's SIGTERM comes before the signal on which submitit requeues. Ending on it would end the job for good.
-    numbers = [signal.SIGINT] if "SUBMITIT_EXECUTOR" in os.environ else [signal.SIGINT, signal.SIGTERM]
-    previous = {number: signal.signal(number, request) for number in numbers}
+    previous = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
         requested.clear()
+        save_requested.clear()
         for number, handler in previous.items():
             signal.signal(number, handler)
 

@@ -1,5 +1,6 @@
 """Weights & Biases: online with a key and offline without, and never the end of a run."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from meta_exp.runs.folder import RunFolder, write_text
 log = logging.getLogger(__name__)
 PATIENCE = 20  # seconds to wait for the server at the start
 FINISH_PATIENCE = 120  # and for the last uploads. `wandb sync` sends whatever is left
+MAX_NAME = 128  # characters in the name of a group or a run
 
 
 class Tracker:
@@ -76,8 +78,9 @@ class Tracker:
 
         def start(mode: Any) -> None:
             self.run = wandb.init(
-                **{key: self.options[key] for key in ("project", "entity", "group", "tags")},
-                name=self.options["name"] or self.folder.path.name,
+                **{key: self.options[key] for key in ("project", "entity", "tags")},
+                group=self.options["group"] and _shortened(self.options["group"]),
+                name=_shortened(self.options["name"] or self.folder.path.name),
                 id=id_file.read_text(),
                 resume="allow" if mode == "online" else None,
                 mode=mode,
@@ -123,3 +126,10 @@ class Tracker:
             yield
         except Exception as error:
             log.warning("W&B failed to %s, and the run goes on: %s", action, error)
+
+
+def _shortened(name: str) -> str:
+    """A sweep over many keys makes long names. Ending a cut name with its hash keeps different groups apart."""
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 9]}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"

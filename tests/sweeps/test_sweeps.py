@@ -107,9 +107,9 @@ def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
     ] * 2
 
 
-def test_a_requeued_submitit_job_resumes(tmp_path):
-    timeout = {"TOY_SIGNAL": "SIGUSR2", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
-    code, output = forked(*STOPPABLE, "hydra/launcher=submitit_local", cwd=tmp_path, **timeout)
+def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(tmp_path):
+    signals = {"TOY_SIGTERM_DRAW": "2", "TOY_SIGNAL": "SIGUSR2", "TOY_TARGET": "parent", "TOY_DRAW": "4"}
+    code, output = forked(*STOPPABLE, "hydra/launcher=submitit_local", cwd=tmp_path, TOY_MARK="mark", **signals)
     assert code == 0, output
     assert trials(tmp_path)["maml"]["test"]["tasks"] == 6
     assert "Resuming from meta-step 3" in next(tmp_path.glob("sweep/maml-*/train.log")).read_text()
@@ -121,6 +121,8 @@ def test_a_requeued_submitit_job_resumes(tmp_path):
         ("algorithm=maml,lstm algorithm.inner_lr=0.1,0.4", "one sweep for each with the same hydra.sweep.dir"),
         ("algorithm.inner_lr=0.1,0.4 compare=[algorithm.innr_lr]", "no trial has the key"),
         ("chunk_size=1,2", "add compare=[chunk_size]"),
+        ("seed=0,1 logger.project=team/few-shot", "W&B allows"),
+        ("algorithm.inner_steps=1,10000", "the limit in training is 1,000"),
         ("meta_lr=0.1,-1", "meta_lr=-1"),
         ("meta_lr=interval(0.1,1.0)", "experiment=optuna"),
         ("experiment=optuna k_shot=1,5", "one search for each k_shot"),

@@ -80,3 +80,10 @@ def test_the_workspace_plots_the_logged_keys_by_group(server, monkeypatch):
     (view,) = server.views
     assert '"val/accuracy"' in json.dumps(view)
     assert view["section"]["runSets"][0]["grouping"] == [{"section": "run", "name": "group"}]
+
+
+def test_a_group_that_is_too_long_for_wandb_is_cut_and_stays_distinct(meta_train, server):
+    for last in "ab":
+        assert meta_train(*SINUSOID, f"logger.group={'x' * 200}{last}", f"hydra.run.dir={last}") == 0
+    groups = {run["groupName"] for run in server.runs.values()}
+    assert [len(group) for group in groups] == [128, 128]

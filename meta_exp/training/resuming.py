@@ -1,0 +1,79 @@
+"""Finding where a stored run stands, and refusing to go on if that would lose or mix its results."""
+
+import hashlib
+import json
+import logging
+from dataclasses import asdict, replace
+from typing import Any
+
+from meta_exp.config.command import shell_override
+from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks
+from meta_exp.errors import UsageError
+from meta_exp.keys import Config
+from meta_exp.ranges import Split
+from meta_exp.runs.folder import RunFolder
+from meta_exp.training.checkpoint import Checkpoint, Progress, advice_without
+from meta_exp.training.evaluation import digest_tasks
+
+log = logging.getLogger(__name__)
+
+
+def refuse_if_taken(folder: RunFolder) -> None:
+    ours = (folder.config_file, folder.results_file, folder.metrics_file, folder.splits_file)
+    if taken := [path.name for path in (*ours, folder.best_checkpoint.parent, folder.figures) if path.exists()]:
+        resume = f", or continue that run: meta-train {shell_override('resume', folder.path)}"
+        raise UsageError(
+            f"{folder.path} already holds {taken[0]}, and a new run never overwrites one. "
+            f"Choose another hydra.run.dir{resume if folder.holds_run() else '.'}"
+        )
+
+
+def state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
+    """The state from which the run goes on to `steps`, or None if it has none yet and starts from the beginning."""
+    if folder.last_checkpoint.exists():
+        last = Checkpoint.load(folder.last_checkpoint)
+        if last.progress["best"]:
+            Checkpoint.load(folder.best_checkpoint)  # The meta-test needs it, so damage must show before training.
+        return last
+
+    results = folder.read_results() if folder.results_file.exists() else {}
+    if results.get("val") and results["steps_done"] == steps == folder.read_config()["steps"]:
+        # Training is over, and the meta-test needs only the best weights.
+        rows = len(folder.read_metrics())
+        progress = Progress(steps, steps, results["train_seconds"], rows, results["val"])
+        return replace(Checkpoint.load(folder.best_checkpoint), progress=asdict(progress))
+    # A run that was killed while saving for the first time has a best.ckpt, but has recorded no score.
+    if results.get("val") or results.get("test") or (not results and folder.best_checkpoint.exists()):
+        raise UsageError(
+            f"{folder.last_checkpoint} is missing, so training can't continue. Starting again would overwrite the "
+            f"run's best weights and scores. {advice_without(folder.last_checkpoint)}"
+        )
+    return None
+
+
+def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -> None:
+    """Compare the data with the classes and episodes on which the run in `folder` got its scores."""
+    classes = source.class_names()
+    if folder.splits_file.exists() and folder.read_splits() != json.loads(json.dumps(classes)):
+        raise UsageError(
+            f"The data's classes differ from those in {folder.splits_file}. Restore them, or start anew in another "
+            "folder."
+        )
+    if source.metric == "return" or not folder.results_file.exists():
+        return
+    results, shape = folder.read_results(), Shape(config["n_way"], config["k_shot"], config["n_query"])
+    splits: tuple[Split, ...] = ("val",) if config["stage"] == "train" else ("val", "test")
+    for split in splits:
+        if results[split] and results[split]["episodes"] != _hash_episodes(source, split, shape, results[split]):
+            problem = (
+                f"The data has changed since {folder.path} was scored: its {split} episodes are no longer the same, "
+                "so new scores can't be ranked against the stored ones."
+            )
+            if any(classes.values()):
+                raise UsageError(f"{problem} Restore the data, or start anew in another folder.")
+            log.warning("%s If your source generates its tasks, this processor may just round otherwise.", problem)
+
+
+def _hash_episodes(source: TaskSource, split: Split, shape: Shape, scores: dict[str, Any]) -> str:
+    episodes = (evaluation_tasks(source, split, shape, range(n, n + 1)) for n in range(scores["tasks"]))
+    return hashlib.sha256(b"".join(digest_tasks(episode)[0] for episode in episodes)).hexdigest()[:16]
