@@ -10,17 +10,21 @@ if TYPE_CHECKING:
     from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, evaluation_tasks, training_tasks
     from meta_exp.core.learner import Learner
     from meta_exp.core.metrics import log_metric
+    from meta_exp.core.objective import Classification, Objective, Regression
     from meta_exp.errors import UsageError
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
 
 __all__ = [
+    "Classification",
     "Classifier",
     "Episode",
     "Examples",
     "Learner",
     "Model",
+    "Objective",
     "Prediction",
+    "Regression",
     "Shape",
     "TaskSource",
     "UsageError",
@@ -30,7 +34,15 @@ __all__ = [
     "log_metric",
     "training_tasks",
 ]
-_HOMES = ("errors", "core.episode", "core.learner", "core.metrics", "inference.network", "inference.model")
+_HOMES = (
+    "errors",
+    "core.episode",
+    "core.learner",
+    "core.metrics",
+    "core.objective",
+    "inference.network",
+    "inference.model",
+)
 
 
 def __getattr__(name: str) -> Any:

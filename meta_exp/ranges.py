@@ -13,4 +13,4 @@ InnerSteps = Annotated[int, Ge(1), Le(10_000)]
 
 QueryNorm = Literal["batch", "support"]
 Split = Literal["train", "val", "test"]
-Metric = Literal["accuracy", "mse", "return"]
+Metric = str  # the name of an objective: "accuracy", "mse", "return" or that of a user's own

@@ -44,7 +44,7 @@ class ANIL(MAML):
 
     def support_loss(self, support: Examples) -> LossFunction:
         features = self.learner({}, support.x)
-        return lambda head: task_loss(F.linear(features, **head), support.y)
+        return lambda head: task_loss(F.linear(features, **head), support.y, self.objective)
 
     def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
         return F.linear(self.learner({}, x, adapted.statistics_of(query_norm)), **adapted.params)
@@ -57,7 +57,7 @@ class ANIL(MAML):
         zeros = {name: rows.new_zeros(n_outputs, *rows.shape[1:]) for name, rows in self.start().items()}
         *_, head = unroll(zeros, self.support_loss(support), self.rule, self.n_steps, self.second_order)
         prediction = self.predict(Adapted(head, support), query.x, query_norm)
-        return task_loss(prediction, query.y), prediction
+        return task_loss(prediction, query.y, self.objective), prediction
 
     def set_ways(self, n_way: int) -> None:
         resize_head(self.head, n_way)

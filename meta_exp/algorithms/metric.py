@@ -42,7 +42,7 @@ class MetricBased(Algorithm):
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
         adapted = self._read(episode.support, n_way=len(episode.task))  # training episodes may be wider
         prediction = self.predict(adapted, episode.query.x, query_norm)
-        return task_loss(prediction, episode.query.y), prediction
+        return task_loss(prediction, episode.query.y, self.objective), prediction
 
     def set_ways(self, n_way: int) -> None:
         self.n_way = n_way

@@ -50,11 +50,11 @@ class Reptile(GradientBased):
         n = math.ceil(len(support.y) / (self.inner_batch_size or len(support.y)))
         if n > 1 and not support.y.is_floating_point():
             n = min(n, max(1, len(support.y) // find_head(self.learner)[1].out_features))  # no more than the shots
-        batches = cycle(Examples(support.x[first::n], support.y[first::n]) for first in range(n))
+        batches = cycle(support.select(slice(first, None, n)) for first in range(n))
 
         def loss_on_next_batch(params: dict[str, Tensor]) -> Tensor:
             x, y = next(batches)
-            return task_loss(self.learner(params, x), y)
+            return task_loss(self.learner(params, x), y, self.objective)
 
         return loss_on_next_batch
 

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, find_head, resize_head
 from meta_exp.core.inner_loop import LossFunction, UpdateRule, unroll
+from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Learner, Params
-from meta_exp.core.objective import task_loss
+from meta_exp.core.objective import Objective, objective_named, task_loss
 from meta_exp.ranges import Metric, QueryNorm
 
 
@@ -21,7 +22,7 @@ class Adapted(NamedTuple):
     params: Params
     support: Examples
 
-    def statistics_of(self, query_norm: QueryNorm) -> Tensor | None:
+    def statistics_of(self, query_norm: QueryNorm) -> Inputs | None:
         """The inputs whose statistics normalise the queries. None means their own."""
         return self.support.x if query_norm == "support" else None
 
@@ -29,6 +30,7 @@ class Adapted(NamedTuple):
 class Algorithm(nn.Module):
     """A few-shot method. Its parameters are what is meta-learned, and nothing of a task lives on `self`."""
 
+    objective: Objective | None = None  # the task source's. Without one, the loss is inferred from the targets
     metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "mse")  # the kinds of task that it can learn
     fixed_ways = True  # whether its head ties it to the number of classes it was built for
     sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
@@ -37,6 +39,11 @@ class Algorithm(nn.Module):
         super().__init__()
         self.learner = as_learner(learner)
 
+    @classmethod
+    def suits(cls, objective: Objective) -> bool:
+        """Whether the method can learn tasks with this objective."""
+        return any(objective_named(metric).kind == objective.kind for metric in cls.metrics)
+
     def iterates(self, support: Examples) -> Iterator[Adapted]:
         """The state before adaptation and after each inner step. A method without steps yields one."""
         yield Adapted(self.learner.initial_params(), support)
@@ -44,14 +51,14 @@ class Algorithm(nn.Module):
     def adapt(self, support: Examples) -> Adapted:
         return deque(self.iterates(support), maxlen=1).pop()
 
-    def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
+    def predict(self, adapted: Adapted, x: Inputs, query_norm: QueryNorm = "batch") -> Tensor:
         """Class scores `[examples, classes]`, or regression outputs."""
         return self.learner(adapted.params, x, adapted.statistics_of(query_norm))
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
         """The loss that meta-training minimises, and the query predictions for the training curve."""
         prediction = self.predict(self.adapt(episode.support), episode.query.x, query_norm)
-        return task_loss(prediction, episode.query.y), prediction
+        return task_loss(prediction, episode.query.y, self.objective), prediction
 
     def observe(self, episode: Episode) -> Episode:
         """A meta-batch as this method is shown it. Only an oracle changes it."""
@@ -104,7 +111,7 @@ class GradientBased(Algorithm):
 
     def support_loss(self, support: Examples) -> LossFunction:
         """What the inner loop descends. It is called once in each inner step."""
-        return lambda params: task_loss(self.learner(params, support.x), support.y)
+        return lambda params: task_loss(self.learner(params, support.x), support.y, self.objective)
 
     def iterates(self, support: Examples) -> Iterator[Adapted]:
         for params in unroll(self.start(), self.support_loss(support), self.rule, self.n_steps, self.second_order):
@@ -114,7 +121,9 @@ class GradientBased(Algorithm):
         """The query loss after each inner step, and the last predictions."""
         _, *iterates = self.iterates(episode.support)
         predictions = [self.predict(adapted, episode.query.x, query_norm) for adapted in iterates]
-        return torch.stack([task_loss(prediction, episode.query.y) for prediction in predictions]), predictions[-1]
+        return torch.stack(
+            [task_loss(prediction, episode.query.y, self.objective) for prediction in predictions]
+        ), predictions[-1]
 
 
 def as_learner(module: nn.Module) -> Learner:

@@ -3,20 +3,28 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from meta_exp.core.inputs import Inputs, concatenate, map_inputs, require_tensors, tensors_of
+from meta_exp.core.objective import Objective, objective_named, require_objective
 from meta_exp.errors import UsageError
-from meta_exp.ranges import Metric, Split
+from meta_exp.ranges import Split
 
 
 class Examples(NamedTuple):
-    """Inputs `[examples, ...]` with integer labels `[examples]` or real targets `[examples, outputs]`."""
+    """Inputs `[examples, ...]` with labels `[examples]` or targets `[examples, ...]`. `x` may be a pytree."""
 
-    x: Tensor
+    x: Inputs
     y: Tensor
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Examples":
+        return Examples(map_inputs(function, self.x), function(self.y))
+
+    def select(self, rows: slice | Tensor) -> "Examples":
+        return self.map(lambda tensor: tensor[rows])
 
 
 class Episode(NamedTuple):
@@ -27,14 +35,15 @@ class Episode(NamedTuple):
     task: Tensor
 
     def tensors(self) -> tuple[Tensor, ...]:
-        return (*self.support, *self.query, self.task)
+        return (*tensors_of(self.support.x), self.support.y, *tensors_of(self.query.x), self.query.y, self.task)
 
     @classmethod
     def from_tensors(cls, tensors: Sequence[Tensor]) -> "Episode":
+        """The inverse of `tensors`, for an episode whose inputs are plain tensors."""
         return cls(Examples(*tensors[:2]), Examples(*tensors[2:4]), tensors[4])
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Episode":
-        return self.from_tensors([function(tensor) for tensor in self.tensors()])
+        return Episode(self.support.map(function), self.query.map(function), function(self.task))
 
     def select(self, tasks: int | slice) -> "Episode":
         """One task of a meta-batch, or a smaller meta-batch."""
@@ -54,10 +63,29 @@ class Shape(NamedTuple):
 
 
 class TaskSource(ABC):
-    """A distribution of tasks, in three splits."""
+    """A distribution of tasks, in three splits.
 
-    metric: Metric
+    A subclass sets `objective`, or sets `metric` to "accuracy" or "mse" as a shorthand for a built-in objective.
+    Whichever it sets, the other follows.
+    """
+
+    objective: Objective
+    metric: str  # the objective's name
     input_shape: tuple[int, ...]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "objective" in vars(cls):
+            cls.metric = _NAME_OF_OBJECTIVE  # type: ignore[assignment]
+        elif "metric" in vars(cls):
+            cls.objective = _OBJECTIVE_OF_METRIC  # type: ignore[assignment]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "objective":
+            vars(self)["metric"] = require_objective(value).name
+        elif name == "metric" and value != getattr(vars(self).get("objective"), "name", None):
+            vars(self)["objective"] = objective_named(value)
 
     @abstractmethod
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
@@ -65,9 +93,9 @@ class TaskSource(ABC):
 
     def check(self, split: Split, shape: Shape) -> None:
         """Refuse an episode that this split can't supply."""
-        if self.metric == "accuracy" and shape.n_way is None:
+        if self.objective.has_classes and shape.n_way is None:
             raise UsageError("n_way: classification needs a number of classes, such as n_way=5.")
-        if self.metric != "accuracy" and shape.n_way is not None:
+        if not self.objective.has_classes and shape.n_way is not None:
             raise UsageError("n_way: these tasks have no classes. Leave n_way and ways out.")
 
     def check_splits(self, shapes: dict[Split, Shape]) -> None:
@@ -87,6 +115,20 @@ class TaskSource(ABC):
         return self
 
 
+class _Derived:
+    """An attribute that is computed from the source. Unlike a property, an instance can still set its own."""
+
+    def __init__(self, compute: Callable[[TaskSource], object]) -> None:
+        self.compute = compute
+
+    def __get__(self, source: TaskSource | None, owner: type) -> object:
+        return self if source is None else self.compute(source)
+
+
+_NAME_OF_OBJECTIVE = _Derived(lambda source: require_objective(source.objective).name)
+_OBJECTIVE_OF_METRIC = _Derived(lambda source: objective_named(source.metric))
+
+
 def seed_for(*purpose: object) -> int:
     """Unrelated purposes get unrelated seeds, on every machine. A CPU generator reads only 32 bits."""
     return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()[:4])
@@ -102,5 +144,6 @@ def training_tasks(source: TaskSource, shape: Shape, n_tasks: int, seed: int, st
 def evaluation_tasks(source: TaskSource, split: Split, shape: Shape, indices: range) -> Episode:
     """Tasks of a split by number: task i is the same whatever the run's seed and the batch around it."""
     generators = [torch.Generator().manual_seed(seed_for(split) + index) for index in indices]
-    episodes = [source.sample(split, shape, 1, generator).tensors() for generator in generators]
-    return Episode.from_tensors([torch.cat(parts) for parts in zip(*episodes, strict=True)])
+    episodes = [source.sample(split, shape, 1, generator) for generator in generators]
+    require_tensors(episodes[0])
+    return concatenate(episodes)

@@ -1,21 +1,154 @@
-"""Loss and score of one task. Integer targets mean classification, real targets regression."""
+"""What a task asks for: the loss that is minimised, and the score that is reported."""
+
+import math
+from abc import ABC, abstractmethod
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-
-def task_loss(prediction: Tensor, target: Tensor) -> Tensor:
-    """Cross-entropy or squared error, as a mean over the examples."""
-    if target.is_floating_point():
-        return (prediction.reshape(target.shape) - target).square().mean()
-    return -F.log_softmax(prediction, dim=-1).gather(-1, target[:, None]).mean()
+from meta_exp.errors import UsageError
 
 
-def task_score(prediction: Tensor, target: Tensor) -> Tensor:
-    """Accuracy or mean squared error, and NaN for a task that diverged."""
-    if target.is_floating_point():
-        score = task_loss(prediction, target)
-    else:
-        score = (prediction.argmax(dim=-1) == target).to(prediction.dtype).mean()
+class Objective(ABC):
+    """The loss and the score of one task. A task source holds one as its `objective`.
+
+    Example:
+        class AbsoluteError(Objective):
+            name = "mae"
+
+            def loss(self, prediction, target):
+                return (prediction - target).abs().mean()
+    """
+
+    name: str  # the score's name in logs and reports
+    higher_is_better: bool = False
+    has_classes: bool = False  # whether targets are labels below `n_way`, and the last axis of a prediction scores them
+
+    @abstractmethod
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        """A scalar, which both the inner and the outer loop minimise."""
+
+    def score(self, prediction: Tensor, target: Tensor) -> Tensor:
+        """A scalar, which is reported and which selects the best checkpoint. It needs no gradient."""
+        return self.loss(prediction, target)
+
+    @property
+    def kind(self) -> str:
+        """The kind of task in words. It decides which algorithms suit this objective."""
+        return "classification" if self.has_classes else "regression"
+
+    @property
+    def diverged_score(self) -> float:
+        """The score that is counted for a task whose predictions aren't finite."""
+        return 0.0 if self.name == "accuracy" else math.nan
+
+    def check_outputs(self, prediction: Tensor, target: Tensor, n_way: int | None) -> None:
+        """Refuse a learner whose outputs have the wrong shape, as it might otherwise train without complaint."""
+        expected = [*target.shape, n_way] if self.has_classes else list(target.shape)
+        if list(_aligned(prediction, target, self).shape) != expected:
+            raise UsageError(
+                f"learner: its output has shape {list(prediction.shape)}, but these tasks need {expected}. "
+                "Set the learner's number of outputs."
+            )
+
+
+class Classification(Objective):
+    """Cross-entropy and accuracy, for labels `[examples]` or for a label at each token, `[examples, tokens]`.
+
+    A token with a negative label, such as the usual -100 for padding, doesn't count.
+    """
+
+    name = "accuracy"
+    higher_is_better = True
+    has_classes = True
+
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        labels = target if target.dim() == 1 else target.clamp(min=0)
+        log_likelihoods = F.log_softmax(prediction, dim=-1).gather(-1, labels[..., None])
+        return -_mean_over_labelled(log_likelihoods, target)
+
+    def score(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return _mean_over_labelled((prediction.argmax(dim=-1) == target).to(prediction.dtype), target)
+
+
+class Regression(Objective):
+    """Mean squared error, for real or integer targets."""
+
+    name = "mse"
+
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        return (prediction - target).square().mean()
+
+
+class Return(Objective):
+    """The sum of a trajectory's rewards. Methods for reinforcement learning estimate its gradient themselves."""
+
+    name = "return"
+    higher_is_better = True
+    kind = "reinforcement learning"
+
+    def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        raise UsageError("Reinforcement-learning tasks have no targets. Use a method of meta_exp.rl.methods.")
+
+
+BUILT_IN = {objective.name: objective for objective in (Classification(), Regression(), Return())}
+
+
+def objective_named(metric: object) -> Objective:
+    if not isinstance(metric, str) or metric not in BUILT_IN:
+        raise UsageError(
+            'dataset: a task source must set metric to "accuracy" or "mse", or set objective to a meta_exp.Objective.'
+        )
+    return BUILT_IN[metric]
+
+
+def require_objective(value: object) -> Objective:
+    if not isinstance(value, Objective) or not isinstance(getattr(value, "name", None), str):
+        raise UsageError(
+            f"objective: {value!r} must be an instance of meta_exp.Objective that has a name, such as "
+            "meta_exp.Classification() or meta_exp.Regression()."
+        )
+    return value
+
+
+def infer_objective(prediction: Tensor, target: Tensor) -> Objective:
+    """The objective that the shapes and the dtype leave no doubt about. This is only for when none was given."""
+    is_integer = not target.is_floating_point() and target.dtype != torch.bool
+    if is_integer and prediction.shape[:-1] == target.shape and prediction.shape[-1] > 1:
+        return BUILT_IN["accuracy"]
+    # A single output can't score classes. Several outputs with an integer for each might be counts or tags.
+    has_one_output = prediction.numel() == len(target)
+    if prediction.numel() == target.numel() and (target.is_floating_point() or (is_integer and has_one_output)):
+        return BUILT_IN["mse"]
+    raise UsageError(
+        f"It isn't clear whether outputs of shape {list(prediction.shape)} with {target.dtype} targets of shape "
+        f"{list(target.shape)} mean classification or regression. Set algorithm.objective to "
+        "meta_exp.Classification(), meta_exp.Regression() or a meta_exp.Objective of your own."
+    )
+
+
+def task_loss(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
+    """The loss of one task. An algorithm passes its `self.objective`."""
+    objective = objective or infer_objective(prediction, target)
+    return objective.loss(_aligned(prediction, target, objective), target)
+
+
+def task_score(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
+    """The score of one task, or NaN if the task diverged."""
+    objective = objective or infer_objective(prediction, target)
+    score = objective.score(_aligned(prediction, target, objective), target).to(prediction.dtype)
     return torch.where(prediction.isfinite().all() & score.isfinite(), score, torch.nan)
+
+
+def _aligned(prediction: Tensor, target: Tensor, objective: Objective) -> Tensor:
+    """Give a prediction its target's shape if only that differs, as `[n] - [n, 1]` would broadcast to `[n, n]`."""
+    is_one_each = not objective.has_classes and prediction.numel() == target.numel()
+    return prediction.reshape(target.shape) if is_one_each else prediction
+
+
+def _mean_over_labelled(values: Tensor, target: Tensor) -> Tensor:
+    if target.dim() == 1:
+        return values.mean()
+    is_labelled = (target >= 0).to(values.dtype)
+    return (values.reshape(target.shape) * is_labelled).sum() / is_labelled.sum().clamp(min=1)

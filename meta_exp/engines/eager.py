@@ -58,12 +58,12 @@ class Engine:
             loss, prediction = self.algorithm.meta_loss(episode, query_norm)
         self.metric_names = list(logged)
         metrics = [torch.stack([value.to(loss.dtype).mean() for value in values]).mean() for values in logged.values()]
-        return torch.stack([loss, task_score(prediction.detach(), episode.query.y), *metrics])
+        return torch.stack([loss, task_score(prediction.detach(), episode.query.y, self.algorithm.objective), *metrics])
 
     def score_iterates(self, query_norms: tuple[QueryNorm, ...], episode: Episode) -> Tensor:
-        x, y = episode.query
+        (x, y), objective = episode.query, self.algorithm.objective
         by_iterate = [
-            torch.stack([task_score(self.algorithm.predict(adapted, x, norm), y) for norm in query_norms])
+            torch.stack([task_score(self.algorithm.predict(adapted, x, norm), y, objective) for norm in query_norms])
             for adapted in self.algorithm.iterates(episode.support)
         ]
         return torch.stack(by_iterate, dim=1)
@@ -90,4 +90,6 @@ class VmapEngine(Engine):
 
 
 def split_tasks(episodes: Episode, size: int) -> list[Episode]:
-    return [Episode.from_tensors(chunk) for chunk in zip(*(x.split(size) for x in episodes.tensors()), strict=True)]
+    if size >= episodes.n_tasks:
+        return [episodes]
+    return [episodes.select(slice(first, first + size)) for first in range(0, episodes.n_tasks, size)]
