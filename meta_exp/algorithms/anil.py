@@ -8,8 +8,9 @@ from meta_exp.core.algorithm import Adapted
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, fix_at_zero, resize_head, take_head
 from meta_exp.core.inner_loop import LossFunction, unroll
+from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Params
-from meta_exp.core.objective import task_loss
+from meta_exp.core.objective import infer_objective, task_loss
 from meta_exp.errors import UsageError
 from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 
@@ -39,22 +40,23 @@ class ANIL(MAML):
         if zero_head:
             fix_at_zero(self.head)
 
-    def start(self) -> Params:
+    def start(self, support: Examples | None = None) -> Params:
         return dict(self.head.named_parameters())
 
     def support_loss(self, support: Examples) -> LossFunction:
         features = self.learner({}, support.x)
         return lambda head: task_loss(F.linear(features, **head), support.y, self.objective)
 
-    def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
+    def predict(self, adapted: Adapted, x: Inputs, query_norm: QueryNorm = "batch") -> Tensor:
         return F.linear(self.learner({}, x, adapted.statistics_of(query_norm)), **adapted.params)
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
         if not self.zero_head:
             return super().meta_loss(episode, query_norm)
         support, query, classes = episode
-        n_outputs = self.head.out_features if query.y.is_floating_point() else len(classes)
-        zeros = {name: rows.new_zeros(n_outputs, *rows.shape[1:]) for name, rows in self.start().items()}
+        objective = self.objective or infer_objective(query.y, (*query.y.shape, self.head.out_features))
+        n_outputs = len(classes) if objective.has_classes else self.head.out_features
+        zeros = {name: rows.new_zeros(n_outputs, *rows.shape[1:]) for name, rows in self.start(support).items()}
         *_, head = unroll(zeros, self.support_loss(support), self.rule, self.n_steps, self.second_order)
         prediction = self.predict(Adapted(head, support), query.x, query_norm)
         return task_loss(prediction, query.y, self.objective), prediction

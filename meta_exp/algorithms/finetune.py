@@ -9,7 +9,6 @@ from meta_exp.algorithms.pretraining import pretraining_loss
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
 from meta_exp.core.head import find_adapted_head, fix_at_zero, load_only_if_same_size
-from meta_exp.errors import UsageError
 from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.rules.sgd import SGD
 
@@ -41,10 +40,8 @@ class Finetune(GradientBased):
         self.classifier = None if n_train_classes is None else self._new_classifier(n_train_classes)
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
-        if self.classifier is None and not episode.query.y.is_floating_point():
-            raise UsageError("algorithm: pretraining needs n_train_classes, which this data set's sizes() lacks.")
         head = {} if self.classifier is None else dict(self.classifier.named_parameters(self.head_name))
-        return pretraining_loss(lambda x: self.learner(head, x), episode)
+        return pretraining_loss(lambda x: self.learner(head, x), episode, self.objective, has_classifier=bool(head))
 
     def tune(self, merit: Callable[[], float]) -> None:
         def merit_of(rate: float) -> float:

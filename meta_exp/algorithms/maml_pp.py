@@ -18,6 +18,8 @@ class MAMLPlusPlus(GradientBased):
     derivatives are dropped for the first `first_order_until` of it. The cosine schedule is the outer loop's.
     """
 
+    learns_inner_lr = True
+
     def __init__(
         self,
         learner: nn.Module,

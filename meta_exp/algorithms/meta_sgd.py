@@ -11,6 +11,7 @@ from meta_exp.rules.rates import RatesByWeight
 class MetaSGD(GradientBased):
     """MAML with a meta-learned rate for each weight: θ' = θ − α ⊙ ∇L_support(θ). All start at `inner_lr`."""
 
+    learns_inner_lr = True
     rule: RatesByWeight
 
     def __init__(
@@ -26,4 +27,4 @@ class MetaSGD(GradientBased):
 
     def set_ways(self, n_way: int) -> None:
         super().set_ways(n_way)
-        follow_resized_head(self.rule.rates, self.start(), n_way)
+        follow_resized_head(self.rule.rates, self.learner.initial_params(), n_way)

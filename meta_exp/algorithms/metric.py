@@ -9,14 +9,17 @@ from torch import Tensor, nn
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import take_head
+from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Params
-from meta_exp.core.objective import task_loss
+from meta_exp.core.objective import Classification, Objective, task_loss
+from meta_exp.errors import UsageError
 from meta_exp.ranges import QueryNorm
 
 
 class MetricBased(Algorithm):
     """Drops the learner's head and adapts no weight. A subclass supplies `compare`, and perhaps `remember`."""
 
+    objective: Objective | None = Classification()
     metrics = ("accuracy",)
     fixed_ways = False
 
@@ -36,7 +39,7 @@ class MetricBased(Algorithm):
     def iterates(self, support: Examples) -> Iterator[Adapted]:
         yield self._read(support, self.n_way)
 
-    def predict(self, adapted: Adapted, x: Tensor, query_norm: QueryNorm = "batch") -> Tensor:
+    def predict(self, adapted: Adapted, x: Inputs, query_norm: QueryNorm = "batch") -> Tensor:
         return self.compare(self.learner({}, x, adapted.statistics_of(query_norm)), adapted.params)
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
@@ -48,6 +51,11 @@ class MetricBased(Algorithm):
         self.n_way = n_way
 
     def _read(self, support: Examples, n_way: int) -> Adapted:
+        if support.y.dim() != 1:
+            raise UsageError(
+                f"algorithm: {type(self).__name__} needs one label for each example, but the labels have shape "
+                f"{list(support.y.shape)}. For a label at each token, use a gradient-based method such as MAML."
+            )
         features = self.learner({}, support.x)
         members = torch.arange(n_way, device=features.device)[:, None] == support.y
         return Adapted(self.remember(features, members.to(features.dtype)), support)

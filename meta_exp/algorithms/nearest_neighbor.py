@@ -13,6 +13,8 @@ from meta_exp.ranges import QueryNorm
 class NearestNeighbor(MetricBased):
     """Pretrains a classifier of all training classes. A class's score is the cosine to its nearest support example."""
 
+    favours_large_classes = False
+
     def __init__(self, learner: nn.Module, n_outputs: int, n_train_classes: int) -> None:
         super().__init__(learner, n_outputs)
         self.classifier = nn.Linear(self.n_features, n_train_classes)
@@ -25,4 +27,4 @@ class NearestNeighbor(MetricBased):
         return lowest.scatter_reduce(1, labels, to_examples, "amax")
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
-        return pretraining_loss(lambda x: self.classifier(self.learner({}, x)), episode)
+        return pretraining_loss(lambda x: self.classifier(self.learner({}, x)), episode, self.objective)

@@ -9,6 +9,8 @@ from meta_exp.core.learner import Params
 class ProtoNet(MetricBased):
     """A class's score is −|f(x) − c|², where its prototype c is the mean of its support examples' features."""
 
+    favours_large_classes = False
+
     def remember(self, features: Tensor, members: Tensor) -> Params:
         return {"prototypes": members @ features / members.sum(dim=1, keepdim=True)}
 

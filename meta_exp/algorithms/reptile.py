@@ -12,7 +12,7 @@ from meta_exp.core.algorithm import Adapted, GradientBased, as_learner
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_head, follow_resized_head
 from meta_exp.core.inner_loop import LossFunction, unroll_with_state
-from meta_exp.core.objective import task_loss
+from meta_exp.core.objective import infer_objective, task_loss
 from meta_exp.errors import require_choice
 from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.rules.adam import Adam
@@ -48,8 +48,8 @@ class Reptile(GradientBased):
     def support_loss(self, support: Examples) -> LossFunction:
         # Examples come in label order, and at random within a class, so every n-th makes a balanced random batch.
         n = math.ceil(len(support.y) / (self.inner_batch_size or len(support.y)))
-        if n > 1 and not support.y.is_floating_point():
-            n = min(n, max(1, len(support.y) // find_head(self.learner)[1].out_features))  # no more than the shots
+        if n > 1 and (n_way := self._count_classes(support.y)):
+            n = min(n, max(1, len(support.y) // n_way))  # no more than the shots
         batches = cycle(support.select(slice(first, None, n)) for first in range(n))
 
         def loss_on_next_batch(params: dict[str, Tensor]) -> Tensor:
@@ -59,7 +59,7 @@ class Reptile(GradientBased):
         return loss_on_next_batch
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
-        start = self.start()
+        start = self.start(episode.support)
         with torch.no_grad():
             steps = unroll_with_state(start, self.support_loss(episode.support), self.rule, self.n_steps, False)
             params, state = deque(steps, maxlen=1).pop()
@@ -71,4 +71,11 @@ class Reptile(GradientBased):
     def set_ways(self, n_way: int) -> None:
         super().set_ways(n_way)
         if isinstance(self.rule, Adam):
-            follow_resized_head(self.rule.roots, self.start(), n_way)
+            follow_resized_head(self.rule.roots, self.learner.initial_params(), n_way)
+
+    def _count_classes(self, y: Tensor) -> int | None:
+        """None unless each example belongs to one class."""
+        if y.dim() > 1 or y.is_floating_point():
+            return None
+        n_outputs = find_head(self.learner)[1].out_features
+        return n_outputs if (self.objective or infer_objective(y, (len(y), n_outputs))).has_classes else None

@@ -1,8 +1,9 @@
 """What every method provides. A method is written for one task; an engine maps it over a meta-batch."""
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +35,8 @@ class Algorithm(nn.Module):
     metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "mse")  # the kinds of task that it can learn
     fixed_ways = True  # whether its head ties it to the number of classes it was built for
     sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
+    favours_large_classes: ClassVar[bool] = True  # if so, `meta_exp.adapt` repeats the examples of smaller classes
+    learns_inner_lr: ClassVar[bool] = False  # whether `inner_lr` is only a first value, which a checkpoint replaces
 
     def __init__(self, learner: nn.Module) -> None:
         super().__init__()
@@ -87,6 +90,12 @@ class Algorithm(nn.Module):
 class GradientBased(Algorithm):
     """Adapts by following `rule` down the support loss: `inner_steps` times, or `test_inner_steps` in eval mode."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Let a subclass's `start(self)` be called like one that takes the support set."""
+        super().__init_subclass__(**options)
+        if not _takes_support(start := cls.start):
+            cls.start = lambda self, support=None: start(self)  # type: ignore[method-assign]
+
     def __init__(
         self,
         learner: nn.Module,
@@ -105,8 +114,8 @@ class GradientBased(Algorithm):
     def n_steps(self) -> int:
         return self.inner_steps if self.training else self.test_inner_steps
 
-    def start(self) -> Params:
-        """θ_0."""
+    def start(self, support: Examples | None = None) -> Params:
+        """θ_0, which a subclass may compute from the support set. One that doesn't may leave the argument out."""
         return self.learner.initial_params()
 
     def support_loss(self, support: Examples) -> LossFunction:
@@ -114,7 +123,8 @@ class GradientBased(Algorithm):
         return lambda params: task_loss(self.learner(params, support.x), support.y, self.objective)
 
     def iterates(self, support: Examples) -> Iterator[Adapted]:
-        for params in unroll(self.start(), self.support_loss(support), self.rule, self.n_steps, self.second_order):
+        start = self.start(support)
+        for params in unroll(start, self.support_loss(support), self.rule, self.n_steps, self.second_order):
             yield Adapted(params, support)
 
     def losses_by_step(self, episode: Episode, query_norm: QueryNorm) -> tuple[Tensor, Tensor]:
@@ -124,6 +134,11 @@ class GradientBased(Algorithm):
         return torch.stack(
             [task_loss(prediction, episode.query.y, self.objective) for prediction in predictions]
         ), predictions[-1]
+
+
+def _takes_support(start: Callable[..., Params]) -> bool:
+    _, *arguments = inspect.signature(start).parameters.values()
+    return any(each.name == "support" or each.default is each.empty for each in arguments)
 
 
 def as_learner(module: nn.Module) -> Learner:

@@ -2,14 +2,15 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from meta_exp.core.inputs import Inputs, concatenate, map_inputs, require_tensors, tensors_of
-from meta_exp.core.objective import Objective, objective_named, require_objective
+from meta_exp.core.objective import BUILT_IN, Objective, objective_named, require_objective
+from meta_exp.core.stored_objective import STORED_OBJECTIVE, store_objective
 from meta_exp.errors import UsageError
 from meta_exp.ranges import Split
 
@@ -71,14 +72,18 @@ class TaskSource(ABC):
 
     objective: Objective
     metric: str  # the objective's name
-    input_shape: tuple[int, ...]
+    input_shape: tuple[int, ...] = ()  # of one example. A source whose inputs are pytrees may leave it empty
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if "objective" in vars(cls):
-            cls.metric = _NAME_OF_OBJECTIVE  # type: ignore[assignment]
-        elif "metric" in vars(cls):
+        # The nearest class that sets either one decides, and that class may be a mixin.
+        nearest: Mapping[str, Any] = next(
+            (vars(base) for base in cls.__mro__ if vars(base).keys() & {"objective", "metric"}), {}
+        )
+        if "objective" not in nearest:
             cls.objective = _OBJECTIVE_OF_METRIC  # type: ignore[assignment]
+        elif not isinstance(nearest["objective"], _Derived):
+            cls.metric = _NAME_OF_OBJECTIVE  # type: ignore[assignment]
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -93,10 +98,16 @@ class TaskSource(ABC):
 
     def check(self, split: Split, shape: Shape) -> None:
         """Refuse an episode that this split can't supply."""
+        require_objective(self.objective)
         if self.objective.has_classes and shape.n_way is None:
             raise UsageError("n_way: classification needs a number of classes, such as n_way=5.")
         if not self.objective.has_classes and shape.n_way is not None:
             raise UsageError("n_way: these tasks have no classes. Leave n_way and ways out.")
+        if type(self.objective) not in map(type, BUILT_IN.values()) and STORED_OBJECTIVE not in self.sizes(shape):
+            raise UsageError(
+                f"dataset: {type(self).__name__}.sizes must return {{**super().sizes(shape), ...}}, so that "
+                "checkpoints remember its objective."
+            )
 
     def check_splits(self, shapes: dict[Split, Shape]) -> None:
         """Check all the episodes that a run will ask for. Override it to name every problem at once."""
@@ -104,8 +115,12 @@ class TaskSource(ABC):
             self.check(split, shape)
 
     def sizes(self, shape: Shape) -> dict[str, object]:
-        """Plain values given to each learner or algorithm whose constructor has an argument of that name."""
-        return {"input_shape": self.input_shape, "n_outputs": shape.n_way or 1}
+        """Plain values given to each learner or algorithm whose constructor has an argument of that name.
+
+        A checkpoint keeps them, so that it loads without the data.
+        """
+        objective = store_objective(self.objective)
+        return {"input_shape": self.input_shape, "n_outputs": shape.n_way or 1, STORED_OBJECTIVE: objective}
 
     def class_names(self) -> dict[Split, list[str]]:
         return {"train": [], "val": [], "test": []}
@@ -118,11 +133,11 @@ class TaskSource(ABC):
 class _Derived:
     """An attribute that is computed from the source. Unlike a property, an instance can still set its own."""
 
-    def __init__(self, compute: Callable[[TaskSource], object]) -> None:
+    def __init__(self, compute: Callable[[Any], object]) -> None:
         self.compute = compute
 
     def __get__(self, source: TaskSource | None, owner: type) -> object:
-        return self if source is None else self.compute(source)
+        return self.compute(owner if source is None else source)
 
 
 _NAME_OF_OBJECTIVE = _Derived(lambda source: require_objective(source.objective).name)

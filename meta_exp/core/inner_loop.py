@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from meta_exp.core.learner import Params
 
@@ -14,12 +16,22 @@ LossFunction = Callable[[Params], Tensor]
 class UpdateRule(nn.Module):
     """How weights move in one inner step. Its own parameters are meta-learned. It keeps nothing of a task."""
 
+    has_rates_by_step = False  # whether each of its `learned_rates` is a vector with a rate for each inner step
+
     def initial_state(self, params: Params) -> Any:
         return None
 
     def forward(self, params: Params, grads: Params, loss: Tensor, state: Any, step: int) -> tuple[Params, Any]:
         """The next weights and state. `step` counts from 0."""
         raise NotImplementedError
+
+    def learned_rates(self) -> dict[str, Tensor]:
+        """The meta-learned rates of each layer, if there are any. A run plots them."""
+        return {}
+
+    def gate_values(self, params: Params, state: Any) -> dict[str, Params]:
+        """Named values of each weight in the step that gave `params` and `state`. A run plots their means."""
+        return {}
 
 
 def unroll(
@@ -45,6 +57,9 @@ def unroll_with_state(
 
 
 def gradient_and_loss(loss_function: LossFunction, params: Params, differentiable: bool) -> tuple[Params, Tensor]:
+    if torch.is_inference_mode_enabled():  # an inner step needs a gradient even then
+        with torch.inference_mode(False), CopyInferenceTensors():
+            return gradient_and_loss(loss_function, params, differentiable=False)
     point = params if differentiable else detach(params)
     if torch._C._are_functorch_transforms_active():
         grads, loss = torch.func.grad_and_value(loss_function)(point)
@@ -60,6 +75,14 @@ def gradient_and_loss(loss_function: LossFunction, params: Params, differentiabl
         grads = dict(zip(point, values, strict=True))
     # Weights that don't adapt reach the gradient too, so detaching the point isn't enough.
     return (grads, loss) if differentiable else (detach(grads), loss.detach())
+
+
+class CopyInferenceTensors(TorchFunctionMode):
+    """Autograd refuses tensors that were made in inference mode, so each operation gets ordinary copies of them."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        args, kwargs = tree_map_only(Tensor, lambda x: x.clone() if x.is_inference() else x, (args, kwargs or {}))
+        return func(*args, **kwargs)
 
 
 def detach(params: Params) -> Params:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
+from meta_exp.core.inputs import Inputs, tensors_of
 from meta_exp.core.layers import without_checkpointing
 from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics, batch_statistics
 from meta_exp.core.stand_ins import copy_module
@@ -47,7 +48,7 @@ class Learner(nn.Module):
         weights = dict(self.module.named_parameters())
         return {name: weights[name] for name in self.adapted_names}
 
-    def forward(self, params: Params, x: Tensor, statistics_of: Tensor | None = None) -> Tensor:
+    def forward(self, params: Params, x: Inputs, statistics_of: Inputs | None = None) -> Tensor:
         """Outputs for `x` under `params`. Batch norm uses the statistics of `statistics_of`, else of `x`."""
         if statistics_of is None or not self.uses_batch_statistics:
             norms = ExactNorms()
@@ -58,14 +59,14 @@ class Learner(nn.Module):
                 return outputs
         return self._call(params, x, ReplayStatistics(self.statistics(params, statistics_of)))
 
-    def statistics(self, params: Params, x: Tensor) -> Statistics:
+    def statistics(self, params: Params, x: Inputs) -> Statistics:
         """What batch norm computes on `x`, in the order of its calls. Frozen layers compute nothing."""
         recorder = RecordStatistics()
         self._call(params, x, recorder)
         return recorder.statistics
 
     @torch.no_grad()
-    def as_module(self, params: Params, statistics_of: Tensor) -> nn.Module:
+    def as_module(self, params: Params, statistics_of: Inputs) -> nn.Module:
         """A copy of the module, in eval mode, that holds `params` and the batch statistics of `statistics_of`."""
         plain = copy_module(self).eval()
         weights = dict(plain.module.named_parameters())
@@ -90,10 +91,10 @@ class Learner(nn.Module):
                 layer.eval()  # in training mode it would carry one task's statistics into the next
         return self
 
-    def _call(self, params: Params, x: Tensor, norms: ExactNorms) -> Tensor:
+    def _call(self, params: Params, x: Inputs, norms: ExactNorms) -> Tensor:
         buffers = self.module.named_buffers() if self.buffers_of_ones else ()
         norms.untrained = [buffer for name, buffer in buffers if name in self.buffers_of_ones]
-        precision = torch.autocast(x.device.type, self.autocast, cache_enabled=False) if self.autocast else None
+        precision = self.autocast and torch.autocast(tensors_of(x)[0].device.type, self.autocast, cache_enabled=False)
         # Only the plain attention kernel has a second derivative.
         with norms, sdpa_kernel(SDPBackend.MATH), without_checkpointing(), precision or nullcontext():
             outputs = torch.func.functional_call(self.module, with_ties(self.module, params), (x,), tie_weights=False)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from meta_exp.core.metrics import RESERVED_NAMES
 from meta_exp.errors import UsageError
 
 
@@ -64,7 +65,9 @@ class Classification(Objective):
     has_classes = True
 
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
-        labels = target if target.dim() == 1 else target.clamp(min=0)
+        if target.is_floating_point() or prediction.shape[:-1] != target.shape:
+            raise _mismatch("Classification needs an integer label for each row of class scores", prediction, target)
+        labels = target.long() if target.dim() == 1 else target.long().clamp(min=0)
         log_likelihoods = F.log_softmax(prediction, dim=-1).gather(-1, labels[..., None])
         return -_mean_over_labelled(log_likelihoods, target)
 
@@ -78,6 +81,8 @@ class Regression(Objective):
     name = "mse"
 
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
+        if prediction.shape != target.shape:
+            raise _mismatch("Regression needs one output for each target", prediction, target)
         return (prediction - target).square().mean()
 
 
@@ -109,20 +114,25 @@ def require_objective(value: object) -> Objective:
             f"objective: {value!r} must be an instance of meta_exp.Objective that has a name, such as "
             "meta_exp.Classification() or meta_exp.Regression()."
         )
+    known = BUILT_IN.get(value.name)  # reports rank and format these scores by their names
+    is_like_known = known and (known.kind, known.higher_is_better) == (value.kind, value.higher_is_better)
+    if value.name in RESERVED_NAMES and not is_like_known:
+        raise UsageError(f"objective: the name {value.name!r} already means something else. Choose another name.")
     return value
 
 
-def infer_objective(prediction: Tensor, target: Tensor) -> Objective:
-    """The objective that the shapes and the dtype leave no doubt about. This is only for when none was given."""
-    is_integer = not target.is_floating_point() and target.dtype != torch.bool
-    if is_integer and prediction.shape[:-1] == target.shape and prediction.shape[-1] > 1:
-        return BUILT_IN["accuracy"]
-    # A single output can't score classes. Several outputs with an integer for each might be counts or tags.
-    has_one_output = prediction.numel() == len(target)
-    if prediction.numel() == target.numel() and (target.is_floating_point() or (is_integer and has_one_output)):
+def infer_objective(target: Tensor, output_shape: tuple[int, ...]) -> Objective:
+    """The objective that the dtype and the shapes leave no doubt about. This is only for when none was given."""
+    if target.is_floating_point():
         return BUILT_IN["mse"]
+    if target.dtype != torch.bool:
+        if output_shape[:-1] == target.shape and output_shape[-1] > 1:
+            return BUILT_IN["accuracy"]
+        # A single output can't score classes. Several outputs with an integer for each might be counts or tags.
+        if math.prod(output_shape) == target.numel() == len(target):
+            return BUILT_IN["mse"]
     raise UsageError(
-        f"It isn't clear whether outputs of shape {list(prediction.shape)} with {target.dtype} targets of shape "
+        f"It isn't clear whether outputs of shape {list(output_shape)} with {target.dtype} targets of shape "
         f"{list(target.shape)} mean classification or regression. Set algorithm.objective to "
         "meta_exp.Classification(), meta_exp.Regression() or a meta_exp.Objective of your own."
     )
@@ -130,13 +140,13 @@ def infer_objective(prediction: Tensor, target: Tensor) -> Objective:
 
 def task_loss(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
     """The loss of one task. An algorithm passes its `self.objective`."""
-    objective = objective or infer_objective(prediction, target)
+    objective = objective or infer_objective(target, prediction.shape)
     return objective.loss(_aligned(prediction, target, objective), target)
 
 
 def task_score(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
     """The score of one task, or NaN if the task diverged."""
-    objective = objective or infer_objective(prediction, target)
+    objective = objective or infer_objective(target, prediction.shape)
     score = objective.score(_aligned(prediction, target, objective), target).to(prediction.dtype)
     return torch.where(prediction.isfinite().all() & score.isfinite(), score, torch.nan)
 
@@ -145,6 +155,13 @@ def _aligned(prediction: Tensor, target: Tensor, objective: Objective) -> Tensor
     """Give a prediction its target's shape if only that differs, as `[n] - [n, 1]` would broadcast to `[n, n]`."""
     is_one_each = not objective.has_classes and prediction.numel() == target.numel()
     return prediction.reshape(target.shape) if is_one_each else prediction
+
+
+def _mismatch(rule: str, prediction: Tensor, target: Tensor) -> UsageError:
+    return UsageError(
+        f"{rule}, but the learner's output has shape {list(prediction.shape)}, and the targets are {target.dtype} of "
+        f"shape {list(target.shape)}. Correct the learner's number of outputs, the targets or the objective."
+    )
 
 
 def _mean_over_labelled(values: Tensor, target: Tensor) -> Tensor:

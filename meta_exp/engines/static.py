@@ -9,8 +9,10 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.utils._pytree import tree_structure
 
+from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.learner import Learner
 from meta_exp.core.stand_ins import State, stand_ins, state_of
@@ -96,7 +98,8 @@ class StaticEngine(Engine):
         for _, group in groupby(self.chunks(episodes), lambda chunk: chunk.n_tasks):
             chunks = list(group)
             layouts = tuple((x.shape, x.dtype, x.requires_grad) for x in (*state.values(), *chunks[0].tensors()))
-            self.key = method.__name__, option, self.phase, self.algorithm.training, episodes.task.device, layouts
+            form: tuple = self.phase, self.algorithm.training, type(self.algorithm.objective), _structure(chunks[0])
+            self.key = method.__name__, option, form, episodes.task.device, layouts
             if (recording := self._find_recording(partial(method, option), state, chunks[0])) is None:
                 return None
             with torch.no_grad():
@@ -146,11 +149,12 @@ class StaticEngine(Engine):
         return torch.cat([outcome.detach(), *map(_flatten, gradients.values())])
 
 
-def python_values(algorithm: nn.Module) -> dict[str, Any]:
-    """The numbers, flags and names that its modules hold, such as a dropout rate that a callback may change."""
+def python_values(algorithm: Algorithm) -> dict[str, Any]:
+    """The numbers, flags and names that its modules and objective hold, such as a dropout rate that may change."""
+    objective = [("objective", algorithm.objective)] if algorithm.objective else []
     return {
         f"{prefix}.{name}".lstrip("."): value
-        for prefix, module in algorithm.named_modules()
+        for prefix, module in (*algorithm.named_modules(), *objective)
         if not isinstance(module, Learner)
         for name, value in vars(module).items()
         if type(value) in (bool, int, float, str)
@@ -172,6 +176,11 @@ def add_up(results: Iterable[Tensor]) -> Tensor:
 
 def concatenate(results: Iterable[Tensor]) -> Tensor:
     return torch.cat([result.clone() for result in results])
+
+
+def _structure(episodes: Episode) -> Hashable:
+    """A recording takes tensors by position, so a dict with its keys in another order needs its own."""
+    return None if isinstance(episodes.support.x, Tensor) else tree_structure(episodes)
 
 
 def _plain_attributes(modules: list[dict[str, Any]]) -> Iterable[Any]:

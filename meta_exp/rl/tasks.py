@@ -9,8 +9,9 @@ from annotated_types import Ge, Le
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, Shape, TaskSource, seed_for
+from meta_exp.core.objective import Return
 from meta_exp.errors import UsageError
-from meta_exp.ranges import Metric, Split
+from meta_exp.ranges import Split
 
 Horizon = Annotated[int, Ge(1), Le(100_000)]
 MAX_TRAJECTORIES = 2000  # of one task at once, each of which may be a simulator
@@ -35,7 +36,7 @@ class Transition(NamedTuple):
 class TaskFamily(TaskSource):
     """A distribution of goals, and a batch of environments. All tensors are on the CPU."""
 
-    metric: Metric = "return"
+    objective = Return()
     observation_size: int
     action_size: int
     goal_size: int

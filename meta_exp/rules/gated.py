@@ -71,3 +71,7 @@ class GatedUpdate(UpdateRule):
             theta = forget_logit.sigmoid() * theta
         theta = theta - input_logit.sigmoid() * gradient
         return unflatten(theta, params), GateState(input_logit, forget_logit, first_layer)
+
+    def gate_values(self, params: Params, state: GateState) -> dict[str, Params]:
+        forget = state.forget_logit.sigmoid() if self.forget_gate else torch.ones_like(state.forget_logit)
+        return {"input gate": unflatten(state.input_logit.sigmoid(), params), "forget gate": unflatten(forget, params)}

@@ -21,6 +21,9 @@ class RatesByWeight(UpdateRule):
         rates = zip(self.names, self.rates, strict=True)
         return {name: params[name] - rate * grads[name] for name, rate in rates}, None
 
+    def learned_rates(self) -> dict[str, Tensor]:
+        return dict(zip(self.names, self.rates, strict=True))
+
 
 class RatesByStep(UpdateRule):
     """θ_t = θ_{t−1} − α_{t,l} ∇, with a rate for each step t and weight tensor l.
@@ -28,6 +31,8 @@ class RatesByStep(UpdateRule):
     The weights named in `replaced` don't follow the gradient: each step has its own meta-learned values for them.
     Steps past `steps` repeat the last one.
     """
+
+    has_rates_by_step = True
 
     def __init__(self, params: Params, lr: float, steps: int, replaced: Collection[str]) -> None:
         super().__init__()
@@ -41,3 +46,6 @@ class RatesByStep(UpdateRule):
         rates, values = zip(self.names, self.rates[step], strict=True), zip(self.replaced, self.values, strict=True)
         moved = {name: params[name] - rate * grads[name] for name, rate in rates}
         return moved | {name: by_step[step] for name, by_step in values}, None
+
+    def learned_rates(self) -> dict[str, Tensor]:
+        return dict(zip(self.names, self.rates.T, strict=True))

@@ -18,3 +18,6 @@ class SGD(UpdateRule):
 
     def forward(self, params: Params, grads: Params, loss: Tensor, state: None, step: int) -> tuple[Params, None]:
         return {name: weight - self.lr * grads[name] for name, weight in params.items()}, None
+
+    def learned_rates(self) -> dict[str, Tensor]:
+        return {"all layers": self.lr} if isinstance(self.lr, nn.Parameter) else {}

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.devices import keeping_random_streams, seed_torch
-from meta_exp.core.episode import Episode, Examples, seed_for
+from meta_exp.core.episode import Episode, seed_for
 from meta_exp.core.learner import Params
 from meta_exp.core.stand_ins import State, stand_ins, state_of
 from meta_exp.engines.eager import Engine
@@ -115,7 +115,7 @@ class Bench:
     def smallest(self) -> "Bench":
         """The cheapest form of this bench that the method runs on. Raises if it doesn't even run on this one."""
         every = math.ceil(self.example.query.y.shape[1] / FEW_QUERIES)
-        few = Examples(*(tensor[:, ::every] for tensor in self.example.query))
+        few = self.example.query.map(lambda tensor: tensor[:, ::every])
         small = replace(self, example=self.example._replace(query=few), most_inner_steps=FEW_INNER_STEPS)
         with suppress(Exception):  # a user's method may rely on its number of steps or queries
             small.run_once()

@@ -75,7 +75,12 @@ def _meta_loss(bench: Bench, progress: float) -> Loss:
 
 def _support_loss(algorithm: GradientBased) -> Loss:
     """At other weights than the learner's own, as in any inner step after the first."""
-    return lambda task: algorithm.support_loss(task.support)({n: 0.9 * w for n, w in algorithm.start().items()})
+
+    def loss(task: Episode) -> Tensor:
+        start = algorithm.start(task.support)
+        return algorithm.support_loss(task.support)({name: 0.9 * weight for name, weight in start.items()})
+
+    return loss
 
 
 def _compare(bench: Bench, loss: Loss) -> Verdict:

@@ -55,8 +55,9 @@ def refuse_weights_that_cannot_adapt(bench: Bench) -> None:
     real = algorithm.learner.initial_params()
     with bench.holding(bench.copy_of(state_of(algorithm))):
         held = algorithm.learner.initial_params()
-        names = [name for name in algorithm.start() if name in real and real[name].requires_grad]
-        outputs = algorithm.learner({name: held[name].detach() for name in names}, _one_task(bench).support.x)
+        support = _one_task(bench).support
+        names = [name for name in algorithm.start(support) if name in real and real[name].requires_grad]
+        outputs = algorithm.learner({name: held[name].detach() for name in names}, support.x)
     if names and outputs.requires_grad:
         weights = [own[name] for own in (real, held) for name in names]
         found = torch.autograd.grad(outputs.sum(), weights, allow_unused=True, retain_graph=True)
