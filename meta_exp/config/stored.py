@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+from meta_exp.config.build import algorithm_class
 from meta_exp.config.compose import CONF, parse_overrides
 from meta_exp.config.settings import check_settings
 from meta_exp.errors import UsageError
 from meta_exp.keys import GROUPS, IN_TEST, Change, Config, changeable, flatten
 
 STORED = "stored"
-LEARN_THEIR_RATES = ("meta_sgd", "maml_pp")
 
 
 def use_stored_config(stored: Config, overrides: Sequence[str]) -> list[str]:
@@ -54,8 +54,9 @@ def refuse_changes_in_test(stored: Config, config: Config, overrides: Sequence[s
     given = {override.key_or_group for override in parse_overrides(overrides)}
     unread = {key: stored[key] for key in {"steps", "val_tasks"} - given}
     refuse_changes(stored, config | unread, IN_TEST)
-    is_learned = stored["algorithm"].get("learn_inner_lr") or stored["choices"]["algorithm"] in LEARN_THEIR_RATES
-    if is_learned and config["algorithm"]["inner_lr"] != stored["algorithm"]["inner_lr"]:
+    before = stored["algorithm"]
+    is_changed = config["algorithm"].get("inner_lr") != before.get("inner_lr")
+    if is_changed and (before.get("learn_inner_lr") or algorithm_class(config).learns_inner_lr):
         raise UsageError("algorithm.inner_lr: this checkpoint has learned its rates, and uses them. Leave the key out.")
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
+from meta_exp.core.objective import Classification
 from meta_exp.data.augment import Augment, augmented
 from meta_exp.data.preprocessing import Preprocessing
 from meta_exp.data.store import ImageStore
@@ -26,7 +27,7 @@ class ImageTasks(TaskSource):
     read an image file.
     """
 
-    metric = "accuracy"
+    objective = Classification()
     too_few_advice = ""
 
     def __init__(

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
+from meta_exp.core.objective import Regression
 from meta_exp.ranges import Split
 
 
 class Sinusoid(TaskSource):
     """y = A sin(x − φ), with A in [0.1, 5], φ in [0, π] and x in [−5, 5]. An episode's `task` is (A, φ)."""
 
-    metric = "mse"
+    objective = Regression()
     input_shape = (1,)
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:

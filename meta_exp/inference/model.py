@@ -18,6 +18,8 @@ from meta_exp.config.build import build_algorithm, refuse_foreign_code
 from meta_exp.config.command import Command
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Examples
+from meta_exp.core.objective import Classification, Regression
+from meta_exp.core.stored_objective import STORED_OBJECTIVE, restore_objective
 from meta_exp.data.listing import find_images, name_some
 from meta_exp.data.preprocessing import Preprocessing, Unreadable
 from meta_exp.data.table import list_images
@@ -47,9 +49,13 @@ def load(checkpoint: Place, *, trust: bool = False, device: str | torch.device =
         sys.path.append(config_dir)
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
         algorithm = build_algorithm(stored.config, stored.sizes | {"download": False})
-    if not isinstance(algorithm, Algorithm) or not {"accuracy", "mse"} & {*algorithm.metrics}:
+    if not (algorithm.suits(Classification()) or algorithm.suits(Regression())):
         raise UsageError(f"{path} holds a policy, which learns from rollouts. Evaluate it with meta-train stage=test.")
     stored.load_into(algorithm)
+    if STORED_OBJECTIVE in stored.sizes:
+        algorithm.objective = restore_objective(stored.sizes[STORED_OBJECTIVE], trust)
+    else:  # only classification has a number of ways
+        algorithm.objective = Regression() if stored.config["n_way"] is None else Classification()
     preprocessing = stored.sizes.get("preprocessing")
     return Model(algorithm.to(device).eval(), Preprocessing(**preprocessing) if preprocessing else None)
 

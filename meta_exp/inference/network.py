@@ -1,15 +1,17 @@
 """From a method and a support set to an ordinary network."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from meta_exp.algorithms import NearestNeighbor, ProtoNet
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Examples
+from meta_exp.core.inputs import Inputs, map_inputs, shapes_of, tensors_of
+from meta_exp.core.objective import Objective, infer_objective, require_objective
 from meta_exp.core.stand_ins import copy_module
 from meta_exp.errors import UsageError
 
@@ -18,47 +20,92 @@ class NotPlainError(UsageError):
     """The method predicts, but no ordinary network does the same."""
 
 
-def adapt(algorithm: Algorithm, x: Tensor, y: Tensor) -> nn.Module:
-    """The network after adapting to inputs `x` with labels `y` from 0, or with real targets.
+def adapt(algorithm: Algorithm, x: Inputs, y: Tensor, objective: Objective | None = None) -> nn.Module:
+    """The network after adapting to inputs `x`, which may be a pytree, with labels or targets `y`.
 
-    It is in eval mode, with the support set's statistics in its batch norms. `algorithm` stays as it is.
+    `objective` says which of the two `y` holds, and defaults to the algorithm's own. Labels count from 0.
+    The network is in eval mode, with the support set's statistics in its batch norms. `algorithm` stays as it is.
     """
-    return plain_network(*adapt_a_copy(algorithm, Examples(torch.as_tensor(x), torch.as_tensor(y))))
+    return plain_network(*adapt_a_copy(algorithm, Examples(_as_tensors(x), torch.as_tensor(y)), objective))
+
+
+def _as_tensors(x: Any) -> Inputs:
+    """Nested lists of numbers make one tensor. A dict, or a tuple or list that holds tensors, is a pytree."""
+    if isinstance(x, Mapping):
+        return {key: _as_tensors(value) for key, value in x.items()}
+    if any(isinstance(leaf, Tensor) for leaf in tensors_of(x)):
+        return map_inputs(torch.as_tensor, x)
+    return torch.as_tensor(x)
 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def adapt_a_copy(algorithm: Algorithm, support: Examples) -> tuple[Algorithm, Adapted]:
+def adapt_a_copy(
+    algorithm: Algorithm, support: Examples, objective: Objective | None = None
+) -> tuple[Algorithm, Adapted]:
     if algorithm.sees_task:
         raise UsageError("An oracle is told its task, and doesn't learn it from examples. Use another method.")
-    if len(support.x) != len(support.y) or not len(support.y):
-        raise UsageError(f"The support set has {len(support.x)} inputs and {len(support.y)} labels. Give one each.")
+    if objective is not None and not algorithm.suits(require_objective(objective)):
+        raise UsageError(f"objective: {type(algorithm).__name__} can't do {objective.kind}. Use another method.")
+    for tensor in tensors_of(support.x):
+        if (n_inputs := len(torch.atleast_1d(tensor))) != len(support.y) or not n_inputs:
+            raise UsageError(f"The support set has {n_inputs} inputs and {len(support.y)} labels. Give one each.")
     algorithm = copy_module(algorithm).eval()
     device = next(algorithm.parameters()).device
-    x, y = (tensor.to(device, copy=True) for tensor in support)
-    if not y.is_floating_point():
-        labels = y.unique().tolist()
-        if y.dim() != 1 or len(labels) < 2 or labels != list(range(len(labels))):
-            raise UsageError(f"Labels must count two or more classes from 0, with no gap, but they are {labels}.")
-        rows = support_rows(algorithm, y)
-        x, y = x[rows], y[rows].long()
+    support = support.map(lambda tensor: tensor.to(device, copy=True))
     try:
-        if not y.is_floating_point() and _count_outputs(algorithm, Examples(x, y)) != len(labels):
-            algorithm.set_ways(len(labels))
-        adapted = algorithm.adapt(Examples(x, y))
+        algorithm.objective = objective or algorithm.objective
+        algorithm.objective = algorithm.objective or _infer_objective(algorithm, support)
+        if algorithm.objective.has_classes:
+            support = _prepare_classes(algorithm, support)
+        adapted = algorithm.adapt(support)
     except RuntimeError as error:
         raise UsageError(
-            f"Adapting to inputs of shape {list(x.shape)} failed: {error}. They must be shaped as in training, and "
-            "for another number of classes the learner's last nn.Linear must be its head."
+            f"Adapting to inputs of shape {shapes_of(support.x)} failed: {error}. They must be shaped as in training, "
+            "and for another number of classes the learner's last nn.Linear must be its head."
         ) from error
-    if not algorithm.predict(adapted, x[:2], "support").isfinite().all():
+    if not algorithm.predict(adapted, _probe(support), "support").isfinite().all():
         raise UsageError("Adapting to this support set diverged. Train with a lower inner rate, or with more shots.")
     return algorithm, adapted
 
 
-def _count_outputs(algorithm: Algorithm, support: Examples) -> int:
-    """Only a change of ways needs the head to be found."""
-    return algorithm.predict(next(algorithm.iterates(support)), support.x[:2], "support").shape[-1]
+def _infer_objective(algorithm: Algorithm, support: Examples) -> Objective:
+    objective = infer_objective(support.y, _output_shape(algorithm, support))
+    if not objective.has_classes and not support.y.is_floating_point() and support.y.unique().tolist() == [0, 1]:
+        raise UsageError(
+            "The learner has one output, and targets of 0 and 1 could mean two classes or a quantity. "
+            "Pass objective=meta_exp.Classification() or objective=meta_exp.Regression()."
+        )
+    return objective
+
+
+def _prepare_classes(algorithm: Algorithm, support: Examples) -> Examples:
+    """Check the labels, give the algorithm an output for each class, and order the examples as in training."""
+    labels = support.y.unique().tolist()
+    support = Examples(support.x, support.y.long())
+    if support.y.dim() > 1:  # a few sequences needn't show every tag, so the learner keeps its outputs
+        shape = _output_shape(algorithm, support)
+        if shape[:-1] != support.y.shape or labels[-1] >= shape[-1]:
+            raise UsageError(
+                f"Labels of shape {list(support.y.shape)} that go up to {labels[-1]} don't fit outputs of shape "
+                f"{list(shape)}. Give one label for each row of class scores, counting from 0."
+            )
+        return support
+    if len(labels) < 2 or labels != list(range(len(labels))):
+        raise UsageError(f"Labels must count two or more classes from 0, with no gap, but they are {labels}.")
+    support = support.select(support_rows(algorithm, support.y))
+    if _output_shape(algorithm, support)[-1] != len(labels):  # only a change of ways needs the head to be found
+        algorithm.set_ways(len(labels))
+    return support
+
+
+def _output_shape(algorithm: Algorithm, support: Examples) -> tuple[int, ...]:
+    outputs = algorithm.predict(next(algorithm.iterates(support)), _probe(support), "support")
+    return len(support.y), *outputs.shape[1:]
+
+
+def _probe(support: Examples) -> Inputs:
+    return support.select(slice(2)).x
 
 
 def support_rows(algorithm: Algorithm, y: Tensor) -> Tensor:
@@ -67,7 +114,7 @@ def support_rows(algorithm: Algorithm, y: Tensor) -> Tensor:
     A mean loss or a sum of attention would otherwise favour the large classes.
     """
     members = [(y == label).nonzero().flatten() for label in y.unique()]
-    if isinstance(algorithm, ProtoNet | NearestNeighbor):  # a class's mean or nearest example favours none
+    if not algorithm.favours_large_classes:
         return torch.cat(members)
     turns = torch.arange(max(map(len, members)), device=y.device)
     return torch.cat([rows[turns % len(rows)] for rows in members])
@@ -80,7 +127,7 @@ def plain_network(algorithm: Algorithm, adapted: Adapted) -> nn.Module:
     network = algorithm.learner.as_module(adapted.params, statistics_of=adapted.support.x)
     if type(algorithm).predict is not Algorithm.predict:
         network = AdaptedMethod(algorithm, adapted, network).eval()
-    probe = adapted.support.x[:2]
+    probe = _probe(adapted.support)
     expected = algorithm.predict(adapted, probe, "support")
     if not torch.allclose(network(probe), expected, atol=1e-3 * float(expected.abs().max())):
         raise NotPlainError(
@@ -100,7 +147,7 @@ class AdaptedMethod(nn.Module):
         for number, tensor in enumerate(tensors):
             self.register_buffer(f"memory{number}", tensor.detach().clone())
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Inputs) -> Tensor:
         return self.method.predict(tree_unflatten(list(self.buffers(recurse=False)), self.layout), x, "support")
 
 
@@ -111,5 +158,5 @@ class FixedLearner(nn.Module):
         super().__init__()
         self.module = module
 
-    def forward(self, params: Any, x: Tensor, statistics_of: Any = None) -> Tensor:
+    def forward(self, params: Any, x: Inputs, statistics_of: Any = None) -> Tensor:
         return self.module(x)
