@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -77,13 +77,15 @@ class TaskSource(ABC):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # The nearest class that sets either one decides, and that class may be a mixin.
-        nearest: Mapping[str, Any] = next(
-            (vars(base) for base in cls.__mro__ if vars(base).keys() & {"objective", "metric"}), {}
-        )
-        if "objective" not in nearest:
-            cls.objective = _OBJECTIVE_OF_METRIC  # type: ignore[assignment]
-        elif not isinstance(nearest["objective"], _Derived):
-            cls.metric = _NAME_OF_OBJECTIVE  # type: ignore[assignment]
+        for base in cls.__mro__:
+            given = {name for name, value in vars(base).items() if not isinstance(value, _Derived)}
+            if "objective" in given:
+                cls.objective, cls.metric = vars(base)["objective"], _NAME_OF_OBJECTIVE  # type: ignore[assignment]
+                return
+            if "metric" in given:
+                cls.objective, cls.metric = _OBJECTIVE_OF_METRIC, vars(base)["metric"]  # type: ignore[assignment]
+                return
+        cls.objective = _OBJECTIVE_OF_METRIC  # type: ignore[assignment]
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
