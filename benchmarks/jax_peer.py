@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from meta_exp.core.episode import Episode
-from meta_exp.training.experiment import Experiment
+from meta_exp.jobs.experiment import Experiment
 
 Params = dict[str, jax.Array]
 

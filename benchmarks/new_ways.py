@@ -11,7 +11,7 @@ import meta_exp
 from meta_exp.config.build import build_source
 from meta_exp.engines.eager import Engine
 from meta_exp.runs.folder import RunFolder
-from meta_exp.training.evaluation import mean_and_interval
+from meta_exp.runs.intervals import mean_and_interval
 
 TASKS = 500
 

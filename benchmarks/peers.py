@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, training_tasks
-from meta_exp.training.experiment import Experiment
+from meta_exp.jobs.experiment import Experiment
 
 MetaStep = Callable[[int], object]
 
@@ -64,7 +64,7 @@ def jax_step(experiment: Experiment) -> MetaStep:
 
 def sample(experiment: Experiment, number: int) -> Episode:
     source, settings = experiment.source.to(experiment.device), experiment.settings
-    episodes = training_tasks(source, experiment.train_shape, settings.meta_batch_size, settings.seed, number)
+    episodes = training_tasks(source, experiment.data.train_shape, settings.meta_batch_size, settings.seed, number)
     return episodes.map(lambda tensor: tensor.to(experiment.device))
 
 

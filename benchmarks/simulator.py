@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from meta_exp.config.compose import composer, resolve
-from meta_exp.training.experiment import prepare
-from meta_exp.training.reinforcement import ReinforcementModule
+from meta_exp.jobs.experiment import prepare
+from meta_exp.rl.meta_step import MetaObjective
 
 META_STEPS = 3
 
@@ -36,18 +36,20 @@ def bare_seconds(make_env: Callable[[], Any], steps: int, horizon: int, deviatio
 def measure(dataset: str) -> str:
     with composer() as configs:
         config = resolve(configs.compose([f"dataset={dataset}"]))
-    module = ReinforcementModule(prepare(config))
-    family, explore, lengths, times = module.family, module.method.explore, [], []
+    experiment = prepare(config)
+    family, method, lengths, times = experiment.source, experiment.algorithm, [], []
+    explore = method.explore
 
     def counting(*arguments: Any) -> Any:
         attempts = list(explore(*arguments))
         lengths.append(sum(int(attempt.trajectories.lengths.sum()) for step in attempts for attempt in step))
         return attempts
 
-    module.method.explore = counting
+    method.explore = counting
     for step in range(1 + META_STEPS):  # the first starts the workers
         started = time.perf_counter()
-        module.meta_step(step)
+        attempts = experiment.module.explore(experiment.data.training_batch(step))
+        MetaObjective(method, attempts).improve(config["meta_lr"])
         times.append(time.perf_counter() - started)
     family.close()
     steps, n = round(statistics.fmean(lengths[1:])), family.processes

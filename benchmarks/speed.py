@@ -19,11 +19,14 @@ import torch
 from peers import PEERS
 from workloads import WORKLOADS, build
 
-from meta_exp.training.devices import describe_hardware
-from meta_exp.training.meta_step import MetaStep
+from meta_exp.core.devices import cuda_arithmetic
+from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.hardware import describe_hardware
+from meta_exp.training.optimizers import build_optimizer
 
-ENGINES = ("loop", "vmap", "compile", "auto")
-WARM_UP_STEPS = 5 if torch.cuda.is_available() else 2  # a CUDA graph is captured at the fourth
+ENGINES = ("loop", "vmap", "replay", "compile", "auto")
+NEED_A_GPU = ("jax", "replay")
+WARM_UP_STEPS = 2
 
 
 class Timing(NamedTuple):
@@ -34,8 +37,28 @@ class Timing(NamedTuple):
     hardware: str
 
 
+def our_step(experiment: Experiment) -> Callable[[int], None]:
+    """A meta-step as meta-train takes it between two rows of the training curve. Building it runs the audit."""
+    module, data, settings = experiment.module.to(experiment.device), experiment.data, experiment.settings
+    module.total_steps = settings.steps
+    module.prepare(data, "train")
+    optimizer = build_optimizer(module.optimizer_factory, module.algorithm)
+
+    def step(number: int) -> None:
+        module.meta_gradient(data.transfer_batch_to_device(data.training_batch(number), module.device), number)
+        module.configure_gradient_clipping(optimizer, settings.grad_clip, settings.grad_clip_by)
+        optimizer.step()
+
+    return step
+
+
 def measure(workload: str, contestant: str, overrides: list[str], seconds: float) -> Timing:
-    experiment = build(workload, overrides)
+    with cuda_arithmetic(tf32="precision=tf32" in overrides):
+        return _measure(workload, contestant, overrides, seconds)
+
+
+def _measure(workload: str, contestant: str, overrides: list[str], seconds: float) -> Timing:
+    experiment = build(workload, overrides + [f"engine={contestant}"] * (contestant in ENGINES))
     on_gpu = experiment.device.type == "cuda"
 
     def timed(numbers: range) -> float:
@@ -50,10 +73,8 @@ def measure(workload: str, contestant: str, overrides: list[str], seconds: float
     if contestant in PEERS:
         step = PEERS[contestant](experiment)
     else:
-        experiment.algorithm.to(experiment.device)
-        experiment.source.to(experiment.device)
-        step = MetaStep(experiment, contestant)
-        name = f"auto ({step.engine.name})" if contestant == "auto" else contestant
+        step = our_step(experiment)
+        name = f"auto ({experiment.module.engine_name})" if contestant == "auto" else contestant
     built = time.perf_counter() - started
     warm_up = timed(range(WARM_UP_STEPS))
 
@@ -71,7 +92,7 @@ def measure(workload: str, contestant: str, overrides: list[str], seconds: float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     everyone = [*PEERS, *ENGINES]
-    usual = [name for name in everyone if name != "jax" or torch.cuda.is_available()]
+    usual = [name for name in everyone if name not in NEED_A_GPU or torch.cuda.is_available()]
     parser.add_argument("--workloads", type=_choices(WORKLOADS), default=list(WORKLOADS), help=",".join(WORKLOADS))
     parser.add_argument("--contestants", type=_choices(everyone), default=usual, help=",".join(everyone))
     parser.add_argument("--seconds", type=float, default=3, help="of timed steps for each contestant")

@@ -5,7 +5,7 @@ import torch
 from meta_exp.config.compose import composer, resolve
 from meta_exp.data.images import ImageTasks, split_classes
 from meta_exp.data.store import ImageStore
-from meta_exp.training.experiment import Experiment, prepare
+from meta_exp.jobs.experiment import Experiment, prepare
 
 _IMAGES = "dataset=custom dataset._target_=workloads.RandomImages"
 _SMALL = f"{_IMAGES} +dataset.shape=[1,28,28] +dataset.classes=1100 +dataset.images=20"

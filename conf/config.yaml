@@ -13,6 +13,7 @@ defaults:
   - ways: null
   - shots: null
   - experiment: null
+  - debug: null
   - optional search: ${experiment}/${algorithm}
 
 # The evaluation episode. Each data set has its own values.
@@ -34,9 +35,15 @@ steps: 2000
 meta_batch_size: 8
 optimizer: adam
 meta_lr: 1e-3
+weight_decay: null
+warmup_steps: 0
 schedule: constant
 grad_clip: null
 grad_clip_by: norm
+patience: null
+init_from: null
+callbacks: {}
+trainer: {}
 
 val_every: 250
 val_tasks: 200

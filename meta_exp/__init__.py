@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from meta_exp.errors import UsageError
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
+    from meta_exp.launch import run
 
 __all__ = [
     "Classification",
@@ -32,6 +33,7 @@ __all__ = [
     "evaluation_tasks",
     "load",
     "log_metric",
+    "run",
     "training_tasks",
 ]
 _HOMES = (
@@ -42,6 +44,7 @@ _HOMES = (
     "core.objective",
     "inference.network",
     "inference.model",
+    "launch",
 )
 
 

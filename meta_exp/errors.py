@@ -2,10 +2,6 @@
 
 import errno
 
-# How two messages begin. A sweep reads them to decide whether to try a trial again.
-DIVERGED = "Diverged"
-BUSY = "Another process"
-
 OUT_OF_MEMORY = "Out of memory. Lower chunk_size (the tasks held at once) or train_n_query, or set recompute=true."
 MEMORY_MESSAGES = (
     "can't allocate memory",  # a CPU under Linux or macOS

@@ -4,7 +4,7 @@ import functools
 import gc
 from importlib import import_module
 
-TRAINING = "meta_exp.training.run"
+TRAINING = "meta_exp.jobs.run"
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from dataclasses import KW_ONLY, dataclass
 from enum import Enum, Flag, auto
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from meta_exp.ranges import Count, Natural, Positive, QueryNorm
 
@@ -80,6 +80,18 @@ class WandbSettings(Section):
     save_checkpoint: bool
 
 
+def _form(value: Any) -> str:
+    """Which form of a key the value means, so that an error speaks of that form alone."""
+    return TARGET if isinstance(value, dict) and "_target_" in value else PLAIN
+
+
+PLAIN, TARGET = "(plain)", "(target)"
+Target = Annotated[Config, Tag(TARGET)]
+LoggerSettings = Annotated[Annotated[WandbSettings | None, Tag(PLAIN)] | Target, Discriminator(_form)]
+OptimizerName = Literal["adam", "adamw", "sgd", "muon", "trpo"]
+OptimizerSettings = Annotated[Annotated[OptimizerName, Tag(PLAIN)] | Target, Discriminator(_form)]
+
+
 class Settings(Section):
     """The top-level keys of a run."""
 
@@ -88,7 +100,9 @@ class Settings(Section):
     dataset: Annotated[Config, Key("The task source's class and its arguments.", PROBLEM, IN_TEST)]
     learner: Annotated[Config, Key("The network's class and its arguments.", TRAINING)]
     device: Annotated[DeviceSettings, Key("The kind of device, and the number of processes.", INCIDENTAL, ALWAYS)]
-    logger: Annotated[WandbSettings | None, Key("Where W&B records the run, if at all.", INCIDENTAL, ALWAYS)]
+    logger: Annotated[
+        LoggerSettings, Key("Where the curves go: W&B, a Lightning logger, or nowhere.", INCIDENTAL, ALWAYS)
+    ]
 
     # Episodes.
     n_way: Annotated[EpisodeSize | None, Key("The classes in a validation or test episode.", PROBLEM, IN_TEST)]
@@ -110,12 +124,26 @@ class Settings(Section):
     steps: Annotated[Natural, Field(le=10**9), Key("The number of meta-steps.", TRAINING, ON_RESUME)]
     meta_batch_size: Annotated[EpisodeSize, Key("The tasks in each meta-step.", TRAINING)]
     optimizer: Annotated[
-        Literal["adam", "sgd", "muon", "trpo"], Key("The outer loop's optimiser.", TRAINING, in_rl=("trpo",))
+        OptimizerSettings, Key("The outer loop's optimiser, by name or by its _target_.", TRAINING, in_rl=("trpo",))
     ]
     meta_lr: Annotated[Positive, Key("The outer loop's learning rate.", TRAINING)]
+    weight_decay: Annotated[
+        Annotated[float, Field(ge=0)] | None,
+        Key("The optimiser's weight decay, if not its default.", TRAINING, implied=None, in_rl=(None,)),
+    ]
+    warmup_steps: Annotated[Natural, Key("The meta-steps over which meta_lr first rises.", TRAINING, implied=0)]
     schedule: Annotated[Literal["constant", "cosine", "linear"], Key("How meta_lr falls during the run.", TRAINING)]
     grad_clip: Annotated[Positive | None, Key("A limit on the meta-gradient.", TRAINING, in_rl=(None,))]
     grad_clip_by: Annotated[Literal["norm", "value"], Key("Whether grad_clip limits the norm or each value.", TRAINING)]
+    patience: Annotated[
+        Count | None,
+        Key("Ends training after this many validations without a better one.", TRAINING, ON_RESUME, implied=None),
+    ]
+    init_from: Annotated[str | None, Key("A run whose learner's weights this run starts from.", TRAINING, implied=None)]
+    callbacks: Annotated[
+        dict[str, Config], Key("Lightning callbacks, each under a name of yours.", TRAINING, IN_TEST, implied={})
+    ]
+    trainer: Annotated[Config, Key("Further options of Lightning's Trainer.", TRAINING, ALWAYS, implied={})]
 
     # Evaluation and output.
     val_every: Annotated[Count, Key("The meta-steps between two validations.", TRAINING)]
@@ -160,6 +188,7 @@ NESTED_KEYS = {
     "choices.ways": Key("A preset of n_way.", INCIDENTAL, IN_TEST),
     "choices.shots": Key("A preset of k_shot.", INCIDENTAL, IN_TEST),
     "choices.experiment": Key("A preset of any keys.", INCIDENTAL),
+    "choices.debug": Key("A preset for finding faults.", INCIDENTAL, implied=None),
     "dataset.path": Key("The user's own data.", PROBLEM, ALWAYS),
     "dataset.augment": Key("Random changes to the training images.", TRAINING, IN_TEST),
     "algorithm.test_inner_steps": Key("The inner steps in evaluation.", TRAINING, IN_TEST),
@@ -175,6 +204,10 @@ KEYS: dict[str, Key] = {
     for name, field in Settings.model_fields.items()
 } | NESTED_KEYS
 GROUPS = tuple(name.removeprefix("choices.") for name in KEYS if name.startswith("choices."))
+
+
+def uses_wandb(config: Config) -> bool:
+    return bool(config["logger"]) and _form(config["logger"]) == PLAIN
 
 
 def find_key(name: str) -> Key | None:

@@ -1,13 +1,18 @@
 """What a `meta-train` command line asks for: a new run, a resumed one, a test of a checkpoint, or a sweep."""
 
 import logging
+import os
+import shlex
+import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import rich
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -18,11 +23,53 @@ from meta_exp.config.compose import Composer, composer, resolve
 from meta_exp.config.settings import check_settings, check_wandb_names
 from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
-from meta_exp.keys import ON_RESUME, Config
+from meta_exp.keys import ON_RESUME, Config, uses_wandb
+from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 130}
+
+
+def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None = None) -> dict[str, Any]:
+    """Do what `meta-train` does with these overrides, in this process, and return the run's results.json.
+
+    Bad input raises `UsageError`, and Ctrl-C raises `KeyboardInterrupt` once the run is saved. A run that fails on
+    its way, as by diverging, returns results whose `status` is "failed" and whose `error` says why.
+
+    Args:
+        overrides: The words of the command line, such as `["dataset=sinusoid", "steps=300"]`.
+        config_dir: A folder of your own config files, as `--config-dir` takes.
+
+    Example:
+        results = meta_exp.run(["dataset=sinusoid", "steps=300"])
+        print(results["test"]["mean"])
+    """
+    words = shlex.split(overrides) if isinstance(overrides, str) else [str(word) for word in overrides]
+    if "-m" in words or "--multirun" in words:
+        _refuse_sweep()
+    log_to_terminal()
+    state = GlobalHydra.instance()
+    theirs, path = state.hydra, list(sys.path)  # A notebook may have set Hydra up for itself.
+    state.clear()
+    sys.path.append(str(Path.cwd()))
+    try:
+        results = _dispatch(
+            Command(words, os.fspath(config_dir) if config_dir else None), multirun=False, allow_sweeps=False
+        )
+    finally:
+        GlobalHydra.instance().hydra, sys.path[:] = theirs, path
+    assert isinstance(results, dict)
+    if results["status"] == "interrupted":
+        raise KeyboardInterrupt
+    return results
+
+
+def _refuse_sweep() -> None:
+    raise UsageError(
+        "meta_exp.run makes one run, because a sweep can't safely start its trials from a process that has used "
+        "torch. Call it in a loop, or start the sweep with the meta-train command."
+    )
 
 
 def launch(arguments: Namespace) -> int:
@@ -30,26 +77,37 @@ def launch(arguments: Namespace) -> int:
     if arguments.config_path or arguments.experimental_rerun or arguments.resolve:
         raise UsageError("Add your own configs with --config-dir, rerun with resume=RUN, and use --resolve with --cfg.")
     command = Command(arguments.overrides, arguments.config_dir, arguments.config_name or "config")
+    outcome = _dispatch(command, arguments.multirun, allow_sweeps=True)
+    return outcome if isinstance(outcome, int) else EXIT_CODES[outcome["status"]]
+
+
+def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> dict[str, Any] | int:
+    """Returns a run's results, or a sweep's exit code."""
     if resume := command.value("resume"):
-        return _resume(Path(resume).expanduser().resolve(), command)
+        path = Path(resume).expanduser().resolve()
+        if not (path / "sweep.json").exists():
+            return _resume(path, command)
+        if not allow_sweeps:
+            _refuse_sweep()
+        from meta_exp.sweeps.sweep import resume_sweep
+
+        return resume_sweep(path, command)
     if checkpoint := command.value("checkpoint"):
-        return _test(Path(checkpoint).expanduser(), command, arguments.multirun)
+        return _test(Path(checkpoint).expanduser(), command, multirun)
     with composer(command.config_name, command.config_dir) as configs:
         if (
-            arguments.multirun
+            multirun
             or configs.hydra.get_mode(command.config_name, command.overrides + configs.search_path) == RunMode.MULTIRUN
         ):
+            if not allow_sweeps:
+                _refuse_sweep()
             from meta_exp.sweeps.sweep import run_sweep
 
             return run_sweep(configs, command)
         return _run(configs, command.overrides, str(command), fresh=True)
 
 
-def _resume(path: Path, command: Command) -> int:
-    if (path / "sweep.json").exists():
-        from meta_exp.sweeps.sweep import resume_sweep
-
-        return resume_sweep(path, command)
+def _resume(path: Path, command: Command) -> dict[str, Any]:
     folder = RunFolder(path)
     if not folder.holds_run():
         raise UsageError(f"resume: {path} holds no run or sweep. Name the folder that has config.yaml or sweep.json.")
@@ -63,19 +121,18 @@ def _resume(path: Path, command: Command) -> int:
         return _run(configs, overrides, str(command), fresh=False)
 
 
-def _test(path: Path, command: Command, multirun: bool) -> int:
+def _test(path: Path, command: Command, multirun: bool) -> dict[str, Any]:
     import_for_good(TRAINING)
     from meta_exp.config.build import refuse_foreign_code
-    from meta_exp.training.checkpoint import Checkpoint
+    from meta_exp.runs.checkpoint import Checkpoint
 
     if multirun:
         raise UsageError("A sweep over meta-tests would select on the test split. Run each stage=test without -m.")
-    config = Checkpoint.load(path).config
+    config = _as_new_run(Checkpoint.load(path).config)
     if command.value("trust") == "True":
         command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
     else:
-        refuse_foreign_code(config, path)
-    config = _as_new_run(config)
+        refuse_foreign_code(config | {"optimizer": _without_targets(config["optimizer"])}, path)
     overrides = stored.use_stored_config(config, command.overrides)
     with composer(stored.STORED, command.config_dir) as configs:
         stored.refuse_changes_in_test(config, resolve(configs.compose(overrides)), overrides)
@@ -83,33 +140,48 @@ def _test(path: Path, command: Command, multirun: bool) -> int:
 
 
 def _as_new_run(config: Config) -> Config:
-    """A checkpoint's config without what belonged to the machine and the W&B run that trained it."""
-    logger = config["logger"] and {**config["logger"], "name": None, "group": None}
-    choices = {**config["choices"], "device": "auto"}
-    return config | {"choices": choices, "device": {"kind": "auto", "processes": 1}, "logger": logger, "resume": None}
+    """A checkpoint's config without what belonged to the machine, the Trainer and the logger that trained it."""
+    logger, choices = None, config["choices"] | {"device": "auto", "logger": "none"}
+    if uses_wandb(config):
+        logger, choices["logger"] = config["logger"] | {"name": None, "group": None}, config["choices"]["logger"]
+    anew = {
+        "device": {"kind": "auto", "processes": 1},
+        "logger": logger,
+        "resume": None,
+        "callbacks": {},
+        "trainer": {},
+    }
+    precision = "float32" if config["precision"] == "tf32" else config["precision"]  # TF32 exists only on GPUs.
+    return config | anew | {"choices": choices, "precision": precision}
 
 
-def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> int:
+def _without_targets(optimizer: str | Config) -> object:
+    """A test never builds the optimiser, so naming one needs no trust. Its other values are still resolved."""
+    return [*optimizer.values()] if isinstance(optimizer, dict) else optimizer
+
+
+def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> dict[str, Any]:
     composed = configs.compose(overrides)
     settings = check_settings(resolve(composed))  # before the seconds that importing torch takes
     is_stored = not fresh or settings.checkpoint  # A stored run opens even if W&B has always refused its names.
     if not is_stored or any(word.startswith("logger.") for word in overrides):
         check_wandb_names(settings)
     import_for_good(TRAINING)
-    from meta_exp.training.display import results_table
-    from meta_exp.training.resuming import refuse_if_taken
-    from meta_exp.training.run import run
+    from meta_exp.jobs.display import results_table
+    from meta_exp.jobs.resuming import refuse_if_taken
+    from meta_exp.jobs.run import run as run_job
 
     path = Path(str(composed.hydra.run.dir)).expanduser().resolve()
     if path.is_file():
         raise UsageError(f"hydra.run.dir: {path} is a file. Name a new folder.")
+    folder = RunFolder(path)
     if fresh:
-        refuse_if_taken(RunFolder(path))
+        refuse_if_taken(folder)
     is_new = not path.exists()
 
     def task(config: DictConfig) -> dict[str, Any] | UsageError | OSError:
         try:
-            return run(resolve(config, HydraConfig.get().runtime.choices), RunFolder(path), command, fresh)
+            return run_job(resolve(config, HydraConfig.get().runtime.choices), folder, command, fresh)
         except (UsageError, OSError) as error:  # Hydra would put a line of its own before the message
             return error
 
@@ -117,7 +189,7 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
         overrides = [*overrides, *configs.search_path, override("hydra.run.dir", path)]
         results = configs.hydra.run(configs.config_name, task, overrides).return_value
         if isinstance(results, Exception):
-            if is_disk_full(results) and RunFolder(path).holds_run():
+            if is_disk_full(results) and folder.holds_run():
                 log.info("To continue: meta-train %s", shell_override("resume", path))
             raise results
     finally:
@@ -132,4 +204,4 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
     if results["status"] == "interrupted":
         log.info("To continue: meta-train %s", shell_override("resume", path))
     log.info("Run folder: %s", path)
-    return EXIT_CODES[results["status"]]
+    return folder.read_results()

@@ -13,7 +13,7 @@ from meta_exp import train
 
 TIMEOUT = 900
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["meta_exp.train", "meta_exp.training.run", "meta_exp.algorithms", "wandb"])
+SERVER.set_forkserver_preload(["meta_exp.train", "meta_exp.jobs.run", "meta_exp.algorithms", "wandb"])
 
 
 def launched(*arguments, cwd, **environment):

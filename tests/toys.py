@@ -49,7 +49,7 @@ class Signalling(Sinusoid):
             target = os.getppid() if os.environ.get("TOY_TARGET") == "parent" else os.getpid()
             os.kill(target, getattr(signal, os.environ["TOY_SIGNAL"]))
             if target != os.getpid():
-                from meta_exp.training import stopping
+                from meta_exp.jobs import stopping
 
                 assert stopping.requested.wait(600)
         return super().sample(split, shape, n_tasks, generator)

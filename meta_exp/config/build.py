@@ -19,7 +19,7 @@ from meta_exp.tracebacks import describe_error
 
 
 def build_source(config: Config) -> TaskSource:
-    source = _build("dataset", config["dataset"], {"data_dir": config["data_dir"]})
+    source = build_object("dataset", config["dataset"], {"data_dir": config["data_dir"]})
     if not isinstance(source, TaskSource):
         raise UsageError(f"dataset._target_ must give a TaskSource, not a {type(source).__name__}.")
     if not hasattr(source, "metric"):
@@ -27,16 +27,21 @@ def build_source(config: Config) -> TaskSource:
     return source
 
 
-def build_algorithm(config: Config, sizes: dict[str, Any]) -> Algorithm:
+def build_algorithm(
+    config: Config, sizes: dict[str, Any], initialise: Callable[[Learner], None] | None = None
+) -> Algorithm:
     """`sizes` comes from `TaskSource.sizes`, or from a checkpoint, which therefore loads without its data."""
     if algorithm_class(config).sees_task:
         if "task_size" not in sizes:
             raise UsageError("algorithm: an oracle needs task_size, which this data set's sizes() lacks.")
         sizes = {**sizes, "input_shape": (sizes["input_shape"][0] + sizes["task_size"],)}
-    module = _build("learner", config["learner"], sizes)
+    module = build_object("learner", config["learner"], sizes)
     if not isinstance(module, nn.Module):
         raise UsageError(f"learner._target_ must give an nn.Module, not a {type(module).__name__}.")
-    return _build("algorithm", config["algorithm"], {**sizes, "learner": Learner(module, config["adapt_layers"])})
+    learner = Learner(module, config["adapt_layers"])
+    if initialise:  # This comes first, because an algorithm may remove the head or copy the weights.
+        initialise(learner)
+    return build_object("algorithm", config["algorithm"], {**sizes, "learner": learner})
 
 
 def algorithm_class(config: Config) -> type[Algorithm]:
@@ -112,11 +117,13 @@ def _check_value(key: str, value: Any, annotation: Any) -> None:
         pass
 
 
-def _build(section: str, node: Config, offered: dict[str, Any]) -> Any:
+def build_object(section: str, node: Config, offered: dict[str, Any] | None = None, call: bool = True) -> Any:
+    """Call the node's `_target_`, also with each `offered` value that it has an argument for and the node lacks."""
     parameters = inspect.signature(_locate(section, node)).parameters
-    wanted = {name: value for name, value in offered.items() if name in parameters and name not in node}
+    wanted = {name: value for name, value in (offered or {}).items() if name in parameters and name not in node}
     try:
-        return instantiate(node, _partial_=True, _convert_="all")(**wanted)
+        constructor = instantiate(node, _partial_=True, _convert_="all")
+        return constructor(**wanted) if call else constructor
     except Exception as error:
         if isinstance(error, UsageError | OSError) or is_out_of_memory(error):
             raise

@@ -110,7 +110,12 @@ def resolve(config: DictConfig, choices: Any = None) -> Config:
         raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
     stored = plain.pop("choices", {})
     plain = {"choices": {group: choices.get(group) or stored.get(group) for group in GROUPS}, **plain}
-    for section, key in ((plain, "data_dir"), (plain, "checkpoint"), (plain.get("dataset"), "path")):
+    for section, key in (
+        (plain, "data_dir"),
+        (plain, "checkpoint"),
+        (plain, "init_from"),
+        (plain.get("dataset"), "path"),
+    ):
         if isinstance(section, dict) and type(section.get(key)) in (str, int):
             section[key] = str(Path(str(section[key])).expanduser().resolve())
     return with_implied_values(plain)  # A user's own YAML file may be older than a key, too.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from meta_exp.errors import UsageError
-from meta_exp.keys import Config, Settings
+from meta_exp.keys import PLAIN, TARGET, Config, Settings, WandbSettings
 
 
 def check_settings(config: Config) -> Settings:
@@ -20,12 +20,16 @@ def check_settings(config: Config) -> Settings:
         raise UsageError("checkpoint is read by stage=test only. Add stage=test, or continue a run with resume=RUN.")
     if settings.grad_clip is None and settings.grad_clip_by != "norm":
         raise UsageError("grad_clip_by has no effect without grad_clip. Set grad_clip too.")
+    if settings.warmup_steps > settings.steps and settings.stage != "test":
+        raise UsageError(f"warmup_steps={settings.warmup_steps} is longer than steps={settings.steps}. Lower it.")
+    if isinstance(settings.logger, dict) and settings.choices["logger"] == "wandb":
+        raise UsageError("logger._target_: W&B's keys would be passed to it. Add logger=custom.")
     return settings
 
 
 def check_wandb_names(settings: Settings) -> None:
     """W&B refuses these names even offline, and the run would then go unrecorded."""
-    if not settings.logger:
+    if not isinstance(settings.logger, WandbSettings):
         return
     project = settings.logger.project
     if len(project) > 128 or any(character in project for character in "/\\#?%:"):
@@ -42,7 +46,7 @@ def explain(error: ValidationError, allowed: Iterable[str] = (), prefix: str = "
     """A line for each bad key. Keys that only copy a bad value, as `train_k_shot` does, aren't repeated."""
     lines: dict[str, str] = {}
     for problem in error.errors():
-        key = ".".join(filter(None, [prefix, *map(str, problem["loc"])]))
+        key = ".".join(filter(None, [prefix, *(str(part) for part in problem["loc"] if part not in (PLAIN, TARGET))]))
         if problem["type"] == "extra_forbidden":
             line = unknown_key(key, () if "." in key else allowed)
         elif problem["type"] == "missing":

@@ -1,4 +1,4 @@
-"""What differs between devices: copying tensors to them, their random streams, and their arithmetic."""
+"""What differs between devices: finding them, copying tensors to them, their random streams, and their arithmetic."""
 
 import os
 import random
@@ -8,6 +8,19 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import Tensor
+
+from meta_exp.errors import UsageError
+
+
+def find_device(kind: str) -> torch.device:
+    """`auto` is a CUDA GPU if there is one, else the CPU. Apple's GPU is used only when asked for."""
+    if kind == "gpu" and not torch.cuda.is_available():
+        raise UsageError("device=gpu, but torch finds no CUDA GPU here. Use device=cpu or device=auto.")
+    if kind == "mps" and not torch.backends.mps.is_available():
+        raise UsageError("device=mps, but torch finds no Apple GPU here. Use device=cpu or device=auto.")
+    if kind in ("auto", "gpu") and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("mps" if kind == "mps" else "cpu")
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

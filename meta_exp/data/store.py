@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor
 
+from meta_exp.cache import cache_folder
 from meta_exp.data.preprocessing import Unreadable
 from meta_exp.errors import UsageError
 
@@ -80,10 +80,6 @@ class ImageStore:
         assert self.digests is not None
         pixels = self.images.numpy()
         return b"".join(_digest(pixels[row].data) for row in rows.tolist()) == self.digests[rows].tobytes()
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("META_EXP_CACHE") or user_cache_path("meta_exp"))
 
 
 def file_fingerprint(files: Iterable[Path | str]) -> str:

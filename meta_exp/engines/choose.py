@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 DEVICES_WITH_GRAPHS = {"cuda"}
+SECONDS_WORTH_A_NOTE = 20
 
 
 class Chosen(NamedTuple):
@@ -165,6 +166,8 @@ class Choice:
     def _compile(self) -> Engine:
         if self.algorithm.learner.autocast:
             raise Unsuitable("the compilers don't take precision=bf16")
+        if self.work.seconds_to_compile() > SECONDS_WORTH_A_NOTE:
+            log.info("Compiling the meta-gradient, which may take minutes. engine=vmap would start at once.")
         if self.device in DEVICES_WITH_GRAPHS:
             from meta_exp.engines.trace.inductor import InductorEngine
 

@@ -9,7 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 # Rough costs in seconds, on two CPU cores.
 PER_OPERATION = 2e-5
 PER_VALUE = 2e-9
-CPU_COMPILING = 6.0
+CPU_COMPILING = 6.0  # at the least
+COMPILING_PER_OPERATION = 1e-3
 
 # Rough costs in seconds, on a GPU.
 PER_REPLAYED_OPERATION = 5e-6
@@ -41,9 +42,12 @@ class Workload(TorchDispatchMode):
     def is_tiny(self) -> bool:
         return self.values < MOST_VALUES_TO_COMPILE_BATCHED * self.operations
 
+    def seconds_to_compile(self) -> float:
+        return max(CPU_COMPILING if self.on_cpu else GPU_COMPILING, COMPILING_PER_OPERATION * self.operations)
+
     def repays_compiling(self, n_tasks: int, steps: float) -> bool:
         """Compiling is taken to save half of the time."""
         if not self.on_cpu:
-            return steps * PER_REPLAYED_OPERATION * self.operations / 2 > GPU_COMPILING
+            return steps * PER_REPLAYED_OPERATION * self.operations / 2 > self.seconds_to_compile()
         starting = PER_OPERATION * self.operations * (1 if self.gains_from_batching(n_tasks) else n_tasks)
-        return steps * (starting + PER_VALUE * self.values * n_tasks) / 2 > CPU_COMPILING
+        return steps * (starting + PER_VALUE * self.values * n_tasks) / 2 > self.seconds_to_compile()

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from meta_exp.core.devices import cuda_arithmetic
+from meta_exp.core.devices import cuda_arithmetic, find_device
 from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
 from meta_exp.inference.model import Prediction, list_queries, load
@@ -17,7 +17,6 @@ from meta_exp.inference.options import Options
 from meta_exp.inference.sheet import MARK, ContactSheet
 from meta_exp.report.spreadsheet import defuse
 from meta_exp.runs.folder import atomic_write
-from meta_exp.training.devices import find_device
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from meta_exp.data.preprocessing import Preprocessing, Unreadable
 from meta_exp.data.table import list_images
 from meta_exp.errors import UsageError
 from meta_exp.inference.network import NotPlainError, adapt_a_copy, plain_network, support_rows
-from meta_exp.training.checkpoint import Checkpoint
+from meta_exp.runs.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 Place = str | os.PathLike[str]

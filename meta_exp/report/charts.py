@@ -13,7 +13,7 @@ from meta_exp.report.grid import Grid
 from meta_exp.report.leaderboard import Entry, Problem, compare
 from meta_exp.report.styles import PALETTE, method_styles, setting_styles
 from meta_exp.runs import score_text
-from meta_exp.runs.selection import Run, Setting, cell_values, merit, setting_values
+from meta_exp.runs.selection import Run, Setting, cell_values, setting_values
 
 MAX_BASELINES = 20  # all pairs would grow as the square of a large ablation
 FEW_SETTINGS = 8  # a method that is alone in its problem starts with up to this many lines
@@ -50,7 +50,7 @@ def chart_data(problem: Problem, all_methods: Sequence[str]) -> tuple[dict[str, 
         "id": problem_id(problem),
         "title": problem.title,
         "metricName": score_text.metric_name(problem.metric),
-        "lowerIsBetter": merit(1, problem.metric) < 0,
+        "lowerIsBetter": not problem.higher_is_better,
         "timeUnit": _time_unit(series),
         "entries": [{"id": entry_id(entry), "name": entry.name, **styles[entry.name]} for entry in problem.entries],
         "series": series,
@@ -148,7 +148,7 @@ def _time_unit(series: list[dict[str, Any]]) -> tuple[str, int]:
 
 
 def _pair(entry: Entry, baseline: Entry, metric: str) -> dict[str, Any]:
-    difference, verdict = compare(entry, baseline, metric)
+    difference, verdict = compare(entry, baseline)
     pair = {"entry": entry_id(entry), "verdict": verdict}
     if difference is None:
         return pair | {"values": None, "texts": [score_text.MISSING] * 3}

@@ -13,7 +13,7 @@ from meta_exp.errors import UsageError
 from meta_exp.report.damage import mark_damage
 from meta_exp.report.wording import STATUSES, natural_order
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.liveness import is_running
+from meta_exp.runs.lock import is_running
 from meta_exp.runs.selection import Run, cell_values, flatten, setting_values
 
 
@@ -48,6 +48,7 @@ class _Results(BaseModel):
     status: str
     error: str | None = None
     metric: str | None = None
+    higher_is_better: bool | None = None
     steps_done: int | None = None
     train_seconds: FiniteFloat | None = None
     engine: str | None = None

@@ -108,7 +108,7 @@ def _details(entry: Entry, problem: Problem) -> list[str]:
     metric, test, first = problem.metric, entry.test, problem.entries[0]
     paired = MISSING
     if test and entry is not first:
-        difference, paired = compare(entry, first, metric)
+        difference, paired = compare(entry, first)
         if difference:
             paired = f"{interval(difference.mean, difference.task_ci95, metric, '+')}, {paired}"
     return [

@@ -92,6 +92,10 @@ class Problem:
         return _shape(self.values)
 
     @property
+    def higher_is_better(self) -> bool:
+        return all(entry.cell.higher_is_better for entry in self.entries)
+
+    @property
     def settings(self) -> list[tuple[Entry, Setting]]:
         return [(entry, setting) for entry in self.entries for setting in entry.settings]
 
@@ -120,7 +124,7 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
     for group in groups.values():
         metrics = [run.results.get("metric") for c in group for s in c.settings for run in s.runs]
         metric = next(filter(None, metrics), "accuracy")  # none has one if all failed before opening the data
-        entries = sorted((_entry(cell, group) for cell in group), key=lambda e: _rank(e, metric), reverse=True)
+        entries = sorted((_entry(cell, group) for cell in group), key=_rank, reverse=True)
         values = _problem_values(group[0])
         name, options = str(values["choices.dataset"]), _dataset_options(values, cells)
         title = " ".join(filter(None, [name, _shape(values), options]))
@@ -128,14 +132,14 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
     return sorted(problems, key=lambda problem: wording.natural_order(problem.title))
 
 
-def compare(entry: Entry, baseline: Entry, metric: str) -> tuple[Difference | None, str]:
+def compare(entry: Entry, baseline: Entry) -> tuple[Difference | None, str]:
     """The paired difference on meta-test and its verdict, or why there is none."""
     if entry.test is None or baseline.test is None:
         return None, "not meta-tested"
     if entry.test.episodes is None or entry.test.episodes != baseline.test.episodes:
         return None, "different episodes: not paired"
     difference = paired_difference(entry.test, baseline.test)
-    return difference, difference.verdict(metric) if difference else "no score for some tasks"
+    return difference, difference.verdict(entry.cell.higher_is_better) if difference else "no score for some tasks"
 
 
 def variant_label(cell: Cell, rivals: Sequence[Cell], ignored: Collection[str] = ()) -> str:
@@ -148,9 +152,9 @@ def variant_label(cell: Cell, rivals: Sequence[Cell], ignored: Collection[str] =
     return wording.label(variant, [rival.values for rival in rivals])
 
 
-def _rank(entry: Entry, metric: str) -> tuple[float, float]:
-    val = entry.chosen.val_score if entry.chosen else None
-    return merit(entry.test.mean if entry.test else None, metric), merit(val, metric)
+def _rank(entry: Entry) -> tuple[float, float]:
+    val, higher = entry.chosen.val_score if entry.chosen else None, entry.cell.higher_is_better
+    return merit(entry.test.mean if entry.test else None, higher), merit(val, higher)
 
 
 def _sort_key(value: Any) -> tuple[float, str]:

@@ -18,7 +18,7 @@ from meta_exp.report.collect import find_folders, read_runs
 from meta_exp.report.file_cache import stamp
 from meta_exp.report.gallery import figure_files
 from meta_exp.report.page import Report, build_report
-from meta_exp.runs.liveness import is_running
+from meta_exp.runs.lock import is_running
 
 LOOPBACK = "127.0.0.1"
 

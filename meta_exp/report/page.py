@@ -24,7 +24,7 @@ from meta_exp.report.spreadsheet import csv_text
 from meta_exp.report.summary import summary_rows
 from meta_exp.runs import score_text
 from meta_exp.runs.folder import write_text
-from meta_exp.runs.selection import Run, group_into_cells, merit
+from meta_exp.runs.selection import Run, group_into_cells
 
 GENERATOR = '<meta name="generator" content="meta-report">'
 
@@ -102,7 +102,7 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["rerun_command"] = rerun_command
-    helpers = (charts.problem_id, charts.entry_id, charts.series_id, class_scores, compare, mean_of_all, merit)
+    helpers = (charts.problem_id, charts.entry_id, charts.series_id, class_scores, compare, mean_of_all)
     environment.globals |= {
         **{helper.__name__: helper for helper in helpers},
         "wording": wording,

@@ -31,12 +31,12 @@ class Difference:
     task_ci95: float  # paired by episode
     seed_ci95: float | None  # Welch's, and None unless both sides have several seeds
 
-    def verdict(self, metric: str) -> str:
+    def verdict(self, higher_is_better: bool) -> str:
         if abs(self.mean) <= self.task_ci95:
             return "within noise (tasks)"
         if self.seed_ci95 is not None and abs(self.mean) <= self.seed_ci95:
             return "within noise (seeds)"
-        direction = "better" if merit(self.mean, metric) > 0 else "worse"
+        direction = "better" if merit(self.mean, higher_is_better) > 0 else "worse"
         return direction if self.seed_ci95 is not None else f"{direction} (one seed)"
 
 

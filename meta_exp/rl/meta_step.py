@@ -28,10 +28,10 @@ class MetaObjective:
         self.histories = [[attempt.experience for attempt in task] for task in zip(*attempts, strict=True)]
         self.adapted = [detach(attempt.params) for attempt in attempts[-1]]
 
-    def improve(self, max_kl: float) -> Step:
-        """Move the method's weights by one TRPO step, or leave them as they are."""
+    def improve(self, max_kl: float, known: tuple[float, Tensor] | None = None) -> Step:
+        """Move the method's weights by one TRPO step, or leave them. `known` is the loss and gradient, if at hand."""
         start = _flatten(self.weights).detach()
-        loss, gradient = self.loss_and_gradient()
+        loss, gradient = known or self.loss_and_gradient()
         step = trust_region_step(start, loss, gradient, self.fisher(), self.loss_and_kl_at, max_kl)
         self._assign(step.weights)
         return step

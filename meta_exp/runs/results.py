@@ -1,4 +1,4 @@
-"""The results of a run that has only just begun."""
+"""What results.json holds when a run has only just begun, and what its older forms imply."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ def new_results(config: dict[str, Any], command: str) -> dict[str, Any]:
     return {
         "status": "interrupted",
         "error": None,
+        "diverged": False,
         **{group: config["choices"][group] for group in ("dataset", "algorithm")},
         **{key: config[key] for key in ("n_way", "k_shot", "seed")},
         "metric": None,
@@ -20,3 +21,14 @@ def new_results(config: dict[str, Any], command: str) -> dict[str, Any]:
         "val": None,
         "test": None,
     }
+
+
+def has_diverged(results: dict[str, Any]) -> bool:
+    """The first release said so only in the text of the error."""
+    return results.get("diverged", (results.get("error") or "").startswith("Diverged"))
+
+
+def higher_is_better(results: dict[str, Any]) -> bool:
+    """The first release had three metrics, and didn't store their direction."""
+    stored = results.get("higher_is_better")
+    return results.get("metric") != "mse" if stored is None else stored

@@ -9,6 +9,7 @@ from typing import Any
 
 from meta_exp.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.results import higher_is_better
 
 SHORT_NAMES = "choices."
 
@@ -56,16 +57,20 @@ class Cell:
         return next((run.results["metric"] for run in runs if run.results["metric"]), "accuracy")
 
     @property
+    def higher_is_better(self) -> bool:
+        return all(higher_is_better(run.results) for setting in self.settings for run in setting.runs)
+
+    @property
     def winner(self) -> Setting | None:
         scored = [(setting.val_score, setting) for setting in self.settings if setting.val_score is not None]
-        return max(scored, key=lambda pair: merit(pair[0], self.metric))[1] if scored else None
+        return max(scored, key=lambda pair: merit(pair[0], self.higher_is_better))[1] if scored else None
 
 
-def merit(score: float | None, metric: str) -> float:
+def merit(score: float | None, higher_is_better: bool) -> float:
     """A score turned so that higher is better. A missing one ranks last."""
     if score is None:
         return -float("inf")
-    return -score if metric == "mse" else score
+    return score if higher_is_better else -score
 
 
 def group_into_cells(runs: Sequence[Run]) -> list[Cell]:

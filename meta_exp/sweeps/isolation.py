@@ -11,8 +11,8 @@ from multiprocessing.connection import Connection
 
 from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
+from meta_exp.jobs import stopping
 from meta_exp.logs import log_to_terminal
-from meta_exp.training import stopping
 
 # Forking saves each trial the seconds of importing torch. It is safe because this process never computes.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"

@@ -162,8 +162,8 @@ def _check_search(plan: Plan, trials: list[Config]) -> None:
 def _check_trials(trials: list[Config], earlier: list[EarlierTrial]) -> None:
     """A bad key or value in any trial is refused. So is what the data rules out, if it rules out every trial."""
     import_for_good(TRAINING)
-    from meta_exp.training.experiment import check_config
-    from meta_exp.training.run import rehearse
+    from meta_exp.jobs.experiment import check_config
+    from meta_exp.jobs.run import rehearse
 
     for config in trials:
         check_config(config)
@@ -180,7 +180,7 @@ def _check_trials(trials: list[Config], earlier: list[EarlierTrial]) -> None:
 def _refuse_changed_data(trials: list[Config], earlier: list[EarlierTrial]) -> None:
     """New trials would be ranked against earlier ones of the same problem, so they must get the same episodes."""
     from meta_exp.config.build import build_source
-    from meta_exp.training.resuming import refuse_changed_data
+    from meta_exp.jobs.resuming import refuse_changed_data
 
     def problem(config: Config) -> str:
         values = {key: value for key, value in flatten(config).items() if role_of(key) is PROBLEM}

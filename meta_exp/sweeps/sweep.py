@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import rich
-from filelock import FileLock, Timeout
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
@@ -18,10 +17,11 @@ from hydra.types import HydraContext, RunMode
 from meta_exp.config.command import Command, override, shell_override
 from meta_exp.config.compose import Composer, composer, parse_overrides
 from meta_exp.errors import UsageError
-from meta_exp.keys import INCIDENTAL, ON_RESUME, changeable
+from meta_exp.keys import INCIDENTAL, ON_RESUME, changeable, uses_wandb
 from meta_exp.report import write_report
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.summary import summary_rows, summary_table, write_summary_csv
+from meta_exp.runs.lock import locked
 from meta_exp.runs.selection import Cell, Run, group_into_cells
 from meta_exp.sweeps import record
 from meta_exp.sweeps.isolation import in_child
@@ -117,7 +117,7 @@ class Sweep:
         cells = self._cells()
         write_summary_csv(cells, self.folder / "summary.csv")
         write_report([self.folder], self.folder / "report.html")
-        if tracked := [run for run in untested if run.config.get("logger.project")]:
+        if tracked := [run for run in untested if uses_wandb(run.folder.read_config())]:
             in_child(partial(_log_table, tracked[0], summary_rows(cells)))
         log.info("")
         rich.print(summary_table(cells))
@@ -170,7 +170,7 @@ def _show_rerun_commands(cells: list[Cell]) -> None:
 
 def _log_table(run: Run, rows: list[dict]) -> None:
     """A winner's W&B run carries the sweep's table, which keeps it to one W&B run for each trial."""
-    from meta_exp.training.tracking import Tracker
+    from meta_exp.jobs.tracking import Tracker
 
     tracker = Tracker(run.folder.read_config(), run.folder, run.results["metric"])
     tracker.log_outcome(run.folder.read_results(), len(run.folder.read_metrics()), sweep_table=rows)
@@ -180,17 +180,12 @@ def _log_table(run: Run, rows: list[dict]) -> None:
 @contextmanager
 def _running(folder: Path) -> Iterator[None]:
     """One process at a time runs a sweep folder, and SIGTERM stops it as Ctrl-C does."""
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=5)
-    except Timeout:
-        raise UsageError(f"Another sweep is running in {folder}. Stop it, or wait for it.") from None
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    except KeyboardInterrupt:
-        log.info("To continue: meta-train %s", shell_override("resume", folder))
-        raise
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-        lock.release()
+    with locked(folder):
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield
+        except KeyboardInterrupt:
+            log.info("To continue: meta-train %s", shell_override("resume", folder))
+            raise
+        finally:
+            signal.signal(signal.SIGTERM, previous)

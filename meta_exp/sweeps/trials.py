@@ -18,11 +18,12 @@ from omegaconf import DictConfig
 
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides, resolve
-from meta_exp.errors import BUSY, DIVERGED, UsageError
-from meta_exp.keys import Config
+from meta_exp.errors import UsageError
+from meta_exp.keys import Config, uses_wandb
 from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.results import new_results
+from meta_exp.runs.lock import is_running
+from meta_exp.runs.results import has_diverged, higher_is_better, new_results
 from meta_exp.runs.selection import Run, merit, trial_hash
 from meta_exp.sweeps.earlier import ANY_TRIAL, OldDefaults
 from meta_exp.sweeps.isolation import in_child
@@ -49,7 +50,7 @@ class Jobs:
             config = old.apply_to(config)
         name, group = self._names(config, overrides)
         folder = self._folder(config, name)
-        if config["logger"]:
+        if uses_wandb(config):
             config["logger"]["name"] = " ".join(filter(None, [config["logger"]["name"], name]))
             config["logger"]["group"] = f"{config['logger']['group'] or self.sweep.name} {group}"
 
@@ -67,7 +68,7 @@ class Jobs:
             rerun = replace(self.command, overrides=overrides + ["hydra.mode=RUN"] * self.sweeps_by_default)
             self._run(config, folder, str(rerun))
         run = Run.read(folder)
-        return merit(run.val_score, run.results["metric"])
+        return merit(run.val_score, higher_is_better(run.results))
 
     def test(self, winners: list[RunFolder], changed: Sequence[str], composed: DictConfig) -> None:
         """A winner whose meta-test fails stays the winner, untested."""
@@ -75,7 +76,7 @@ class Jobs:
         hydra = HydraConfig.get()
         folder, now = winners[hydra.job.num], resolve(composed, hydra.runtime.choices)
         config = folder.read_config()
-        if now["logger"] and config["logger"]:
+        if uses_wandb(now) and uses_wandb(config):
             now["logger"] |= {key: config["logger"][key] for key in ("name", "group")}
         config |= {key: now[key] for key in changed if key in now} | {"stage": "all"}
         log.info("\nMeta-testing %s", folder.path.name)
@@ -90,7 +91,7 @@ class Jobs:
     def _run(self, config: Config, folder: RunFolder, command: str) -> None:
         gpu_locks = self.sweep / ".gpus" if "joblib" in HydraConfig.get().launcher._target_ else None
         problem = in_child(partial(_run_here, config, folder, command, gpu_locks))
-        if problem and problem.startswith(BUSY):  # its files belong to that process
+        if problem and is_running(folder.path):  # The folder belongs to another process.
             log.warning("%s", problem)
             return
         results = folder.read_results() if folder.results_file.exists() else new_results(config, command)
@@ -124,11 +125,11 @@ class Jobs:
 def _has_ended(folder: RunFolder) -> bool:
     """A divergence would only repeat itself. Other failures, such as a kill, get another try."""
     results = Run.read(folder).results if folder.results_file.exists() else {}
-    return results.get("status") == "finished" or (results.get("error") or "").startswith(DIVERGED)
+    return results.get("status") == "finished" or has_diverged(results)
 
 
 def _run_here(config: Config, folder: RunFolder, command: str, gpu_locks: Path | None) -> None:
-    from meta_exp.training.run import run
+    from meta_exp.jobs.run import run
 
     with ExitStack() as stack:
         if gpu_locks and config["device"]["kind"] in ("auto", "gpu"):

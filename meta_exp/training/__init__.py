@@ -1,1 +1,8 @@
-"""One run: its Lightning modules, its checkpoints and its records."""
+"""Lightning modules and a data module that work under any Trainer. They need no Hydra and write no run folder."""
+
+from meta_exp.training.data import EpisodeDataModule
+from meta_exp.training.optimizers import Muon
+from meta_exp.training.reinforcement import PolicyMetaLearner
+from meta_exp.training.supervised import MetaLearner
+
+__all__ = ["EpisodeDataModule", "MetaLearner", "Muon", "PolicyMetaLearner"]

@@ -1,21 +1,20 @@
 """From the scores of tasks to the figures that are reported."""
 
 import hashlib
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 from torch import Tensor
 
 from meta_exp.core.episode import Episode
-from meta_exp.ranges import Metric
+from meta_exp.core.objective import Objective
+from meta_exp.runs.intervals import finite_or_none, mean_and_interval
 
 
 class TaskScores(NamedTuple):
-    """Scores `[tasks, query norms, iterates]`, NaN where a task diverged, and a digest of each task.
+    """Scores `[tasks, query norms, iterates]`, which are NaN where a task diverged, and a digest of each task.
 
-    The run's own `query_norm` comes first. There is only one where the modes can't differ.
+    The run's own `query_norm` comes first. There is only one where the two modes can't differ.
     """
 
     scores: Tensor
@@ -27,11 +26,11 @@ def digest_tasks(episodes: Episode) -> list[bytes]:
     return [hashlib.sha256(b"".join(part.tobytes() for part in task)).digest() for task in zip(*arrays, strict=True)]
 
 
-def summarise(batches: list[TaskScores], metric: Metric, query_norm: str) -> dict[str, Any]:
+def summarise(batches: list[TaskScores], objective: Objective, query_norm: str) -> dict[str, Any]:
     """The `val` or `test` entry of results.json."""
     scores = np.concatenate([batch.scores.cpu().numpy() for batch in batches]).astype(np.float64)
     diverged = ~np.isfinite(scores)
-    scores[diverged] = 0.0 if metric == "accuracy" else np.nan
+    scores[diverged] = objective.diverged_score
     per_step = [mean_and_interval(column) for column in scores[:, 0].T]
     return {
         **per_step[-1],
@@ -46,12 +45,10 @@ def summarise(batches: list[TaskScores], metric: Metric, query_norm: str) -> dic
     }
 
 
-def mean_and_interval(scores: np.ndarray) -> dict[str, float | None]:
-    """The mean, and the half-width of its 95% Student-t interval. One task gives no interval."""
-    n = len(scores)
-    interval = stdtrit(n - 1, 0.975) * scores.std(ddof=1) / math.sqrt(n) if n > 1 else math.nan
-    return {"mean": finite_or_none(scores.mean()), "ci95": finite_or_none(interval)}
-
-
-def finite_or_none(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
+def named_scores(summary: dict[str, Any], split: str, metric: str) -> dict[str, float | None]:
+    """A summary's numbers, under the names that every logger shows."""
+    values = {metric: summary["mean"], "ci95": summary["ci95"], "diverged": summary["diverged"]}
+    if summary["other_norm"]:
+        values[f"{metric}_other_norm"] = summary["other_norm"]["mean"]
+    values |= {f"inner_step_{step}": score for step, score in enumerate(summary["per_step"])}
+    return {f"{split}/{name}": value for name, value in values.items()}

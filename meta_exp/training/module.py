@@ -1,149 +1,246 @@
-"""The Lightning module that all runs share: meta-steps, meta-validation and meta-test.
+"""What the supervised and the reinforcement-learning modules share.
 
-A Lightning epoch is the stretch between two validations, and a Lightning step is a block of meta-steps that ends
-in one row of the training curve. Lightning's own cost per step is as large as a small meta-step's.
+An engine computes the meta-gradient during `training_step`. The loss that the step returns hands that gradient to
+Lightning's backward pass, so accumulation, clipping, schedulers and every optimiser hook work as in any other module.
 """
 
 import math
-import time
-from itertools import pairwise
-from typing import Any
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import torch
-from matplotlib.figure import Figure
 from pytorch_lightning import LightningModule
-from torch import Tensor
-from torch.utils.data import DataLoader
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
 
-from meta_exp.core.devices import seed_torch
+from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.devices import cuda_arithmetic, keeping_random_streams, seed_torch
 from meta_exp.core.episode import seed_for
-from meta_exp.errors import DIVERGED, DivergedError
-from meta_exp.ranges import Split
-from meta_exp.training import distributed, stopping
-from meta_exp.training.checkpoint import Progress
-from meta_exp.training.evaluation import TaskScores, finite_or_none, summarise
-from meta_exp.training.experiment import Experiment
+from meta_exp.core.objective import Objective
+from meta_exp.errors import UsageError, require_choice
+from meta_exp.ranges import QueryNorm, Split
+from meta_exp.training import distributed, trainer_options
+from meta_exp.training.data import EpisodeDataModule
+from meta_exp.training.evaluation import TaskScores, named_scores, summarise
+from meta_exp.training.optimizers import OptimizerFactory, Schedule, build_optimizer, rate_factor
+
+
+class Outcome(NamedTuple):
+    """The means over a meta-batch of the loss, the score, and then the metrics that `names` lists."""
+
+    values: Tensor
+    names: list[str]
 
 
 class MetaModule(LightningModule):
-    """A subclass supplies `meta_step` and `score_tasks`. Callbacks write what it finds."""
+    """A subclass supplies `prepare`, `differentiate` and `score_tasks`."""
 
-    engine_name = "loop"
-    engine_reason = ""
-    audit: dict[str, Any]  # what was checked of the meta-gradient
-    tasks_per_batch = 20  # in evaluation
+    precisions: ClassVar[tuple[str, ...]] = ("32-true",)
+    query_norm: QueryNorm = "batch"
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(
+        self, algorithm: Algorithm, optimizer: OptimizerFactory, schedule: Schedule, warmup_steps: int
+    ) -> None:
         super().__init__()
-        self.automatic_optimization = False
-        self.experiment = experiment
-        self.settings = experiment.settings
-        self.algorithm = experiment.algorithm.to(experiment.device)
-        self.source = experiment.source.to(experiment.device)
-        self.meta_optimizers: list[torch.optim.Optimizer] = []  # their state is saved and restored
-        self.progress = Progress()
-        self.batches: list[TaskScores] = []
-        self.summary: dict[str, Any] = {}  # of the latest evaluation
+        if not isinstance(algorithm, Algorithm):
+            raise UsageError(f"algorithm must be a method such as MAML(network), not a {type(algorithm).__name__}.")
+        if not callable(optimizer):
+            raise UsageError("optimizer must be a function of the weights, such as partial(torch.optim.Adam, lr=1e-3).")
+        require_choice("schedule", schedule, "constant", "cosine", "linear")
+        self.algorithm = algorithm
+        self.optimizer_factory, self.schedule, self.warmup_steps = optimizer, schedule, warmup_steps
+        self.total_steps: float = math.inf
+        self.seed = 0
+        self.objective: Objective | None = None
+        self.engine_name, self.engine_reason = "loop", ""
+        self.earlier_engines: dict[str, str] = {}  # the engine that trained a checkpoint, by its kind of device
+        self.audit: dict[str, Any] = {}  # what was checked of the meta-gradient
+        self.summary: dict[str, Any] = {}  # the latest evaluation, in the form of results.json
+        self.sends_to_logger = True  # False if a callback writes the curves, as meta-train's does
+        self._scored: list[TaskScores] = []
 
-    def meta_step(self, step: int) -> Tensor:
-        """One meta-update, as a function of the seed, the step and saved state alone. Returns `[loss, score]`."""
+    def prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
+        """Check the method on tasks of `split`, and get ready to run it. Doing so again must cost nothing."""
         raise NotImplementedError
 
-    def score_tasks(self, split: Split, indices: range) -> TaskScores:
+    def differentiate(self, batch: Any, progress: float) -> Outcome:
+        """Set each weight's `.grad` to the meta-gradient over all processes' tasks."""
         raise NotImplementedError
 
-    def meta_lr(self, step: int) -> float | None:
-        """For the training curve."""
-        return None
+    def score_tasks(self, batch: Any) -> TaskScores:
+        raise NotImplementedError
 
-    def figures(self) -> dict[str, Figure]:
-        """The method's own figures, by file name. The best weights are loaded."""
-        return {}
+    # Setting up
+
+    @property
+    def data(self) -> EpisodeDataModule | None:
+        """None if the Trainer was given loaders of the user's own."""
+        data = getattr(self.trainer, "datamodule", None)
+        return data if isinstance(data, EpisodeDataModule) else None
+
+    def setup(self, stage: str) -> None:
+        trainer_options.refuse_unsupported(self.trainer, self.precisions)
+        # Norm layers stay in eval mode on purpose, so that one task's statistics never reach the next.
+        warnings.filterwarnings("ignore", r"Found \d+ module\(s\) in eval mode")
 
     def configure_optimizers(self) -> Any:
-        return self.meta_optimizers or None
+        optimizer = build_optimizer(self.optimizer_factory, self.algorithm)
+        if self.schedule == "constant" and not self.warmup_steps:
+            return optimizer
+        scheduler = LambdaLR(optimizer, lambda step: self.rate_factor(step))  # a bound method would be saved whole
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
-    def count_epochs(self) -> int:
-        """The validations that are left."""
-        step, steps, every = self.progress.step, self.settings.steps, self.settings.val_every
-        return self._validation_is_due() + (math.ceil(steps / every) - step // every if step < steps else 0)
+    def rate_factor(self, step: int) -> float:
+        return rate_factor(self.schedule, self.warmup_steps, self.total_steps, step)
 
-    def train_dataloader(self) -> DataLoader:
-        step, log_every, val_every = self.progress.step, self.settings.log_every, self.settings.val_every
-        if self._validation_is_due():
-            return _loader([range(step, step)])
-        end = min(self.settings.steps, (step // val_every + 1) * val_every)
-        stops = [*range((step // log_every + 1) * log_every, end, log_every), end]
-        return _loader([range(start, stop) for start, stop in pairwise([step, *stops])])
+    def on_fit_start(self) -> None:
+        trainer = self.trainer
+        self.total_steps = steps = trainer.estimated_stepping_batches
+        if steps in (-1, math.inf):
+            self.total_steps = math.inf
+            if self.schedule != "constant" or type(self.algorithm).anneal is not Algorithm.anneal:
+                reason = "the schedule or the method needs to know how long training will last"
+                trainer_options.refuse("max_epochs=-1", reason, "Set max_steps")
+        if isinstance(trainer.strategy.model, DistributedDataParallel):
+            # The processes may hold unequal shares of the tasks, so `differentiate` takes the weighted mean itself.
+            trainer.strategy.model.require_backward_grad_sync = False
+        self.algorithm.train()
+        if data := self.data:
+            validations = math.ceil(min(self.total_steps, 10**9) / len(data.train_dataloader()))
+            self._prepare(data, "train", validations)
 
-    def val_dataloader(self) -> DataLoader:
-        return self._task_batches(self.settings.val_tasks)
+    def on_train_start(self) -> None:
+        """A checkpoint's learning rate follows the length of the run that saved it, which may have been another."""
+        for config in self.trainer.lr_scheduler_configs:
+            if isinstance(scheduler := config.scheduler, LambdaLR) and config.interval == "step":
+                scheduler.last_epoch = self.global_step
+                groups = zip(scheduler.optimizer.param_groups, scheduler.base_lrs, scheduler.lr_lambdas, strict=True)
+                for group, full_rate, factor in groups:
+                    group["lr"] = full_rate * factor(self.global_step)
 
-    def test_dataloader(self) -> DataLoader:
-        return self._task_batches(self.settings.test_tasks)
+    def _prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
+        with self.own_arithmetic():
+            self.prepare(data, split, validations)
 
-    def transfer_batch_to_device(self, batch: range, device: torch.device, dataloader_idx: int) -> range:
-        return batch
+    def adopt(self, data: EpisodeDataModule) -> None:
+        """Take the seed and the objective from the data."""
+        self.seed, self.objective = data.seed, data.source.objective
+        if not self.algorithm.suits(self.objective):
+            raise UsageError(
+                f"{type(self.algorithm).__name__} can't learn the tasks of {type(data.source).__name__}, which are "
+                f"scored by {self.objective.name}. Change one of the two."
+            )
+        self.algorithm.objective = self.objective
 
-    def training_step(self, steps: range) -> dict[str, Any]:
-        started, outcomes = time.perf_counter(), []
-        dropout_seed = seed_for("dropout", self.settings.seed, distributed.rank())
-        for step in steps:
-            if stopping.requested.is_set():
-                break
-            seed_torch(self.experiment.device, dropout_seed + step)
-            outcomes.append(self.meta_step(step))
-        # The only wait for the device in a block.
-        values = (self.progress.unlogged or []) + (torch.stack(outcomes).tolist() if outcomes else [])
-        self._refuse_divergence(values, first_step=steps.start - len(self.progress.unlogged or []))
-        self.progress.step += len(outcomes)
-        self.progress.train_seconds += time.perf_counter() - started
-        self.progress.unlogged = values if self.progress.step < steps.stop else None
-        if self.progress.unlogged is not None or not values:
-            return {"row": None}
-        loss, score = (sum(column) / len(values) for column in zip(*values, strict=True))
-        return {"row": {"loss": loss, "score": finite_or_none(score), "meta_lr": self.meta_lr(steps.stop - 1)}}
+    @contextmanager
+    def own_arithmetic(self) -> Iterator[None]:
+        """Adaptation needs gradients even in evaluation, and only the learner may compute in a lower precision.
 
-    def validation_step(self, indices: range) -> None:
-        self._score("val", indices)
+        Convolutions use TF32 only if matrix products do, which `torch.set_float32_matmul_precision` decides.
+        """
+        with (
+            torch.inference_mode(False),
+            torch.autocast(self.device.type, enabled=False) if self.algorithm.learner.autocast else nullcontext(),
+            cuda_arithmetic(torch.backends.cuda.matmul.allow_tf32) if self.device.type == "cuda" else nullcontext(),
+        ):
+            yield
 
-    def test_step(self, indices: range) -> None:
-        self._score("test", indices)
+    # Training
+
+    def meta_gradient(self, batch: Any, step: int, number: int | None = None) -> Outcome:
+        """Set each weight's `.grad` for meta-step `step`. `number` counts meta-batches, if a step has several."""
+        seed = seed_for("dropout", self.seed, distributed.rank())
+        seed_torch(self.device, seed + (step if number is None else number))
+        with self.own_arithmetic():
+            return self.differentiate(batch, step / self.total_steps)
+
+    def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any]:
+        weights = [weight for weight in self.algorithm.parameters() if weight.requires_grad]
+        accumulated, per_step = [weight.grad for weight in weights], self.trainer.accumulate_grad_batches
+        outcome = self.meta_gradient(batch, self.global_step, self.global_step * per_step + batch_idx % per_step)
+        gradients = [weight.grad for weight in weights]
+        for weight, gradient in zip(weights, accumulated, strict=True):
+            weight.grad = gradient
+
+        assert self.objective is not None
+        log = partial(self.log, logger=self._has_logger, batch_size=batch.n_tasks)
+        for name, value in zip(["loss", self.objective.name, *outcome.names], outcome.values, strict=True):
+            log(f"train/{name}", value, prog_bar=name == "loss")
+        log("train/meta_lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        return {"loss": _WithGradients.apply(outcome.values[0], gradients, *weights), "outcome": outcome}
+
+    def configure_gradient_clipping(
+        self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
+    ) -> None:
+        """As Lightning's own, which refuses fused optimisers under mixed precision."""
+        if gradient_clip_val:
+            clip = nn.utils.clip_grad_value_ if gradient_clip_algorithm == "value" else nn.utils.clip_grad_norm_
+            clip(self.algorithm.parameters(), gradient_clip_val)
+
+    # Evaluation
+
+    def on_validation_start(self) -> None:
+        self._begin_evaluation("val")
+
+    def on_test_start(self) -> None:
+        self._begin_evaluation("test")
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        self._score(batch, "val")
+
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        self._score(batch, "test")
 
     def on_validation_epoch_end(self) -> None:
-        self.summary = summarise(distributed.gather(self.batches), self.source.metric, self.settings.query_norm)
-        self.batches = []
+        self._log_summary("val")
 
     def on_test_epoch_end(self) -> None:
-        self.on_validation_epoch_end()
+        self._log_summary("test")
 
-    def _score(self, split: Split, indices: range) -> None:
-        if indices:
-            seed_torch(self.experiment.device, seed_for("dropout", split) + indices.start)
-            self.batches.append(self.score_tasks(split, indices))
+    def summarise(self) -> dict[str, Any]:
+        """The evaluation that has just ended, over all processes. A callback may ask for it before it is logged."""
+        if not self.summary:
+            assert self.objective is not None
+            self.summary = summarise(distributed.gather(self._scored), self.objective, self.query_norm)
+        return self.summary
 
-    def _validation_is_due(self) -> bool:
-        """True if the run stopped between a meta-step and its validation, or has no steps at all."""
-        step = self.progress.step
-        on_schedule = step == self.settings.steps or (step > 0 and step % self.settings.val_every == 0)
-        return on_schedule and self.progress.validated_step != step
+    def _begin_evaluation(self, split: Split) -> None:
+        self._scored, self.summary = [], {}
+        if data := self.data:
+            self._prepare(data, split)
 
-    def _task_batches(self, n_tasks: int) -> DataLoader:
-        mine = range(n_tasks)[distributed.my_share(n_tasks)]
-        # A process without tasks still takes part in gathering the scores.
-        size = self.tasks_per_batch
-        return _loader([mine[start : start + size] for start in range(0, len(mine) or 1, size)])
+    def _score(self, batch: Any, split: Split) -> None:
+        if getattr(batch, "n_tasks", None) != 0:
+            # Reseeding for good would make the user's own loaders repeat themselves after each validation.
+            with self.own_arithmetic(), torch.no_grad(), keeping_random_streams(self.device):
+                seed_torch(self.device, seed_for("dropout", split) + sum(len(each.scores) for each in self._scored))
+                self._scored.append(self.score_tasks(batch))
 
-    def _refuse_divergence(self, values: list[list[float]], first_step: int) -> None:
-        bad = [index for index, (loss, _) in enumerate(values) if not math.isfinite(loss)]
-        if bad or not torch.stack([weight.isfinite().all() for weight in self.algorithm.parameters()]).all():
-            what = "the training loss" if bad else "a weight"
-            raise DivergedError(
-                f"{DIVERGED}: {what} isn't finite at meta-step {first_step + (bad[0] + 1 if bad else len(values))}. "
-                "Lower meta_lr or the inner rate, or set grad_clip."
-            )
+    def _log_summary(self, split: Split) -> None:
+        assert self.objective is not None
+        for name, value in named_scores(self.summarise(), split, self.objective.name).items():
+            is_headline = name == f"{split}/{self.objective.name}"
+            number = math.nan if value is None else float(value)
+            self.log(name, number, prog_bar=is_headline, logger=self._has_logger, sync_dist=True)
+
+    @property
+    def _has_logger(self) -> bool:
+        return self.sends_to_logger and bool(self.trainer.loggers)
 
 
-def _loader(batches: Any) -> DataLoader:
-    """Batches are ranges of step or task numbers, from which the module draws the tasks."""
-    return DataLoader(batches, batch_size=None, collate_fn=lambda numbers: numbers)
+class _WithGradients(torch.autograd.Function):
+    """A loss whose gradients with respect to `weights` are already known."""
+
+    @staticmethod
+    def forward(ctx: Any, loss: Tensor, gradients: list[Tensor | None], *weights: Tensor) -> Tensor:
+        ctx.gradients = gradients
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(None if gradient is None else gradient * scale for gradient in ctx.gradients)

@@ -1,89 +1,220 @@
 """The Lightning module for classification and regression."""
 
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Literal
+
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor
 
+from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import send
-from meta_exp.core.episode import Episode, evaluation_tasks
-from meta_exp.errors import UsageError, is_out_of_memory
+from meta_exp.core.episode import Episode
+from meta_exp.core.objective import infer_objective
+from meta_exp.engines.choose import Choice
+from meta_exp.engines.eager import Engine
+from meta_exp.errors import UsageError, is_out_of_memory, require_choice
 from meta_exp.ranges import QueryNorm, Split
-from meta_exp.runs.selection import merit
+from meta_exp.rl.tasks import TaskFamily
 from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed
+from meta_exp.training.data import EpisodeDataModule
 from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise
-from meta_exp.training.experiment import Experiment
-from meta_exp.training.meta_step import MetaStep, scheduled_lr
-from meta_exp.training.method_figures import method_figures
-from meta_exp.training.module import MetaModule
+from meta_exp.training.module import MetaModule, Outcome
+from meta_exp.training.optimizers import OptimizerFactory, Schedule
 
-INPUT_VALUES_PER_BATCH = 125_000  # 15 Omniglot tasks; large images go one task at a time
+ADAM = partial(torch.optim.Adam, lr=1e-3)
 TUNING_TASKS = 60  # or one batch, if that is more
 
 
-class SupervisedModule(MetaModule):
-    def __init__(self, experiment: Experiment, engine: str, earlier_engine: str | None = None) -> None:
-        super().__init__(experiment)
-        example = self._tasks("val", range(1))
-        self._check_outputs(example)
-        self.tasks_per_batch = max(1, INPUT_VALUES_PER_BATCH // (example.support.x.numel() + example.query.x.numel()))
+class MetaLearner(MetaModule):
+    """Meta-trains, validates and tests a supervised method under any Lightning Trainer.
 
-        other_norm: QueryNorm = "support" if self.settings.query_norm == "batch" else "batch"
-        self.query_norms = (self.settings.query_norm, other_norm)[: 1 + self.algorithm.learner.uses_batch_statistics]
-        self.update = MetaStep(experiment, engine, earlier_engine, (example, self.query_norms))
-        self.meta_optimizers, self.audit = self.update.optimizers, self.update.audit
-        self.engine_name, self.engine_reason = self.update.engine.name, self.update.engine_reason
+    It logs `train/loss`, `train/meta_lr`, and the score as `train/NAME`, `val/NAME` and `test/NAME`, where NAME is
+    `accuracy`, `mse` or the name of your own objective. After an evaluation, `summary` has all its scores.
 
-    def meta_step(self, step: int) -> Tensor:
-        return self.update(step)
+    Args:
+        algorithm: The method, such as `MAML(network)`.
+        optimizer: A function from the trained weights to an optimiser.
+        engine: How the tasks of a meta-batch are computed. Whichever it is, it is audited before training.
+        schedule: How the learning rate falls to zero by the Trainer's last step.
+        warmup_steps: The meta-steps over which the learning rate first rises.
+        query_norm: Whose statistics batch norm uses on the queries: their own, or the support set's.
+        train_query_norm: The same in training, if it differs.
+        chunk_size: The most tasks to hold in memory at once.
+        recompute: Saves memory by repeating inner steps in the backward pass.
 
-    def meta_lr(self, step: int) -> float:
-        return scheduled_lr(self.settings, step)
+    Example:
+        module = MetaLearner(MAML(MLP((1,), 1), inner_lr=0.01), optimizer=partial(torch.optim.AdamW, lr=3e-3))
+        Trainer(max_steps=300, val_check_interval=100).fit(module, data)
+    """
 
-    def score_tasks(self, split: Split, indices: range) -> TaskScores:
-        episodes = self._tasks(split, indices)
-        return TaskScores(self.update.engine.scores(episodes, self.query_norms).cpu(), digest_tasks(episodes))
+    precisions = ("32-true", "64-true", "bf16-mixed")
 
-    def figures(self) -> dict[str, Figure]:
-        return method_figures(self.experiment, can_batch=self.update.engine.is_batched)
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        optimizer: OptimizerFactory = ADAM,
+        engine: Literal["auto", "loop", "vmap", "replay", "compile"] = "auto",
+        schedule: Schedule = "constant",
+        warmup_steps: int = 0,
+        query_norm: QueryNorm = "batch",
+        train_query_norm: QueryNorm | None = None,
+        chunk_size: int | None = None,
+        recompute: bool = False,
+    ) -> None:
+        super().__init__(algorithm, optimizer, schedule, warmup_steps)
+        require_choice("engine", engine, "auto", "loop", "vmap", "replay", "compile")
+        require_choice("query_norm", query_norm, "batch", "support")
+        require_choice("train_query_norm", train_query_norm, "batch", "support", None)
+        self.save_hyperparameters(ignore=["algorithm", "optimizer"])
+        self.requested_engine, self.chunk_size, self.recompute = engine, chunk_size, recompute
+        self.query_norm, self.train_query_norm = query_norm, train_query_norm or query_norm
+        self.engine: Engine | None = None
+        self._chosen_for: tuple[object, ...] = ()
+
+    @property
+    def query_norms(self) -> tuple[QueryNorm, ...]:
+        """The module's own, and the other one too if they can differ."""
+        other: QueryNorm = "support" if self.query_norm == "batch" else "batch"
+        return (self.query_norm, other)[: 1 + self.algorithm.learner.uses_batch_statistics]
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self.algorithm.learner.autocast = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else None
+
+    def prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
+        if isinstance(data.source, TaskFamily):
+            raise UsageError("These are reinforcement-learning tasks. Use PolicyMetaLearner in place of MetaLearner.")
+        self.adopt(data)
+        if self._has_engine(for_training=split == "train"):
+            return
+        if split == "train" and self.algorithm.fixed_ways and data.train_shape.n_way != data.shape.n_way:
+            raise UsageError(
+                f"n_way={data.shape.n_way} and train_n_way={data.train_shape.n_way} must be equal: the head of "
+                f"{type(self.algorithm).__name__} has one output for each class. Only anil with "
+                "algorithm.zero_head=true, the metric methods and the baselines train on other ways."
+            )
+        evaluation = self._on_device(data.evaluation_batch("test" if split == "test" else "val", range(2)))
+        self._check_outputs(evaluation, data.shape.n_way)
+        training = self._on_device(data.training_batch(0)) if split == "train" else None
+        # Training counts the test too, so that a run gets the same engine whether or not it is then tested.
+        n_tasks: float = data.val_tasks if split == "val" else data.test_tasks
+        if split == "train":
+            n_tasks += self.total_steps * data.meta_batch_size + validations * data.val_tasks
+        self._choose_engine(training, evaluation, n_tasks / distributed.world_size())
+
+    def differentiate(self, batch: Episode, progress: float) -> Outcome:
+        _require_episodes(batch)
+        if not self._has_engine(for_training=True):
+            self._choose_engine(batch, None, self.total_steps * batch.n_tasks)
+        assert self.engine is not None
+        values = self.engine.meta_gradient(batch, self.train_query_norm, progress)
+        if distributed.world_size() > 1:
+            gradients = [weight.grad for weight in self.algorithm.parameters() if weight.grad is not None]
+            distributed.average([values, *gradients], batch.n_tasks)
+        return Outcome(values, self.engine.metric_names)
+
+    def score_tasks(self, batch: Episode) -> TaskScores:
+        _require_episodes(batch)
+        return TaskScores(self._scores(batch, both_norms=True), digest_tasks(batch))
 
     def on_validation_epoch_start(self) -> None:
-        self.algorithm.tune(self._merit)
+        if not self.trainer.sanity_checking:
+            with self.own_arithmetic(), torch.no_grad():
+                self.algorithm.tune(self._score_for_tuning)
 
-    def _merit(self) -> float:
-        """Of the method as it stands, on the first meta-validation tasks."""
-        batches = []
-        for indices in self._task_batches(min(self.settings.val_tasks, max(TUNING_TASKS, self.tasks_per_batch))):
-            if indices:
-                scores = self.update.engine.scores(self._tasks("val", indices), self.query_norms[:1])
-                batches.append(TaskScores(scores.cpu(), digests=[]))
-        summary = summarise(distributed.gather(batches), self.source.metric, self.settings.query_norm)
-        return merit(summary["mean"], self.source.metric)
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["engines"] = {self.device.type: self.engine_name} if self.engine else {}
 
-    def _tasks(self, split: Split, indices: range) -> Episode:
-        episodes = evaluation_tasks(self.source, split, self.experiment.eval_shape, indices)
-        return episodes.map(lambda tensor: send(tensor, self.experiment.device))
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.earlier_engines = checkpoint.get("engines", {})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code can't be copied or sent to another process, so a copy chooses its engine again."""
+        return super().__getstate__() | {"engine": None}
+
+    def _on_device(self, episodes: Episode) -> Episode:
+        dtype = torch.float64 if self.dtype == torch.float64 else None
+        return episodes.map(lambda x: send(x.to(dtype) if dtype and x.is_floating_point() else x, self.device))
+
+    def _has_engine(self, for_training: bool) -> bool:
+        is_current = self.engine is not None and self._chosen_for[1:] == self._conditions()
+        return is_current and bool(self._chosen_for[0] or not for_training)
+
+    def _conditions(self) -> tuple[object, ...]:
+        return self.device, self.dtype, self.algorithm.learner.autocast
+
+    @torch.enable_grad()
+    def _choose_engine(self, training: Episode | None, evaluation: Episode | None, n_tasks: float) -> None:
+        """One of the two examples may be missing. `n_tasks` is how many this process has ahead of it."""
+        example = training or _as_training_tasks(evaluation)
+        if self.objective is None:  # the loaders are the user's own, so there is no task source to ask
+            self.objective = self.algorithm.objective or infer_objective(*self._first_prediction(example))
+        steps = n_tasks / example.n_tasks if math.isfinite(n_tasks) else math.inf
+        checked = evaluation and (evaluation, self.query_norms)
+        choice = Choice(self.algorithm, example, self.train_query_norm, steps, self.chunk_size, self.recompute, checked)
+        earlier = self.earlier_engines.get(self.device.type)
+        self.engine, self.engine_reason, self.audit = choice.choose(self.requested_engine, earlier)
+        self.engine_name, self._chosen_for = self.engine.name, (training is not None, *self._conditions())
+
+    def _scores(self, episodes: Episode, both_norms: bool) -> Tensor:
+        # Autograd can't use tensors that were made in inference mode.
+        episodes = episodes.map(lambda tensor: tensor.clone() if tensor.is_inference() else tensor)
+        if not self._has_engine(for_training=False):
+            self._choose_engine(None, episodes, n_tasks=0)
+        assert self.engine is not None
+        return self.engine.scores(episodes, self.query_norms[: 1 + both_norms]).cpu()
+
+    def _score_for_tuning(self) -> float:
+        """The method's score as it stands, on the first meta-validation tasks. Higher is better."""
+        scored = [TaskScores(self._scores(self._on_device(batch), False), []) for batch in self._tuning_batches()]
+        assert self.objective is not None
+        mean = summarise(distributed.gather(scored), self.objective, self.query_norm)["mean"]
+        return -math.inf if mean is None else mean if self.objective.higher_is_better else -mean
+
+    def _tuning_batches(self) -> Iterator[Episode]:
+        if data := self.data:
+            n_tasks = min(data.val_tasks, max(TUNING_TASKS, data.tasks_per_batch("val")))
+            yield from (batch for batch in data.evaluation_batches("val", n_tasks) if batch.n_tasks)
+            return
+        n_tasks = 0
+        for batch in self.trainer.val_dataloaders or ():
+            yield batch
+            if (n_tasks := n_tasks + batch.n_tasks) >= TUNING_TASKS:
+                return
+
+    def _check_outputs(self, episodes: Episode, n_way: int | None) -> None:
+        assert self.objective is not None
+        if self.objective.has_classes and not self.algorithm.fixed_ways and episodes.task.shape[1:] != (n_way,):
+            raise UsageError("dataset: this method needs each episode's `task` to hold an id for each of its classes.")
+        self.objective.check_outputs(*self._first_prediction(episodes), n_way)
 
     @torch.no_grad()
-    def _check_outputs(self, episodes: Episode) -> None:
-        """A learner with the wrong number of outputs might otherwise train without complaint."""
-        support, query, task = self.algorithm.observe(episodes).select(0)
-        by_class = self.source.metric == "accuracy" and not self.algorithm.fixed_ways
-        if by_class and list(task.shape) != [self.settings.n_way]:
-            raise UsageError("dataset: this method needs each episode's `task` to hold an id for each of its classes.")
-        self.algorithm.eval()
+    def _first_prediction(self, episodes: Episode) -> tuple[Tensor, Tensor]:
+        """The first task's prediction before adaptation, and its targets."""
+        support, query, _ = self.algorithm.observe(episodes).select(0)
+        was_training = self.algorithm.training
         try:
-            prediction = self.algorithm.predict(next(self.algorithm.iterates(support)), query.x)
+            prediction = self.algorithm.eval().predict(next(self.algorithm.iterates(support)), query.x)
         except Exception as error:
             if isinstance(error, UsageError) or is_out_of_memory(error):
                 raise
-            raise UsageError(
-                f"The learner or the algorithm fails on inputs of shape {list(query.x.shape)}: {describe_error(error)}"
-            ) from error
-        self.algorithm.train()
-        expected = list(query.y.shape) if query.y.is_floating_point() else [len(query.y), self.settings.n_way]
-        if expected not in (list(prediction.shape), [*prediction.shape, 1]):
-            raise UsageError(
-                f"learner: its output has shape {list(prediction.shape)}, but these tasks need {expected}. "
-                "Set the learner's number of outputs."
-            )
+            inputs = f"inputs of shape {list(query.x.shape)}" if isinstance(query.x, Tensor) else "these inputs"
+            raise UsageError(f"The learner or the algorithm fails on {inputs}: {describe_error(error)}") from error
+        finally:
+            self.algorithm.train(was_training)
+        return prediction, query.y
+
+
+def _require_episodes(batch: object) -> None:
+    if not isinstance(batch, Episode):
+        raise UsageError(f"A batch must be an Episode with a leading axis of tasks, not a {type(batch).__name__}.")
+
+
+def _as_training_tasks(evaluation: Episode | None) -> Episode:
+    """For the audit. A pretraining method has outputs only for training classes, so the classes are renumbered."""
+    assert evaluation is not None
+    ids = evaluation.task
+    return evaluation._replace(task=ids if ids.is_floating_point() else ids.argsort(dim=-1))

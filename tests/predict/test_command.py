@@ -16,9 +16,9 @@ from meta_exp.config.compose import composer, resolve
 from meta_exp.data import Folder
 from meta_exp.data.preprocessing import FILES_AHEAD, Preprocessing
 from meta_exp.inference import model
+from meta_exp.jobs.run import run
+from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.training.checkpoint import Checkpoint
-from meta_exp.training.run import run
 
 READING = {"image_size": 12, "channels": 1, "fit": "stretch"}
 CLASSES = ["007", "=1+1", "größe"]

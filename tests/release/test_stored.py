@@ -13,9 +13,9 @@ from release.make_fixtures import HERE, RUNS, SWEEP, outcome, outcomes, read_tab
 from meta_exp import keys, predict
 from meta_exp.config import compose
 from meta_exp.report import cli
+from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.selection import Run, group_into_cells, trial_hash
-from meta_exp.training.checkpoint import Checkpoint
 
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 NEW_DEFAULTS = {"meta_lr": 0.05, "schedule": "linear", "k_shot": 3, "algorithm": {"test_inner_steps": 2}}

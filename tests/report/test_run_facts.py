@@ -8,7 +8,7 @@ from scipy import stats
 
 from meta_exp.figures.sinusoid import _plot_errors
 from meta_exp.runs.intervals import interval_of_mean, mean_and_interval
-from meta_exp.runs.liveness import is_running
+from meta_exp.runs.lock import is_running
 from meta_exp.runs.score_text import format_score
 
 

@@ -31,7 +31,7 @@ def test_intervals_match_scipy(tmp_path):
     assert score.ci95 == pytest.approx(half_width(stats.ttest_1samp(a.mean(0), 0).confidence_interval()))
     assert score.seed_sd == pytest.approx(a.mean(1).std(ddof=1))
 
-    difference, _ = compare(found["maml"], found["lstm"], "accuracy")
+    difference, _ = compare(found["maml"], found["lstm"])
     paired = stats.ttest_rel(a.mean(0), b.mean(0))
     welch = stats.ttest_ind(a.mean(1), b.mean(1), equal_var=False)
     assert difference.mean == pytest.approx(a.mean() - b.mean())
@@ -58,21 +58,21 @@ WOBBLE = np.resize([0.05, -0.05], 20)
 def test_verdict(tmp_path, offsets, baseline_offsets, metric, verdict):
     maml, lstm = ([(TASKS + offset).tolist() for offset in side] for side in (offsets, baseline_offsets))
     found = entries(tmp_path, metric, maml=maml, lstm=lstm)
-    assert compare(found["maml"], found["lstm"], metric)[1] == verdict
+    assert compare(found["maml"], found["lstm"])[1] == verdict
 
 
 @pytest.mark.parametrize("hashes", [["other"], ["same", "other"], [None]])
 def test_different_episodes_are_never_paired(tmp_path, hashes):
     scores = TASKS.tolist()
     found = entries(tmp_path, maml=[scores], lstm=[evaluation(scores, episodes) for episodes in hashes])
-    assert compare(found["lstm"], found["maml"], "accuracy") == (None, "different episodes: not paired")
+    assert compare(found["lstm"], found["maml"]) == (None, "different episodes: not paired")
 
 
 def test_lowest_error_ranks_first_and_a_diverged_run_last(tmp_path):
     found = entries(tmp_path, "mse", lstm=[[0.1, None]], fomaml=[[2.0, 3.0]], maml=[[0.5, 0.6]])
     assert list(found) == ["maml", "fomaml", "lstm"]
     assert found["lstm"].caveats == ["tasks diverged"]
-    assert compare(found["lstm"], found["maml"], "mse") == (None, "no score for some tasks")
+    assert compare(found["lstm"], found["maml"]) == (None, "no score for some tasks")
 
 
 def test_no_test_score_from_some_of_the_seeds(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from meta_exp.training import run
+from meta_exp.jobs import run
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from hydra.types import RunMode
 from meta_exp.config.build import refuse_foreign_code
 from meta_exp.config.compose import CONF, PACKAGE, composer, resolve
 from meta_exp.errors import UsageError
+from meta_exp.jobs.experiment import check_config
 from meta_exp.runs.selection import flatten
-from meta_exp.training.experiment import check_config
 
 
 def compose(*overrides):

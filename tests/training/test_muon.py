@@ -4,7 +4,7 @@ from torch import nn
 from torch.testing import assert_close
 from toys import GLYPHS, SINUSOID, read_results
 
-from meta_exp.training.muon import Muon, orthogonalised
+from meta_exp.training.optimizers import Muon, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
@@ -18,7 +18,7 @@ def test_an_update_keeps_its_singular_vectors_and_levels_their_values(shape):
 
 def test_kernels_move_as_torchs_muon_moves_them_flattened():
     kernel, matrix, unreached = (nn.Parameter(torch.zeros(shape)) for shape in [(6, 2, 3, 3), (6, 18), (1, 1, 1, 1)])
-    ours = Muon([kernel, unreached], lr=0.2)
+    ours = Muon([kernel, unreached], lr=0.2, kernels=[kernel, unreached])
     theirs = torch.optim.Muon([matrix], lr=1.0, weight_decay=0, momentum=0.9, adjust_lr_fn="match_rms_adamw")
     for _ in range(4):
         kernel.grad = torch.randn_like(kernel)

@@ -16,8 +16,8 @@ from pictures import class_folders, save
 from toys import SINUSOID, TINY, read_results
 
 from meta_exp.errors import UsageError
+from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.training.checkpoint import Checkpoint
 
 RUN = [*SINUSOID, "logger=none", "learner.hidden=[4]"]
 PHOTOS = ["dataset=folder", "dataset.path=photos", "learner.width=4", "n_query=2", "train_n_query=2", "logger=none"]

@@ -13,9 +13,9 @@ from toys import SINUSOID, TINY
 
 from meta_exp import predict
 from meta_exp.errors import is_out_of_memory
+from meta_exp.jobs import limits
 from meta_exp.report import cli
 from meta_exp.sweeps import isolation
-from meta_exp.training import limits
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])

@@ -9,7 +9,7 @@ from toys import SINUSOID, read_results
 from wandb_server import WandbServer
 
 from meta_exp import workspace
-from meta_exp.training import tracking
+from meta_exp.jobs import tracking
 
 RUN = [*SINUSOID, "hydra.run.dir=run"]
 

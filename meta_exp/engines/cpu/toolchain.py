@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
+from meta_exp.cache import cache_folder
 from meta_exp.engines.trace.recorder import CompileError
 
 # None of these reorders arithmetic or assumes that numbers are finite.
@@ -27,7 +27,7 @@ def load_library(source: str) -> ctypes.CDLL:
     )
     command = _command()
     key = hashlib.sha256(f"{command} {_macros(command)} {source}".encode()).hexdigest()[:32]
-    folder = Path(os.environ.get("META_EXP_CACHE") or user_cache_path("meta_exp")) / "compiled"
+    folder = cache_folder() / "compiled"
     library = folder.absolute() / f"{key}.so"
     try:
         if not _is_intact(library):

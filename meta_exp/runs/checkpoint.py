@@ -1,7 +1,7 @@
 """Checkpoints: tensors and plain containers, so that they load with `weights_only=True`."""
 
 import io
-import logging
+import shlex
 import zipfile
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -10,15 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from meta_exp.config.command import shell_override
-from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.keys import Config, with_implied_values
 from meta_exp.ranges import Split
 from meta_exp.runs.folder import RunFolder, atomic_write
 
-log = logging.getLogger(__name__)
-FORMAT = 1
+FORMAT = 2
 DOS_FOLDER = 0x10  # a bit among the attributes of a zip file's part
 
 
@@ -31,7 +28,9 @@ class Progress:
     train_seconds: float = 0.0
     metric_rows: int = 0
     best: dict[str, Any] | None = None
-    unlogged: list[list[float]] | None = None  # loss and score of the meta-steps since the last training row
+    unlogged: dict[str, list[float]] = field(default_factory=dict)  # the metrics of each step since the last row
+    stale_validations: int = 0  # since the last one that was better than all before it
+    stopped_early: bool = False  # by `patience` or by a callback
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,9 @@ class Checkpoint:
     sizes: dict[str, Any]
     state_dict: dict[str, Tensor]  # the algorithm's
     progress: dict[str, Any]
-    optimizers: list[dict[str, Any]]  # empty in best.ckpt
+    optimizers: list[dict[str, Any]]  # one in last.ckpt, and none in best.ckpt
     classes: dict[Split, list[str]] = field(default_factory=dict)
+    callbacks: dict[str, Any] = field(default_factory=dict)  # the state of each of the user's callbacks
 
     def save(self, path: Path) -> None:
         data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.
@@ -50,31 +50,22 @@ class Checkpoint:
             file.write(data.getbuffer())
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
-        """A file, or a run folder's best."""
+    def load(cls, path: Path, key: str = "checkpoint") -> "Checkpoint":
+        """A file, or a run folder's best. `key` is what the user named it with."""
         path = RunFolder(path).best_checkpoint if path.is_dir() else path
         if not path.is_file():
-            raise UsageError(f"checkpoint: {path} isn't a file. {advice_without(path)}")
+            raise UsageError(f"{key}: {path} isn't a file. {advice_without(path)}")
         stored = _read(path)
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(f"{path} has format {version}, from a newer meta_exp. Upgrade to read it.")
         names = [each.name for each in fields(cls)]
-        if version != FORMAT or not all(name in stored for name in names if name != "classes"):
+        if version not in (1, FORMAT) or not stored.keys() >= {*names} - {"classes", "callbacks"}:
             raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}")
+        if version == 1:
+            _upgrade_from_format_1(stored)
         stored["config"] = with_implied_values(stored["config"])
         return cls(**{name: stored[name] for name in names if name in stored})
-
-    def warn_of_seen_classes(self, test_classes: list[str]) -> None:
-        """Changing a data set or its keys after training can move classes into the test split."""
-        seen = {*self.classes.get("train", ()), *self.classes.get("val", ())}
-        if leaked := [name for name in test_classes if name in seen]:
-            log.warning(
-                "The checkpoint was trained or validated on classes with the names of %d test classes: %s. "
-                "If they are the same, the score is too high.",
-                len(leaked),
-                name_some(leaked),
-            )
 
     def load_into(self, algorithm: nn.Module) -> None:
         try:
@@ -82,6 +73,19 @@ class Checkpoint:
         except RuntimeError as error:
             cause = str(error).splitlines()[1].strip()
             raise UsageError(f"The checkpoint doesn't fit this config: {cause} Drop the override behind it.") from None
+
+
+def _upgrade_from_format_1(stored: dict[str, Any]) -> None:
+    """Format 1 kept the unlogged steps as pairs of loss and score, and Muon and its Adam as two optimisers."""
+    pairs = stored["progress"].get("unlogged") or []
+    stored["progress"]["unlogged"] = dict(zip(("loss", "score"), map(list, zip(*pairs, strict=True)), strict=False))
+    if len(stored["optimizers"]) == 2:
+        muon, adam = stored["optimizers"]
+        (kernels,), (others,) = muon["param_groups"], adam["param_groups"]
+        first = len(kernels["params"])
+        state = muon["state"] | {first + number: values for number, values in adam["state"].items()}
+        groups = [kernels | {"weight_decay": 0.0}, others | {"params": [first + n for n in others["params"]]}]
+        stored["optimizers"] = [{"state": state, "param_groups": groups}]
 
 
 def advice_without(lost: Path) -> str:
@@ -92,7 +96,7 @@ def advice_without(lost: Path) -> str:
     advice = "Restore it, or train again in another folder."
     for which, other in (("best", run.best_checkpoint), ("last", run.last_checkpoint)):
         if other != lost and other.is_file() and _read(other):
-            test = f"meta-train stage=test {shell_override('checkpoint', other)}"
+            test = f"meta-train stage=test {shlex.quote(f'checkpoint={other}')}"
             advice += f" The run's {which} weights are intact. To score them: {test}"
     return advice
 

@@ -1,4 +1,4 @@
-"""Weights & Biases: online with a key and offline without, and never the end of a run."""
+"""Sending a run's curves and scores to Weights & Biases, or to a Lightning logger."""
 
 import hashlib
 import logging
@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from meta_exp.keys import Config
+from pytorch_lightning.loggers import Logger
+
+from meta_exp.keys import Config, flatten
 from meta_exp.runs.folder import RunFolder, write_text
+from meta_exp.training.evaluation import named_scores
 
 log = logging.getLogger(__name__)
 PATIENCE = 20  # seconds to wait for the server at the start
@@ -18,7 +21,10 @@ MAX_NAME = 128  # characters in the name of a group or a run
 
 
 class Tracker:
-    """One W&B run for each run folder, however often it is opened. With `logger=none` it does nothing."""
+    """One W&B run for each run folder, however often it is opened. With `logger=none` it does nothing.
+
+    It is online with a key and offline without one, and no failure of W&B's ends the run.
+    """
 
     def __init__(self, config: Config, folder: RunFolder, metric: str) -> None:
         self.options, self.folder, self.metric = config["logger"], folder, metric
@@ -30,11 +36,7 @@ class Tracker:
 
     def log_row(self, row: dict[str, Any], number: int) -> None:
         """A row of metrics.jsonl. Its number is W&B's own step, which a resumed run therefore continues."""
-        names = {"score": self.metric, "other_norm": f"{self.metric}_other_norm"}
-        values = {names.get(key, key): value for key, value in row.items() if key not in ("split", "step", "seconds")}
-        values |= {f"inner_step_{n}": score for n, score in enumerate(values.pop("per_step", []))}
-        values = {f"{row['split']}/{key}": value for key, value in values.items() if value is not None}
-        self._log({"step": row["step"], "seconds": row["seconds"], **values}, number)
+        self._log({"step": row["step"], **_named_row(row, self.metric)}, number)
 
     def log_outcome(self, results: dict[str, Any], n_rows: int, sweep_table: list[dict] | None = None) -> None:
         """The summary, the figures, the score by inner step, and the best checkpoint if asked for."""
@@ -43,7 +45,7 @@ class Tracker:
         import wandb
 
         with self._surviving("log the results"):
-            self.run.summary.update(self._summary(results))
+            self.run.summary.update(_summary(results, self.metric))
             if results["status"] != "finished":
                 return
             if sweep_table:
@@ -104,15 +106,6 @@ class Tracker:
         for curves in ("train/*", "val/*"):
             self.run.define_metric(curves, step_metric="step")
 
-    def _summary(self, results: dict[str, Any]) -> dict[str, Any]:
-        summary = {key: results[key] for key in ("status", "error", "train_seconds")}
-        for name, scores in (("best_val", results["val"]), ("test", results["test"])):
-            if scores:
-                summary[f"{name}/{self.metric}"] = scores["mean"]
-                summary[f"{name}/{self.metric}_other_norm"] = (scores["other_norm"] or {}).get("mean")
-                summary |= {f"{name}/{k}": scores.get(k) for k in ("ci95", "tasks", "diverged", "episodes", "step")}
-        return {key: value for key, value in summary.items() if value is not None}
-
     def _log(self, values: dict[str, Any], number: int) -> None:
         if self.run and not self.logging_failed:
             self.logging_failed = True  # stays so after an error, or each further row would wait and warn too
@@ -126,6 +119,47 @@ class Tracker:
             yield
         except Exception as error:
             log.warning("W&B failed to %s, and the run goes on: %s", action, error)
+
+
+class LightningTracker:
+    """Sends any Lightning logger the rows and scores that W&B would get."""
+
+    def __init__(self, logger: Logger, config: Config, metric: str) -> None:
+        self.logger, self.metric = logger, metric
+        logger.log_hyperparams(flatten(config))
+
+    def log_row(self, row: dict[str, Any], number: int) -> None:
+        self.logger.log_metrics(_named_row(row, self.metric), row["step"])
+        if row["split"] == "val":
+            self.logger.save()
+
+    def log_outcome(self, results: dict[str, Any], n_rows: int) -> None:
+        numbers = {name: value for name, value in _summary(results, self.metric).items() if not isinstance(value, str)}
+        self.logger.log_metrics(numbers, results["steps_done"])
+
+    def finish(self, failed: bool = False) -> None:
+        self.logger.finalize("failed" if failed else "success")
+
+
+def _named_row(row: dict[str, Any], metric: str) -> dict[str, float]:
+    """A row of metrics.jsonl, under the names that `MetaLearner` logs too."""
+    if row["split"] == "val":
+        other_norm = None if row["other_norm"] is None else {"mean": row["other_norm"]}
+        values = named_scores(row | {"mean": row["score"], "other_norm": other_norm}, "val", metric)
+    else:
+        values = {"train/loss": row["loss"], f"train/{metric}": row["score"], "train/meta_lr": row["meta_lr"]}
+    values |= {f"{row['split']}/{name}": value for name, value in row.get("metrics", {}).items()}
+    return {"seconds": row["seconds"]} | {name: value for name, value in values.items() if value is not None}
+
+
+def _summary(results: dict[str, Any], metric: str) -> dict[str, Any]:
+    summary = {key: results[key] for key in ("status", "error", "train_seconds")}
+    for name, scores in (("best_val", results["val"]), ("test", results["test"])):
+        if scores:
+            summary[f"{name}/{metric}"] = scores["mean"]
+            summary[f"{name}/{metric}_other_norm"] = (scores["other_norm"] or {}).get("mean")
+            summary |= {f"{name}/{k}": scores.get(k) for k in ("ci95", "tasks", "diverged", "episodes", "step")}
+    return {key: value for key, value in summary.items() if value is not None}
 
 
 def _shortened(name: str) -> str:

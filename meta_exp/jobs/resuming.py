@@ -11,8 +11,8 @@ from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks
 from meta_exp.errors import UsageError
 from meta_exp.keys import Config
 from meta_exp.ranges import Split
+from meta_exp.runs.checkpoint import Checkpoint, Progress, advice_without
 from meta_exp.runs.folder import RunFolder
-from meta_exp.training.checkpoint import Checkpoint, Progress, advice_without
 from meta_exp.training.evaluation import digest_tasks
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,13 @@ def state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
             f"run's best weights and scores. {advice_without(folder.last_checkpoint)}"
         )
     return None
+
+
+def earlier_engines(results: dict[str, Any]) -> dict[str, str]:
+    """The engine that the run has used so far, under its kind of device. On another kind, `auto` chooses again."""
+    on_cpu = "CPU, " in (results["hardware"] or "")  # The first release stored only the hardware's name.
+    device = (results.get("audit") or {}).get("device") or ("cpu" if on_cpu else "cuda")
+    return {device: results["engine"]} if results["engine"] else {}
 
 
 def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -> None:

@@ -10,41 +10,38 @@ from rich import box, get_console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 
-from meta_exp.training.module import MetaModule
+from meta_exp.jobs.job import Job
+from meta_exp.runs.score_text import format_score
 
 log = logging.getLogger(__name__)
 SECONDS_BETWEEN_LINES = 30
 
 
-def format_score(scores: dict[str, Any], metric: str) -> str:
-    if scores["mean"] is None:
-        return "diverged"
-    scale, digits, unit = (100, 2, "%") if metric == "accuracy" else (1, 3, "")
-    interval = "" if scores.get("ci95") is None else f" ± {scale * scores['ci95']:.{digits}f}"
-    return f"{scale * scores['mean']:.{digits}f}{interval}{unit}"
-
-
 class Display(Callback):
-    def __init__(self, module: MetaModule, bar: bool) -> None:
-        self.module, self.metric = module, module.source.metric
+    def __init__(self, job: Job, bar: bool) -> None:
+        self.pace, self.module, self.metric = job.pace, job.experiment.module, job.experiment.source.metric
+        self.steps = job.experiment.settings.steps
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
         self.bar = Progress(*columns, transient=True, disable=not (bar and get_console().is_terminal))
 
-    def on_fit_start(self, *_: Any) -> None:
-        self._begin("meta-train", self.module.progress.step, self.module.settings.steps)
+    def setup(self, trainer: Any, module: Any, stage: str) -> None:
+        if stage != "test":
+            self._begin("meta-train", self.pace.progress.step, self.steps)
 
     def on_test_start(self, trainer: Any, *_: Any) -> None:
         self._begin("meta-test", 0, int(sum(trainer.num_test_batches)))
 
-    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, *_: Any) -> None:
-        if row := outputs["row"]:
-            self._advance(self.module.progress.step, f"loss {row['loss']:.3f}, ")
+    def on_train_batch_end(self, *_: Any) -> None:
+        if row := self.pace.row:
+            self._advance(self.pace.progress.step, f"loss {row['loss']:.3f}, ")
 
     def on_test_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, *_: Any) -> None:
         self._advance(index + 1, "")
 
-    def on_validation_end(self, *_: Any) -> None:
-        summary, step = self.module.summary, self.module.progress.step
+    def on_validation_end(self, trainer: Any, *_: Any) -> None:
+        if trainer.sanity_checking:
+            return
+        summary, step = self.module.summary, self.pace.progress.step
         diverged = f", {summary['diverged']} tasks diverged" if summary["diverged"] else ""
         score = format_score(summary, self.metric)
         self.last_line = time.monotonic()

@@ -1,10 +1,11 @@
-"""Choosing the figures that suit a supervised run, and the tasks that they show."""
+"""Choosing the figures that suit a run, and the tasks that they show."""
 
 from matplotlib.figure import Figure
+from torch import Tensor
 
 from meta_exp.algorithms import MAML
 from meta_exp.core.algorithm import GradientBased
-from meta_exp.core.episode import Episode, evaluation_tasks
+from meta_exp.core.episode import Episode
 from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.figures.baselines import sinusoid_baselines
@@ -12,13 +13,27 @@ from meta_exp.figures.episode import episode_figure
 from meta_exp.figures.meta_gradients import cosine_figure
 from meta_exp.figures.rules import rule_figures
 from meta_exp.figures.sinusoid import sinusoid_figures
+from meta_exp.jobs.experiment import Experiment
 from meta_exp.ranges import Split
-from meta_exp.training.experiment import Experiment
+from meta_exp.rl.navigation import Navigation
+from meta_exp.rl.paths import paths_figure
+from meta_exp.training import MetaLearner, PolicyMetaLearner
 
-GATE_TASKS, SINUSOID_TASKS, COSINE_BATCHES = 10, 500, 10
+GATE_TASKS, SINUSOID_TASKS, COSINE_BATCHES, PATH_TASKS = 10, 500, 10, 4
 
 
-def method_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]:
+def method_figures(experiment: Experiment) -> dict[str, Figure]:
+    """The figures by file name. The module must hold the best weights, in eval mode."""
+    module = experiment.module
+    if isinstance(module, MetaLearner):
+        return _supervised_figures(experiment, can_batch=bool(module.engine and module.engine.is_batched))
+    if isinstance(module, PolicyMetaLearner) and isinstance(experiment.source, Navigation):
+        goals = experiment.data.evaluation_batch("val", range(PATH_TASKS))
+        return {"paths": paths_figure(goals.tasks, module.explore(goals))}
+    return {}
+
+
+def _supervised_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]:
     settings, algorithm = experiment.settings, experiment.algorithm
     # A run that mustn't meta-test doesn't look at test tasks here either.
     split: Split = "val" if settings.stage == "train" else "test"
@@ -26,7 +41,7 @@ def method_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]
     engine = VmapEngine(algorithm, settings.chunk_size or 50) if can_batch else Engine(algorithm)
 
     def tasks(split: Split, stop: int, start: int = 0) -> Episode:
-        episodes = evaluation_tasks(experiment.source, split, experiment.eval_shape, range(start, stop))
+        episodes = experiment.data.evaluation_batch(split, range(start, stop))
         return episodes.map(lambda tensor: tensor.to(experiment.device))
 
     figures: dict[str, Figure] = {}
@@ -36,7 +51,7 @@ def method_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]
         episodes = tasks(split, min(available[split], SINUSOID_TASKS))
         name = f"{episodes.n_tasks} meta-{'test' if split == 'test' else 'validation'} tasks"
         figures |= sinusoid_figures(methods, episodes, settings.query_norm, name)
-    if experiment.source.metric == "accuracy" and len(experiment.source.input_shape) == 3:
+    if _shows_images(tasks(split, 1), experiment):
         figures["episode"] = episode_figure(algorithm, tasks(split, 1).select(0), settings.query_norm)
     if isinstance(algorithm, GradientBased):
         figures |= rule_figures(algorithm, tasks(split, min(available[split], GATE_TASKS)))
@@ -45,3 +60,9 @@ def method_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]
         batches = (tasks("val", start + size, start) for start in range(0, COSINE_BATCHES * size, size))
         figures["meta_gradient_cosine"] = cosine_figure(engine, batches, settings.train_query_norm)
     return figures
+
+
+def _shows_images(episodes: Episode, experiment: Experiment) -> bool:
+    """Whether each example is one image with one label."""
+    x, y = episodes.support
+    return experiment.source.objective.has_classes and isinstance(x, Tensor) and (x.dim(), y.dim()) == (5, 2)

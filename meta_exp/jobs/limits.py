@@ -1,6 +1,5 @@
 """Refusing, before any slow work, the sizes that would keep a run silent for hours or exhaust its memory."""
 
-import copy
 import os
 import weakref
 
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.episode import Episode, Shape, TaskSource, training_tasks
+from meta_exp.core.stand_ins import copy_module
 from meta_exp.errors import UsageError
 from meta_exp.keys import Settings
 
@@ -65,7 +65,7 @@ def refuse_large_graph(
 
 
 def _bytes_kept(algorithm: GradientBased, episode: Episode, inner_steps: int) -> int:
-    probe = copy.deepcopy(algorithm).train()
+    probe = copy_module(algorithm).train()
     probe.inner_steps = inner_steps
     saved: list[weakref.ref[Tensor]] = []
 

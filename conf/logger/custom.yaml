@@ -1,0 +1,2 @@
+# Any Lightning logger. Add its arguments as +logger.NAME=VALUE.
+_target_: ???

@@ -1,0 +1,165 @@
+"""Everything that a config describes, built and checked before any training."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+
+from meta_exp.config.build import algorithm_class, build_algorithm, build_object, build_source, check_arguments
+from meta_exp.config.settings import check_settings
+from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.devices import find_device
+from meta_exp.core.episode import Shape, TaskSource, seed_for
+from meta_exp.core.objective import objective_named
+from meta_exp.errors import UsageError
+from meta_exp.jobs import limits, warm_start
+from meta_exp.jobs.hardware import count_processes
+from meta_exp.jobs.trainer import check_trainer_options
+from meta_exp.keys import KEYS, Config, Settings, flatten
+from meta_exp.ranges import Split
+from meta_exp.rl import methods
+from meta_exp.rl.tasks import TaskFamily
+from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.selection import describe
+from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
+from meta_exp.training.module import MetaModule
+from meta_exp.training.optimizers import OptimizerFactory, build_optimizer
+
+OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD, "muon": Muon}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Config
+    settings: Settings
+    module: MetaModule
+    data: EpisodeDataModule
+    sizes: dict[str, Any]
+    device: torch.device
+    processes: int
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.module.algorithm
+
+    @property
+    def source(self) -> TaskSource:
+        return self.data.source
+
+
+def check_config(config: Config) -> Settings:
+    """The checks that open no data."""
+    settings = check_settings(config)
+    check_arguments(config)
+    check_trainer_options(settings)
+    limits.refuse_long_inner_loop(settings)
+    keys = flatten(config)
+    for key in settings.compare:
+        if key not in keys and f"choices.{key}" not in keys and not key.startswith("algorithm."):
+            raise UsageError(f"compare: the config has no key {key}. Name one in full, such as learner.width.")
+    return settings
+
+
+def prepare(config: Config, has_weights: bool = False) -> Experiment:
+    """`has_weights` says that the run's own checkpoint will be loaded, so that no other weights are needed."""
+    settings = check_config(config)
+    device = find_device(settings.device.kind)
+    processes = _count_processes(settings, device)
+    if settings.precision == "tf32" and device.type != "cuda":
+        raise UsageError(f"precision=tf32 needs a CUDA GPU, and this run is on {device.type}. Use precision=float32.")
+    has_weights = has_weights or bool(settings.checkpoint)
+    start = Checkpoint.load(Path(settings.init_from), "init_from") if settings.init_from and not has_weights else None
+
+    train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
+    shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
+    shapes: dict[Split, Shape] = {"test": shape}
+    if settings.stage != "test":
+        shapes = {"val": shape, "test": shape, "train": train_shape}
+    limits.refuse_large_episodes(settings, list(shapes.values()), device)
+    source = build_source(config)
+    _refuse_unsuited(settings, algorithm_class(config), source)
+    source.check_splits(shapes)
+
+    sizes = source.sizes(shape)
+    torch.manual_seed(seed_for("weights", settings.seed))
+    download = {"download": not (has_weights or start)}  # whether to fetch a pretrained network's weights
+    algorithm = build_algorithm(config, sizes | download, partial(warm_start.copy_weights, start) if start else None)
+    algorithm.objective = source.objective
+    algorithm.learner.autocast = torch.bfloat16 if settings.precision == "bf16" else None
+    if start:
+        warm_start.warn_of_seen_classes(start, source)
+    limits.refuse_large_graph(settings, algorithm, source, train_shape, device)
+
+    counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
+    data = EpisodeDataModule(source.to(device), shape, *counts, train_shape)
+    module = _policy_module(settings, algorithm) if isinstance(source, TaskFamily) else _module(settings, algorithm)
+    return Experiment(config, settings, module, data, sizes, device, processes)
+
+
+def _count_processes(settings: Settings, device: torch.device) -> int:
+    processes = count_processes(settings.device.processes, device)
+    if processes > 1 and not hasattr(os, "setsid"):
+        raise UsageError("device=ddp needs Linux or macOS. On Windows, use device=auto or run under WSL.")
+    if processes > 1 and (settings.callbacks or settings.trainer):
+        raise UsageError(
+            "callbacks and trainer need a run of one process, as each process would act on them alone. Leave "
+            "device=ddp out, or use meta_exp.training.MetaLearner under a Trainer with a DDP strategy."
+        )
+    if processes > settings.meta_batch_size and settings.stage != "test":
+        raise UsageError(
+            f"meta_batch_size={settings.meta_batch_size} can't be divided among {processes} processes. "
+            "Raise it, or lower device.processes."
+        )
+    return processes
+
+
+def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:
+    if not method.suits(source.objective):
+        kinds = " and ".join(objective_named(metric).kind for metric in method.metrics)
+        raise UsageError(
+            f"algorithm={settings.choices['algorithm']} is for {kinds}, but dataset={settings.choices['dataset']} is "
+            f"{source.objective.kind}. Change one of them."
+        )
+
+
+def _module(settings: Settings, algorithm: Algorithm) -> MetaLearner:
+    options = ("engine", "schedule", "warmup_steps", "query_norm", "train_query_norm", "chunk_size", "recompute")
+    module = MetaLearner(algorithm, **{name: getattr(settings, name) for name in options})
+    if settings.stage != "test":  # A checkpoint's optimiser may be code that the user hasn't trusted.
+        module.optimizer_factory = _optimizer(settings)
+        try:
+            build_optimizer(module.optimizer_factory, algorithm)
+        except (TypeError, ValueError) as error:
+            raise error if isinstance(error, UsageError) else UsageError(f"optimizer: {error}") from error
+    return module
+
+
+def _optimizer(settings: Settings) -> OptimizerFactory:
+    options = {"lr": settings.meta_lr}
+    if settings.weight_decay is not None:
+        options["weight_decay"] = settings.weight_decay
+    if settings.optimizer == "trpo":
+        raise UsageError(f"optimizer=trpo is for reinforcement learning. Use one of {', '.join(OPTIMIZERS)}.")
+    if isinstance(settings.optimizer, str):
+        return partial(OPTIMIZERS[settings.optimizer], **options)
+    if twice := sorted(options.keys() & settings.optimizer.keys()):
+        raise UsageError(f"optimizer.{twice[0]}: set it once, as {twice[0].replace('lr', 'meta_lr')}.")
+    return partial(build_object("optimizer", settings.optimizer, call=False), **options)
+
+
+def _policy_module(settings: Settings, algorithm: Algorithm) -> PolicyMetaLearner:
+    method = cast(methods.MAML, algorithm)
+    for name, key in KEYS.items():
+        if key.in_rl and getattr(settings, name) not in key.in_rl:
+            raise UsageError(
+                f"{name}={getattr(settings, name)} doesn't apply to reinforcement learning, "
+                f"which takes {describe({name: key.in_rl[0]})}."
+            )
+    if not method.inner_steps and settings.train_k_shot != settings.k_shot and settings.stage != "test":
+        raise UsageError("train_k_shot: this method takes no inner step in training. Set train_n_query instead.")
+    if not method.test_inner_steps and settings.adapt_layers != ["*"]:
+        raise UsageError("adapt_layers: the oracle doesn't adapt. Leave adapt_layers out.")
+    return PolicyMetaLearner(method, settings.meta_lr, settings.schedule, settings.warmup_steps)

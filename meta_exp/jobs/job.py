@@ -1,0 +1,80 @@
+"""A run as one process sees it: restored from its folder, checked, and ready for its remaining stages."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from pytorch_lightning import Callback
+
+from meta_exp.errors import UsageError
+from meta_exp.jobs import resuming, warm_start
+from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.pace import Pace
+from meta_exp.jobs.trainer import CallbackMetrics, build_callbacks, build_logger, build_trainer
+from meta_exp.ranges import Split
+from meta_exp.runs.checkpoint import Checkpoint, Progress
+from meta_exp.runs.folder import RunFolder
+from meta_exp.training import distributed
+
+
+class Job:
+    """Building one refuses bad input and audits the engine. It writes nothing."""
+
+    def __init__(self, experiment: Experiment, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
+        self.experiment, self.folder = experiment, folder
+        settings, module = experiment.settings, experiment.module
+        self.callbacks, self.logger = build_callbacks(settings), build_logger(settings, folder)
+        self.callback_metrics = CallbackMetrics()
+        self.pace = self._restore()
+        loggers = [logger for logger in (self.logger, self.callback_metrics) if logger and self.callbacks]
+        self.trainer = build_trainer(
+            settings, experiment.device, folder, [*self.callbacks.values(), self.pace], loggers
+        )
+
+        module.sends_to_logger = False  # The loggers get the rows of metrics.jsonl, which are means over many steps.
+        module.earlier_engines, module.total_steps = earlier_engines, settings.steps
+        split: Split = "test" if settings.stage == "test" else "train"
+        module.to(experiment.device).prepare(experiment.data, split, math.ceil(settings.steps / settings.val_every))
+
+    @property
+    def is_training(self) -> bool:
+        return self.experiment.settings.stage != "test" and (self.pace.has_steps_left or self.pace.validation_is_due)
+
+    def run_stages(self, writers: Sequence[Callback] = ()) -> None:
+        """`writers` are the callbacks that only the first process has."""
+        trainer, stage = self.trainer, self.experiment.settings.stage
+        module, data = self.experiment.module, self.experiment.data
+        trainer.callbacks.extend(writers)  # type: ignore[attr-defined]
+        if stage != "test":
+            if self.pace.validation_is_due:
+                trainer.validate(module, data, verbose=False)
+            if self.pace.has_steps_left:
+                trainer.fit(module, data)
+            distributed.barrier()
+            Checkpoint.load(self.folder.best_checkpoint).load_into(module.algorithm)
+        if stage != "train":
+            trainer.test(module, data, verbose=False)
+
+    def _restore(self) -> Pace:
+        experiment, settings = self.experiment, self.experiment.settings
+        if settings.checkpoint:
+            checkpoint: Checkpoint | None = Checkpoint.load(Path(settings.checkpoint))
+        else:
+            checkpoint = resuming.state_to_resume(self.folder, settings.steps)
+        if checkpoint:
+            checkpoint.load_into(experiment.algorithm)
+            warm_start.warn_of_seen_classes(checkpoint, experiment.source)
+        if not checkpoint or settings.checkpoint:
+            return Pace(experiment, Progress(), None)
+
+        progress = Progress(**checkpoint.progress)
+        if progress.step > settings.steps:
+            raise UsageError(f"steps={settings.steps}, but the run is at step {progress.step}.")
+        if checkpoint.optimizers and any(
+            checkpoint.config[key] != experiment.config[key] for key in ("steps", "patience")
+        ):
+            progress.stopped_early = False
+        for name, state in checkpoint.callbacks.items():
+            if state and name in self.callbacks:
+                self.callbacks[name].load_state_dict(state)
+        return Pace(experiment, progress, next(iter(checkpoint.optimizers), None))

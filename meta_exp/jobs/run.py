@@ -1,0 +1,158 @@
+"""Taking a run folder from wherever it stands to its end: meta-train, select on meta-validation, meta-test."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+
+from meta_exp.core.devices import cuda_arithmetic
+from meta_exp.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_disk_full, is_out_of_memory
+from meta_exp.figures.curves import curve_figures
+from meta_exp.jobs import resuming, stopping
+from meta_exp.jobs.display import Display
+from meta_exp.jobs.experiment import prepare
+from meta_exp.jobs.hardware import describe_hardware
+from meta_exp.jobs.job import Job
+from meta_exp.jobs.method_figures import method_figures
+from meta_exp.jobs.processes import process_group
+from meta_exp.jobs.recorder import Recorder
+from meta_exp.jobs.tracking import LightningTracker, Tracker
+from meta_exp.jobs.trainer import without_lightnings_tips
+from meta_exp.keys import Config, Settings
+from meta_exp.logs import log_to_file
+from meta_exp.runs.folder import RunFolder, atomic_write, write_json
+from meta_exp.runs.lock import locked
+from meta_exp.runs.results import new_results
+from meta_exp.tracebacks import describe_error
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, bar: bool = True) -> dict[str, Any]:
+    """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
+    with _explaining_memory():
+        experiment = prepare(config, has_weights=folder.best_checkpoint.exists() or folder.last_checkpoint.exists())
+    with locked(folder.path, keep_if=folder.holds_run), _computing(experiment.settings):
+        if fresh:
+            resuming.refuse_if_taken(folder)
+        resuming.refuse_changed_data(experiment.source, config, folder)
+        earlier = folder.read_results() if folder.results_file.exists() else {}
+        results = new_results(config, command) | earlier | {"status": "interrupted", "error": None, "diverged": False}
+        engines = resuming.earlier_engines(results)
+        with process_group(experiment.processes, experiment.device, partial(_follow, config, folder, engines)):
+            with _explaining_memory():
+                job = Job(experiment, folder, engines)
+            with log_to_file(folder.path / "train.log"), stopping.on_signals():
+                _lead(job, results, bar)
+    return results
+
+
+def rehearse(config: Config) -> None:
+    """Raise what `run` would raise for bad input, without a folder."""
+    with _explaining_memory():
+        experiment = prepare(config)
+        with _computing(experiment.settings):
+            Job(experiment, RunFolder(Path(os.devnull)), earlier_engines={experiment.device.type: "loop"})
+
+
+def _lead(job: Job, results: dict[str, Any], bar: bool) -> None:
+    experiment, folder, metric = job.experiment, job.folder, job.experiment.source.metric
+    _describe(job, results)
+    tracker = (
+        LightningTracker(job.logger, experiment.config, metric)
+        if job.logger
+        else Tracker(experiment.config, folder, metric)
+    )
+    recorder, draws = Recorder(job, results, tracker), experiment.settings.figures != "none"
+    try:
+        job.run_stages([recorder, Display(job, bar)])
+        if draws:
+            experiment.module.to(experiment.device).eval()  # Lightning leaves the module on the CPU.
+            _save_figures(curve_figures(folder.read_metrics(), results) | method_figures(experiment), folder)
+        results["status"] = "finished"
+    except (stopping.Stopped, KeyboardInterrupt, SystemExit):
+        log.info("Stopped at meta-step %d.", results["steps_done"])
+    except Exception as error:
+        if is_disk_full(error):  # The run isn't at fault, so it stays `interrupted`.
+            raise
+        log.debug("The run failed.", exc_info=True)
+        results.update(status="failed", error=_explain_failure(error), diverged=isinstance(error, DivergedError))
+        if results["diverged"] and results["val"] and draws:
+            _save_figures(curve_figures(folder.read_metrics(), results), folder)
+    finally:
+        try:
+            recorder.update_results()
+        finally:
+            tracker.log_outcome(results, job.pace.progress.metric_rows)
+            tracker.finish(failed=results["status"] == "failed")
+
+
+def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
+    """What the other processes of `device=ddp` do: the same computation, and no writing."""
+    experiment = prepare(config, has_weights=folder.best_checkpoint.exists())
+    with suppress(DivergedError), _computing(experiment.settings):  # The first process reports a divergence.
+        Job(experiment, folder, earlier_engines).run_stages()
+
+
+def _describe(job: Job, results: dict[str, Any]) -> None:
+    """Write what is known before the first step."""
+    experiment, folder, progress = job.experiment, job.folder, job.pace.progress
+    module, objective = experiment.module, experiment.source.objective
+    hardware = describe_hardware(experiment.device, experiment.processes)
+    results.update(metric=objective.name, higher_is_better=objective.higher_is_better)
+    results.update(engine=module.engine_name, audit=module.audit, val=progress.best)
+    if job.is_training or not results["hardware"]:
+        versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
+        results.update(test=None, hardware=hardware, versions=versions)
+    # The rows after the checkpoint are dropped, because the run will write them again.
+    rows = [row for row in folder.read_metrics(progress.metric_rows) if row["step"] <= progress.step]
+    folder.write_config(experiment.config | {"resume": None})
+    folder.write_results(results)
+    write_json(folder.splits_file, experiment.source.class_names())
+    if experiment.settings.stage != "test":
+        folder.write_metrics(rows)
+    reason = f" ({module.engine_reason})" if module.engine_reason else ""
+    log.info(
+        "%s on %s: %s, engine=%s%s", results["algorithm"], results["dataset"], hardware, module.engine_name, reason
+    )
+    if progress.step and job.is_training:
+        log.info("Resuming from meta-step %d.", progress.step)
+
+
+def _save_figures(figures: dict[str, Figure], folder: RunFolder) -> None:
+    for name, figure in figures.items():
+        with atomic_write(folder.figures / f"{name}.png") as file:
+            figure.savefig(file, format="png", dpi=110)
+
+
+def _explain_failure(error: Exception) -> str:
+    if isinstance(error, DivergedError):
+        return f"Diverged: {error}"
+    if isinstance(error, UsageError):
+        return str(error)
+    if is_out_of_memory(error):
+        return OUT_OF_MEMORY
+    return f"{describe_error(error)}\nThe run's train.log has the traceback."
+
+
+@contextmanager
+def _computing(settings: Settings) -> Iterator[None]:
+    with cuda_arithmetic(settings.precision == "tf32", settings.deterministic), without_lightnings_tips():
+        yield
+
+
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UsageError(f"{OUT_OF_MEMORY} Failing that, lower meta_batch_size or use a smaller learner.") from None

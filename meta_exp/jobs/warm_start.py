@@ -1,0 +1,51 @@
+"""Starting from weights that another run has trained, as `init_from` does whatever that run's algorithm was."""
+
+import logging
+from contextlib import suppress
+
+from meta_exp.core.episode import TaskSource
+from meta_exp.core.head import find_head
+from meta_exp.core.learner import Learner
+from meta_exp.data.listing import name_some
+from meta_exp.errors import UsageError
+from meta_exp.runs.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+LEARNER = "learner.module."
+
+
+def copy_weights(checkpoint: Checkpoint, learner: Learner) -> None:
+    """The bodies must match. The head is copied only if the checkpoint has one of the same size."""
+    own, head = learner.module.state_dict(), None
+    stored = {name.removeprefix(LEARNER): x for name, x in checkpoint.state_dict.items() if name.startswith(LEARNER)}
+    with suppress(UsageError):  # A network needn't end in a linear layer.
+        head = find_head(learner)[0]
+    of_head = {f"{head}{kind}": f"head.{kind}" for kind in ("weight", "bias") if f"{head}{kind}" in own}
+    for name, apart in of_head.items():  # ANIL keeps its head beside the learner.
+        if name not in stored and apart in checkpoint.state_dict:
+            stored[name] = checkpoint.state_dict[apart]
+
+    misfits = [
+        name for name in own | stored if name not in own or name not in stored or own[name].shape != stored[name].shape
+    ]
+    if in_body := [name for name in misfits if name not in of_head]:
+        raise UsageError(
+            f"init_from: that run's learner differs from this one in {name_some(in_body, 4)}. Give this run the same "
+            f"learner keys. That run has learner={checkpoint.config['choices']['learner']}."
+        )
+    if misfits:
+        log.info("init_from: that run has no head of this size, so the head starts anew.")
+        stored |= {name: own[name] for name in of_head}
+    learner.load_state_dict({f"module.{name}": weight for name, weight in stored.items()})
+
+
+def warn_of_seen_classes(checkpoint: Checkpoint, source: TaskSource) -> None:
+    """Changing a data set or its keys after training can move classes into the test split."""
+    seen = {*checkpoint.classes.get("train", ()), *checkpoint.classes.get("val", ())}
+    if leaked := [name for name in source.class_names()["test"] if name in seen]:
+        log.warning(
+            "The checkpoint was trained or validated on classes with the names of %d test classes: %s. "
+            "If they are the same, the score is too high.",
+            len(leaked),
+            name_some(leaked),
+        )

@@ -1,0 +1,157 @@
+"""The data module, which turns a task source into meta-batches."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from pytorch_lightning import LightningDataModule
+
+from meta_exp.core.devices import send
+from meta_exp.core.episode import Episode, Shape, TaskSource, evaluation_tasks, training_tasks
+from meta_exp.core.inputs import tensors_of
+from meta_exp.errors import UsageError
+from meta_exp.ranges import Split
+from meta_exp.rl import tasks as rl
+from meta_exp.training import distributed
+
+STEPS_PER_EPOCH = 100
+INPUT_VALUES_PER_BATCH = 125_000  # in evaluation. That is 15 Omniglot tasks, and large images go one task at a time
+GOALS_PER_BATCH = 10
+
+
+class Goals:
+    """A meta-batch of reinforcement learning. Its trajectories are collected later, by the policy that adapts."""
+
+    def __init__(self, family: rl.TaskFamily, tasks: list[rl.Task], shape: Shape) -> None:
+        self.family, self.tasks, self.shape = family, tasks, shape
+        self.n_tasks = len(tasks)
+
+
+class EpisodeDataModule(LightningDataModule):
+    """Draws meta-batches for training, and fixed tasks for validation and test.
+
+    The meta-batch of a step depends only on `seed` and the Trainer's `global_step`, so a resumed run sees the tasks
+    that it would have seen. Validation and test tasks are the same for every seed. An epoch is `limit_train_batches` or
+    `val_check_interval` meta-steps, if the Trainer gives either as a whole number, and otherwise 100.
+
+    Args:
+        source: The task source, such as `meta_exp.data.Sinusoid()`.
+        shape: The classes, support examples and query examples of an episode.
+        meta_batch_size: The tasks in each meta-step, over all processes.
+        seed: Decides the training tasks and the dropout masks.
+        val_tasks: The tasks in each validation.
+        test_tasks: The tasks in the test.
+        train_shape: The shape of training episodes, if it differs from `shape`.
+
+    Example:
+        data = EpisodeDataModule(Sinusoid(), Shape(n_way=None, k_shot=10, n_query=10), meta_batch_size=25)
+    """
+
+    def __init__(
+        self,
+        source: TaskSource,
+        shape: Shape,
+        meta_batch_size: int = 8,
+        seed: int = 0,
+        val_tasks: int = 200,
+        test_tasks: int = 1000,
+        train_shape: Shape | None = None,
+    ) -> None:
+        super().__init__()
+        for name, value in (("meta_batch_size", meta_batch_size), ("val_tasks", val_tasks), ("test_tasks", test_tasks)):
+            if value < 1:
+                raise UsageError(f"{name}={value}: must be at least 1.")
+        self.source, self.shape, self.train_shape = source, Shape(*shape), Shape(*(train_shape or shape))
+        self.meta_batch_size, self.seed = meta_batch_size, seed
+        self.val_tasks, self.test_tasks = val_tasks, test_tasks
+
+    def setup(self, stage: str) -> None:
+        shapes: dict[Split, Shape] = {"test": self.shape} if stage == "test" else {"val": self.shape}
+        if stage == "fit":
+            shapes["train"] = self.train_shape
+            if distributed.world_size() > self.meta_batch_size:
+                raise UsageError(
+                    f"meta_batch_size={self.meta_batch_size} can't be divided among {distributed.world_size()} "
+                    "processes. Raise it, or use fewer devices."
+                )
+        self.source.check_splits(shapes)
+        if self.trainer:
+            self.source = self.source.to(self.trainer.strategy.root_device)
+
+    def train_dataloader(self) -> "TrainingStream":
+        return TrainingStream(self)
+
+    def val_dataloader(self) -> "Batches":
+        return self.evaluation_batches("val", self.val_tasks)
+
+    def test_dataloader(self) -> "Batches":
+        return self.evaluation_batches("test", self.test_tasks)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int = 0) -> Any:
+        return batch.map(lambda tensor: send(tensor, device)) if isinstance(batch, Episode) else batch
+
+    def training_batch(self, number: int) -> Any:
+        """This process's share of a meta-batch."""
+        share = distributed.my_share(self.meta_batch_size)
+        if isinstance(self.source, rl.TaskFamily):
+            tasks = rl.training_tasks(self.source, self.meta_batch_size, self.seed, number)
+            return Goals(self.source, tasks[share], self.train_shape)
+        episodes = training_tasks(self.source, self.train_shape, self.meta_batch_size, self.seed, number)
+        return episodes.select(share) if distributed.world_size() > 1 else episodes
+
+    def evaluation_batch(self, split: Split, indices: range) -> Any:
+        if isinstance(self.source, rl.TaskFamily):
+            return Goals(self.source, rl.evaluation_tasks(self.source, split, indices), self.shape)
+        episodes = evaluation_tasks(self.source, split, self.shape, indices or range(1))
+        return episodes.select(slice(len(indices)))
+
+    def evaluation_batches(self, split: Split, n_tasks: int) -> "Batches":
+        """This process's share of a split's first tasks. One without any gets an empty batch, to keep it in step."""
+        mine, size = range(n_tasks)[distributed.my_share(n_tasks)], self.tasks_per_batch(split)
+        parts = [mine[start : start + size] for start in range(0, len(mine) or 1, size)]
+        return Batches(lambda number: self.evaluation_batch(split, parts[number]), len(parts))
+
+    def tasks_per_batch(self, split: Split) -> int:
+        if isinstance(self.source, rl.TaskFamily):
+            return GOALS_PER_BATCH
+        support, query, _ = self.evaluation_batch(split, range(1))
+        return max(1, INPUT_VALUES_PER_BATCH // sum(x.numel() for x in (*tensors_of(support.x), *tensors_of(query.x))))
+
+
+class Batches:
+    """A sequence of batches that are drawn when they are asked for."""
+
+    def __init__(self, draw: Callable[[int], Any], length: int) -> None:
+        self.draw, self.length = draw, length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.draw, range(self.length))
+
+
+class TrainingStream:
+    """Meta-batches without end, from the Trainer's current step on. Its length tells Lightning where an epoch ends."""
+
+    def __init__(self, data: EpisodeDataModule) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        trainer = self.data.trainer
+        lengths = (trainer.limit_train_batches, trainer.val_check_interval) if trainer else ()
+        return next((length for length in lengths if isinstance(length, int)), STEPS_PER_EPOCH)
+
+    def __iter__(self) -> Iterator[Any]:
+        trainer, number = self.data.trainer, -1
+        while True:
+            # With gradient accumulation, the number also advances while `global_step` stands still.
+            number = max(number + 1, trainer.global_step * trainer.accumulate_grad_batches if trainer else 0)
+            yield self.data.training_batch(number)
+
+    def state_dict(self) -> dict[str, Any]:
+        """There is nothing to save. Without these two methods, Lightning would warn that a resume isn't exact."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
