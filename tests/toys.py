@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from meta_exp.core.episode import Episode, Examples
+from meta_exp.core.episode import Episode, Examples, TaskSource
 from meta_exp.data import Sinusoid
 
 TINY = ["steps=4", "val_every=2", "val_tasks=4", "test_tasks=6", "meta_batch_size=2", "log_every=2", "figures=none"]
@@ -79,3 +79,28 @@ class Greedy(Sinusoid):
         return super().sample(split, shape, n_tasks, generator)
 
     has_started = False
+
+
+class Patterns(TaskSource):
+    """Tiny images, each a noisy copy of the pattern of one of seven classes."""
+
+    metric = "accuracy"
+    input_shape = (1, 8, 8)
+    patterns = torch.rand(7, *input_shape, generator=torch.Generator().manual_seed(0))
+
+    def sample(self, split, shape, n_tasks, generator):
+        classes = torch.rand(n_tasks, 7, generator=generator).argsort()[:, : shape.n_way]
+
+        def examples(each):
+            x = self.patterns[classes].repeat_interleave(each, dim=1)
+            y = torch.arange(shape.n_way).repeat_interleave(each).repeat(n_tasks, 1)
+            return Examples(x + 0.3 * torch.randn(x.shape, generator=generator), y)
+
+        return Episode(examples(shape.k_shot), examples(shape.n_query), classes)
+
+    def sizes(self, shape):
+        return super().sizes(shape) | {"n_train_classes": 7}
+
+
+def last_weights(folder):
+    return torch.load(f"{folder}/checkpoints/last.ckpt", weights_only=True)["state_dict"]
