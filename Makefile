@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-quick lint gpu-check
 
 run: .venv/.installed
 	$(BIN)/meta-train $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+test-quick: .venv/.installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -m "not slow" $(ARGS)
+
+gpu-check: .venv/.installed-dev
+	$(BIN)/pip install --quiet higher
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -159,9 +159,11 @@ class Choice:
     def _replay(self) -> Engine:
         if self.device not in DEVICES_WITH_GRAPHS:
             raise Unsuitable("only CUDA GPUs replay graphs")
-        with suppress(Unsuitable):
-            return self._replayed(self._audited("vmap"))
-        return self._replayed(self._audited("loop"))
+        try:
+            inner = self._audited("vmap")
+        except Unsuitable:
+            inner = self._audited("loop")
+        return self._replayed(inner)
 
     def _compile(self) -> Engine:
         if self.algorithm.learner.autocast:

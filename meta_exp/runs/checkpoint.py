@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 
 from meta_exp.errors import UsageError, is_out_of_memory
@@ -45,7 +46,8 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.
-        torch.save({"format": FORMAT, **vars(self)}, data)
+        on_cpu = apply_to_collection(vars(self), Tensor, Tensor.cpu)  # so that it opens on a machine without a GPU
+        torch.save({"format": FORMAT, **on_cpu}, data)
         with atomic_write(path) as file:
             file.write(data.getbuffer())
 

@@ -168,7 +168,7 @@ class MetaModule(LightningModule):
             weight.grad = gradient
 
         assert self.objective is not None
-        log = partial(self.log, logger=self._has_logger, batch_size=batch.n_tasks)
+        log = partial(self.log, logger=self._to_logger, batch_size=batch.n_tasks)
         for name, value in zip(["loss", self.objective.name, *outcome.names], outcome.values, strict=True):
             log(f"train/{name}", value, prog_bar=name == "loss")
         log("train/meta_lr", self.trainer.optimizers[0].param_groups[0]["lr"])
@@ -226,11 +226,12 @@ class MetaModule(LightningModule):
         for name, value in named_scores(self.summarise(), split, self.objective.name).items():
             is_headline = name == f"{split}/{self.objective.name}"
             number = math.nan if value is None else float(value)
-            self.log(name, number, prog_bar=is_headline, logger=self._has_logger, sync_dist=True)
+            self.log(name, number, prog_bar=is_headline, logger=self._to_logger, sync_dist=True)
 
     @property
-    def _has_logger(self) -> bool:
-        return self.sends_to_logger and bool(self.trainer.loggers)
+    def _to_logger(self) -> bool | None:
+        """None is Lightning's default, which uses a logger if there is one."""
+        return None if self.sends_to_logger else False
 
 
 class _WithGradients(torch.autograd.Function):

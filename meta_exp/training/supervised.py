@@ -151,7 +151,8 @@ class MetaLearner(MetaModule):
         """One of the two examples may be missing. `n_tasks` is how many this process has ahead of it."""
         example = training or _as_training_tasks(evaluation)
         if self.objective is None:  # the loaders are the user's own, so there is no task source to ask
-            self.objective = self.algorithm.objective or infer_objective(*self._first_prediction(example))
+            prediction, target = self._first_prediction(example)
+            self.objective = self.algorithm.objective or infer_objective(target, prediction.shape)
         steps = n_tasks / example.n_tasks if math.isfinite(n_tasks) else math.inf
         checked = evaluation and (evaluation, self.query_norms)
         choice = Choice(self.algorithm, example, self.train_query_norm, steps, self.chunk_size, self.recompute, checked)

@@ -28,6 +28,7 @@ from meta_exp.rl import methods as rl
 from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.policy import GaussianPolicy
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
+from meta_exp.training.trainer_options import refuse_unsupported
 
 SHAPE = Shape(None, 5, 5)
 SGD = partial(torch.optim.SGD, lr=0.01)
@@ -200,7 +201,7 @@ def test_the_users_own_loaders_of_episodes_work_too():
 
 @pytest.mark.parametrize(("precision", "dtype"), [("bf16-mixed", torch.bfloat16), ("64-true", torch.float64)])
 def test_other_precisions_reach_the_network(precision, dtype):
-    module, seen = maml(engine="vmap"), []
+    module, seen = maml(), []
     stock = trainer(max_steps=1, precision=precision)
     stock.fit(module, sinusoids())
     module.algorithm.learner.module.head.register_forward_hook(lambda *call: seen.append(call[2].dtype))
@@ -214,13 +215,17 @@ def test_other_precisions_reach_the_network(precision, dtype):
     [
         ({"precision": "bf16-true"}, "precision='bf16-true'"),
         ({"overfit_batches": 1}, "overfit_batches"),
-        ({"sync_batchnorm": True}, "sync_batchnorm"),
         ({"max_epochs": -1, "max_steps": -1}, "max_epochs=-1"),
     ],
 )
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(options, name):
     with pytest.raises(UsageError, match=rf"Trainer\({name}"):
         trainer(**{"max_steps": 1} | options).fit(MetaLearner(MAMLPlusPlus(MLP((1,), 1))), sinusoids())
+
+
+def test_batch_norm_is_never_shared_among_processes():
+    with pytest.raises(UsageError, match="sync_batchnorm"):
+        refuse_unsupported(trainer(strategy="ddp", devices=2, sync_batchnorm=True), MetaLearner.precisions)
 
 
 def test_a_method_that_does_not_suit_the_data_is_refused():
@@ -270,7 +275,6 @@ def run(**options):
     return module.state_dict(), trainer.test(module, data)
 
 if __name__ == "__main__":
-    torch.autograd.set_multithreading_enabled(False)
     shared = run(strategy=sys.argv[1], devices=2, accelerator="cpu")
     if torch.distributed.is_initialized():
         rank = torch.distributed.get_rank()

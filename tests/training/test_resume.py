@@ -36,6 +36,19 @@ def test_after_a_signal(meta_train, monkeypatch, capsys, signal, split, draw):
     assert not Path("outputs").exists()
 
 
+@pytest.mark.parametrize("network", ["toys.DropoutNet", "meta_exp.learners.MLP"])
+def test_under_the_compiler(meta_train, monkeypatch, network, unoptimised):
+    run = [*RUN, "engine=compile", "optimizer=adamw", "warmup_steps=2", f"learner._target_={network}"]
+    assert meta_train(*run, "hydra.run.dir=unbroken") == 0
+    for name, value in {"SIGNAL": "SIGTERM", "DRAW": "6", "MARK": "mark"}.items():
+        monkeypatch.setenv(f"TOY_{name}", value)
+    assert meta_train(*run, "hydra.run.dir=broken") == 130
+    assert read_results("broken")["steps_done"] == 5
+    assert meta_train("resume=broken") == 0
+    assert outcome("broken") == outcome("unbroken")
+    assert read_results("broken")["audit"]["compared_with"] == "loop"
+
+
 def test_after_a_kill(meta_train, tmp_path):
     kill = {"TOY_SIGNAL": "SIGKILL", "TOY_DRAW": "9", "TOY_MARK": "mark"}
     assert forked(*RUN, "hydra.run.dir=broken", cwd=tmp_path, **kill)[0] == -9

@@ -1,0 +1,61 @@
+"""A stand-in for CUDA graphs that works on any device.
+
+Like a real graph, it repeats the captured operators on the same memory, and runs none of the Python code again.
+"""
+
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+state = SimpleNamespace(refuses_to_wait=False, replays=0)
+
+
+class Tape(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op is torch.ops.aten._local_scalar_dense.default:
+            raise RuntimeError("operation not permitted when stream is capturing")
+        result = op(*args, **(kwargs or {}))
+        if not (op.is_view or torch.Tag.inplace_view in op.tags or op is torch.ops.aten._unsafe_view.default):
+            # Each tensor is kept as a view of its own, as the code may go on to transpose it in place.
+            self.calls.append((op, *tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs or {}, result))))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        state.replays += 1
+        for op, args, kwargs, captured in self.calls:
+            for old, new in zip(tree_leaves(captured), tree_leaves(op(*args, **kwargs)), strict=True):
+                if torch.is_tensor(old) and not op._schema.is_mutable:
+                    old.copy_(new)
+
+
+@contextmanager
+def _capturing(tape):
+    state.refuses_to_wait = True
+    try:
+        with tape:
+            yield
+    finally:
+        state.refuses_to_wait = False
+
+
+def install(monkeypatch, device_type):
+    stream = SimpleNamespace(wait_stream=lambda other: None)
+    for name, stand_in in {
+        "CUDAGraph": Tape,
+        "graph": _capturing,
+        "Stream": lambda: stream,
+        "current_stream": lambda: stream,
+        "stream": nullcontext,
+        "get_sync_debug_mode": lambda: 0,
+        "set_sync_debug_mode": lambda mode: setattr(state, "refuses_to_wait", mode == "error"),
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr("meta_exp.engines.choose.DEVICES_WITH_GRAPHS", {device_type})
