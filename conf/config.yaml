@@ -1,7 +1,10 @@
-# Later entries win, and the command line wins over all. docs/config.md explains each key.
+# Later entries win, and the command line wins over all. The optional entries load by themselves: `recipe`, for
+# example, is the data set's section of conf/recipe/ALGORITHM.yaml.
+# `meta-train --explain KEY` shows what a key means, and each file that set it.
 defaults:
   - _self_
   - launch
+  - optional outer_loop: ${if_own_method:${algorithm},${dataset}}
   - learner: conv4
   - algorithm: maml
   - optional rl: null  # an RL data set picks the RL form of the algorithm

@@ -21,3 +21,5 @@ hydra:
         meta-train -m algorithm.inner_lr=0.1,0.4 seed=0,1,2           a sweep
         meta-train resume=FOLDER                                      continue a run or a sweep
         meta-train stage=test checkpoint=FOLDER                       meta-test its best checkpoint
+        meta-train dataset=omniglot --explain meta_lr                 a key's meaning, and the files that set it
+        meta-train dataset=omniglot --cfg job --resolve               the whole config, without running it

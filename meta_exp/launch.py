@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import rich
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -49,16 +48,14 @@ def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None
     if "-m" in words or "--multirun" in words:
         _refuse_sweep()
     log_to_terminal()
-    state = GlobalHydra.instance()
-    theirs, path = state.hydra, list(sys.path)  # A notebook may have set Hydra up for itself.
-    state.clear()
+    path = list(sys.path)
     sys.path.append(str(Path.cwd()))
     try:
         results = _dispatch(
-            Command(words, os.fspath(config_dir) if config_dir else None), multirun=False, allow_sweeps=False
+            Command.as_typed(words, os.fspath(config_dir) if config_dir else None), multirun=False, allow_sweeps=False
         )
     finally:
-        GlobalHydra.instance().hydra, sys.path[:] = theirs, path
+        sys.path[:] = path
     assert isinstance(results, dict)
     if results["status"] == "interrupted":
         raise KeyboardInterrupt
@@ -76,7 +73,9 @@ def launch(arguments: Namespace) -> int:
     """Returns the exit code."""
     if arguments.config_path or arguments.experimental_rerun or arguments.resolve:
         raise UsageError("Add your own configs with --config-dir, rerun with resume=RUN, and use --resolve with --cfg.")
-    command = Command(arguments.overrides, arguments.config_dir, arguments.config_name or "config")
+    command = Command.as_typed(
+        arguments.overrides, arguments.config_dir, arguments.config_name or "config", arguments.multirun
+    )
     outcome = _dispatch(command, arguments.multirun, allow_sweeps=True)
     return outcome if isinstance(outcome, int) else EXIT_CODES[outcome["status"]]
 
@@ -95,10 +94,7 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> dict[str,
     if checkpoint := command.value("checkpoint"):
         return _test(Path(checkpoint).expanduser(), command, multirun)
     with composer(command.config_name, command.config_dir) as configs:
-        if (
-            multirun
-            or configs.hydra.get_mode(command.config_name, command.overrides + configs.search_path) == RunMode.MULTIRUN
-        ):
+        if multirun or configs.hydra.get_mode(command.config_name, command.overrides) == RunMode.MULTIRUN:
             if not allow_sweeps:
                 _refuse_sweep()
             from meta_exp.sweeps.sweep import run_sweep
@@ -186,7 +182,7 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
             return error
 
     try:
-        overrides = [*overrides, *configs.search_path, override("hydra.run.dir", path)]
+        overrides = [*overrides, override("hydra.run.dir", path)]
         results = configs.hydra.run(configs.config_name, task, overrides).return_value
         if isinstance(results, Exception):
             if is_disk_full(results) and folder.holds_run():

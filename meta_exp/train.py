@@ -5,10 +5,9 @@ import sys
 import traceback
 from pathlib import Path
 
-import hydra
 from hydra._internal.utils import get_args_parser
 
-from meta_exp.config.compose import CONF, register_resolvers
+from meta_exp.config.show import flags_given, show
 from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.launch import launch
 from meta_exp.logs import log_to_terminal
@@ -17,16 +16,13 @@ from meta_exp.logs import log_to_terminal
 def main() -> None:
     log_to_terminal()
     parser = get_args_parser()
+    parser.add_argument("--explain", metavar="KEY", help="Show a key's meaning, its value, and each file that set it")
     arguments = parser.parse_intermixed_args()
-    if arguments.multirun and arguments.cfg:
-        parser.error("--cfg shows one run's config. Leave -m out, and give each key one value.")
-    if arguments.help or arguments.hydra_help or arguments.cfg or arguments.info or arguments.shell_completion:
-        register_resolvers()
-        hydra.main(str(CONF), "config", version_base="1.3")(lambda config: None)()
-        return
-
     sys.path.append(str(Path.cwd()))  # so that a `_target_` can name the user's own file
     try:
+        if flags_given(arguments):
+            show(arguments, parser)
+            sys.exit(0)
         sys.exit(launch(arguments))
     except (UsageError, NotADirectoryError, PermissionError) as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":

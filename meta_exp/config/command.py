@@ -1,22 +1,41 @@
 """A `meta-train` command line, to read values from and to print again."""
 
-import re
 import shlex
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.types import RunMode
 
-from meta_exp.config.compose import parse_overrides
+from meta_exp.config.compose import composer, parse_overrides
+from meta_exp.config.paths import for_hydra, for_shell, for_user, in_quotes, settle_commas
 from meta_exp.errors import UsageError
 from meta_exp.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
 class Command:
+    """Its `overrides` are in Hydra's grammar: a path that is given as typed gets Hydra's quotes."""
+
     overrides: list[str]
     config_dir: str | None = None
     config_name: str = "config"
+
+    @classmethod
+    def as_typed(
+        cls, words: Sequence[str], config_dir: str | None = None, config_name: str = "config", multirun: bool = False
+    ) -> "Command":
+        """The command that a user has just typed. Here a comma may be part of a path, as well as a sweep."""
+        command = cls(list(words), config_dir, config_name)
+
+        def is_sweep() -> bool:
+            with composer(config_name, config_dir) as configs:  # An experiment file can turn multirun on.
+                return multirun or configs.hydra.get_mode(config_name, command.overrides) == RunMode.MULTIRUN
+
+        return replace(command, overrides=[settle_commas(word, is_sweep) for word in words])
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "overrides", [for_hydra(word) for word in self.overrides])
 
     def value(self, key: str) -> str | None:
         """The last value given for `key`, as text."""
@@ -28,7 +47,7 @@ class Command:
     def __str__(self) -> str:
         options = ["--config-dir", str(Path(self.config_dir).resolve())] if self.config_dir else []
         options += ["--config-name", self.config_name] if self.config_name != "config" else []
-        return shlex.join(["meta-train", *options, *self.overrides])
+        return " ".join(map(for_shell, ["meta-train", *options, *map(for_user, self.overrides)]))
 
     @staticmethod
     def config_dir_of(run_or_checkpoint: Path) -> str | None:
@@ -39,11 +58,10 @@ class Command:
 
 
 def override(key: str, text: object) -> str:
-    """`key=text`, with the inner quotes that Hydra needs around spaces, brackets and accents."""
-    is_plain = re.fullmatch(r"/[A-Za-z0-9_./-]*", str(text))
-    return f"{key}={text if is_plain else QuotedString(str(text), Quote.single).with_quotes()}"
+    """`key=text`, quoted so that Hydra reads exactly that text."""
+    return f"{key}={in_quotes(text)}"
 
 
 def shell_override(key: str, text: object) -> str:
     """`key=text` as a user can paste it into a shell."""
-    return shlex.quote(override(key, text))
+    return for_shell(for_user(override(key, text)))

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from hydra import initialize_config_dir
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
-from hydra.core.global_hydra import GlobalHydra
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, OverrideType
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from meta_exp.config.paths import for_shell, for_user, in_quotes
+from meta_exp.config.sections import SectionSource, config_names, find_section
 from meta_exp.config.settings import unknown_key
 from meta_exp.errors import UsageError
 from meta_exp.keys import GROUPS, Config, with_implied_values
@@ -25,6 +30,8 @@ from meta_exp.keys import GROUPS, Config, with_implied_values
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # a wheel, or a checkout
 EXTRAS = {"optuna": "optuna", "joblib": "joblib", "submitit": "slurm"}  # Hydra plugin: our extra
+OPEN_SECTIONS = ("optimizer", "callbacks", "trainer")  # These hold whichever keys the user adds.
+ABSENT: Any = object()
 
 
 def nearest(value: Any, table: dict[Any, Any]) -> Any:
@@ -33,21 +40,21 @@ def nearest(value: Any, table: dict[Any, Any]) -> Any:
     return table[min(table, key=lambda setting: abs(float(setting) - number))]
 
 
+def if_own_method(algorithm: str, dataset: str) -> str:
+    """The section of conf/outer_loop.yaml to load. A built-in method has recipes instead, and loads none."""
+    return "none" if (CONF / "algorithm" / f"{algorithm}.yaml").exists() else dataset
+
+
 def register_resolvers() -> None:
     OmegaConf.register_new_resolver("nearest", nearest, replace=True)
+    OmegaConf.register_new_resolver("if_own_method", if_own_method, replace=True)
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:
     try:
         return OverridesParser.create().parse_overrides(list(overrides))
     except OverrideParseException as error:
-        key, equals, value = error.override.partition("=")
-        hint = (
-            f"Quote a value with spaces, brackets or accents twice: \"{key}='{value}'\""
-            if equals
-            else "Write key=value."
-        )
-        raise UsageError(f"Can't read the override {error.override}. {hint}") from None
+        raise UsageError(_explain_unreadable(error)) from None
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,6 @@ class Composer:
 
     hydra: Hydra
     config_name: str
-    search_path: list[str]
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         for group in GROUPS:
@@ -65,19 +71,27 @@ class Composer:
                     f"{group}=null isn't a choice. " + ("Use logger=none." if group == "logger" else "Leave it out.")
                 )
         try:
-            return self.hydra.compose_config(self.config_name, [*overrides, *self.search_path], mode)
+            return self.hydra.compose_config(self.config_name, list(overrides), mode)
+        except OverrideParseException as error:
+            raise UsageError(_explain_unreadable(error)) from None
         except MissingConfigException as error:
             raise UsageError(_explain_missing_choice(error)) from None
         except HydraException as error:
             if key := re.match(r"Could not override '(.+?)'", str(error)):
-                raise UsageError(self._explain_unknown_key(key[1], overrides, mode)) from None
+                raise UsageError(self.explain_unknown_key(key[1], overrides, mode)) from None
             raise UsageError(f"{error} {error.__cause__ or ''}".strip()) from None
 
-    def _explain_unknown_key(self, key: str, overrides: Sequence[str], mode: RunMode) -> str:
+    def choices(self, group: str) -> list[str]:
+        return self.hydra.config_loader.get_group_options(group)
+
+    def explain_unknown_key(self, key: str, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> str:
         parsed = parse_overrides(overrides)
         config = self.compose([str(o.input_line) for o in parsed if o.key_or_group in GROUPS], mode)
+        if new := [o for o in parsed if o.type is OverrideType.CHANGE and _needs_a_plus(o.key_or_group, config)]:
+            words = " ".join(for_shell(f"+{for_user(str(each.input_line))}") for each in new)
+            return f"A key that the config doesn't have yet needs a plus. Write {words}"
         section = key.rpartition(".")[0]
-        node = OmegaConf.select(config, section) if section else config
+        node = OmegaConf.select(config, section, throw_on_resolution_failure=False) if section else config
         choice = config.hydra.runtime.choices.get(section)
         keys = [str(name) for name in node] if isinstance(node, DictConfig) else []
         if not section:
@@ -88,14 +102,15 @@ class Composer:
 @contextmanager
 def composer(config_name: str = "config", config_dir: str | None = None) -> Iterator[Composer]:
     register_resolvers()
-    search_path = []
+    version.setbase("1.3")
+    search_path = create_config_search_path(f"{SectionSource.scheme()}://{CONF}")
+    SourcesRegistry.instance().register(SectionSource)
     if config_dir:
         folder = Path(config_dir).resolve()
         _check_config_dir(folder)
-        search_path = [f"hydra.searchpath=['file://{folder}']"]
+        search_path.prepend("--config-dir", f"{SectionSource.scheme()}://{folder}", SearchPathQuery("schema"))
         sys.path.append(str(folder))  # so that its YAML files can name the Python files beside them
-    with initialize_config_dir(str(CONF), job_name="meta-train", version_base="1.3"):
-        yield Composer(cast(Hydra, GlobalHydra.instance().hydra), config_name, search_path)
+    yield Composer(Hydra("meta-train", ConfigLoaderImpl(search_path)), config_name)
 
 
 def resolve(config: DictConfig, choices: Any = None) -> Config:
@@ -121,12 +136,46 @@ def resolve(config: DictConfig, choices: Any = None) -> Config:
     return with_implied_values(plain)  # A user's own YAML file may be older than a key, too.
 
 
+def _needs_a_plus(key: str, config: DictConfig) -> bool:
+    """Whether `key` is new in a section whose keys the user chooses."""
+    section, dot, _ = key.partition(".")
+    is_open = section in OPEN_SECTIONS or config.hydra.runtime.choices.get(section) == "custom"
+    return bool(dot) and is_open and select(OmegaConf.to_container(config), key) is ABSENT
+
+
+def select(node: Any, key: str) -> Any:
+    """The value of a dotted key in nested dictionaries, or ABSENT."""
+    for name in key.split("."):
+        node = node.get(name, ABSENT) if isinstance(node, dict) else ABSENT
+    return node
+
+
 def _check_config_dir(folder: Path) -> None:
+    """Refuses the files that Hydra would silently pass over."""
     if not folder.is_dir():
         raise UsageError(f"--config-dir {folder} isn't a folder.")
-    for file in folder.rglob("*.yaml"):
-        if folder != CONF and (CONF / file.relative_to(folder)).exists():
-            raise UsageError(f"{file} has the name of a built-in config, so Hydra would ignore it. Rename it.")
+    if folder == CONF:
+        return
+    built_in, own = dict(config_names(CONF)), config_names(folder)
+    files = dict(own)
+    for name, file in own:
+        if name in built_in:
+            raise UsageError(
+                f"{file} defines {name}, which is built in, so Hydra would ignore it. "
+                "Rename it, or put its values in an experiment file."
+            )
+        if files[name] != file:
+            raise UsageError(f"{file} and {files[name]} both define {name}. Keep one.")
+        section = find_section(folder, name) if name.startswith("recipe/") else None
+        if section and f"dataset/{section.name}" not in built_in | files:
+            raise UsageError(f"{file} has a section {section.name}, but there is no dataset={section.name}. Rename it.")
+
+
+def _explain_unreadable(error: OverrideParseException) -> str:
+    key, equals, value = error.override.partition("=")
+    quoted = for_shell(f"{key}={in_quotes(value)}")
+    hint = f"Quote a value with spaces, brackets or accents twice: {quoted}" if equals else "Write key=value."
+    return f"Can't read the override {error.override}. {hint}"
 
 
 def _explain_missing_choice(error: MissingConfigException) -> str:

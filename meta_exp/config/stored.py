@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-from meta_exp.config.build import algorithm_class
 from meta_exp.config.compose import CONF, parse_overrides
 from meta_exp.config.settings import check_settings
 from meta_exp.errors import UsageError
@@ -51,6 +50,8 @@ def refuse_changes(stored: Config, config: Config, when: Change) -> None:
 
 def refuse_changes_in_test(stored: Config, config: Config, overrides: Sequence[str]) -> None:
     """Another data set's file may set keys of training, which a test doesn't read. The user's would be ignored."""
+    from meta_exp.config.build import algorithm_class  # It imports torch, which --help shouldn't wait for.
+
     given = {override.key_or_group for override in parse_overrides(overrides)}
     unread = {key: stored[key] for key in {"steps", "val_tasks"} - given}
     refuse_changes(stored, config | unread, IN_TEST)

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides
+from meta_exp.config.sections import read_config
 from meta_exp.errors import UsageError
 from meta_exp.keys import INCIDENTAL, PROBLEM, Config, find_key, flatten, role_of
 from meta_exp.runs.folder import RunFolder
@@ -104,8 +103,9 @@ class EarlierTrials:
 def keys_in_own_files(command: Command, choices: dict[str, Any], config: Config) -> set[str]:
     """The keys that the user's own YAML files set. Editing such a file and running the command again is deliberate."""
     names = [command.config_name, *(f"{group}/{choice}" for group, choice in choices.items())]
-    files = [Path(command.config_dir, f"{name}.yaml") for name in names] if command.config_dir else []
-    written = [key for file in files if file.is_file() for key in flatten(yaml.safe_load(file.read_bytes()) or {})]
+    written = [
+        key for name in names if command.config_dir for key in flatten(read_config(Path(command.config_dir), name))
+    ]
     return {key for key in flatten(config) if any(f".{key}".endswith(f".{each}") for each in written)}
 
 

@@ -92,7 +92,7 @@ class Sweep:
     @property
     def overrides(self) -> list[str]:
         ours = [override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
-        return [*self.command.overrides, *self.configs.search_path, *ours]
+        return [*self.command.overrides, *ours]
 
     def train(self) -> None:
         overrides = self.overrides

@@ -37,8 +37,8 @@ def new_defaults(monkeypatch):
         file.seek(0), file.truncate()
         yaml.safe_dump(config, file, sort_keys=False)
     (conf / "later.yaml").write_text(yaml.safe_dump(NEW_DEFAULTS))
-    space = conf / "search/optuna/maml.yaml"
-    wider, n_changes = re.subn(r"(meta_lr: .*interval\()[^,]+", r"\g<1>1e-7", space.read_text())
+    space = conf / "search/optuna.yaml"
+    wider, n_changes = re.subn(r"(?m)^(maml\b.*\n  meta_lr: .*interval\()[^,]+", r"\g<1>1e-7", space.read_text())
     assert n_changes == 1
     space.write_text(wider)
     monkeypatch.setattr(compose, "CONF", conf)

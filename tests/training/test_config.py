@@ -1,6 +1,8 @@
 """Configs compose as documented, and bad ones are refused by name."""
 
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +13,7 @@ from hydra.types import RunMode
 
 from meta_exp.config.build import refuse_foreign_code
 from meta_exp.config.compose import CONF, PACKAGE, composer, resolve
+from meta_exp.config.settings import check_settings
 from meta_exp.errors import UsageError
 from meta_exp.jobs.experiment import check_config
 from meta_exp.runs.selection import flatten
@@ -51,7 +54,7 @@ def compose(*overrides):
         ("device=ddp meta_batch_size=1", "can't be divided among 2"),
         ("stage=test", "needs checkpoint="),
         ("stage=test checkpoint=nothing.ckpt", "isn't a file"),
-        ("data_dir=Photos(2)x", "Quote a value"),
+        ("logger.name=Kid's(2)", "Quote a value"),
         ("seed=0,1", "multirun"),
         ("logger=null", "Use logger=none"),
         ("algorithm=protonet adapt_layers=[block4]", "never adapts the learner's body"),
@@ -73,14 +76,6 @@ def test_presets_beat_the_data_set_and_the_command_line_beats_recipes():
     config = compose("dataset=omniglot", "ways=20way", "shots=5shot", "meta_lr=0.5")
     assert [config[key] for key in ("train_n_way", "k_shot", "n_query", "meta_lr")] == [20, 5, 5, 0.5]
     assert compose("algorithm=fomaml", "dataset=omniglot")["algorithm"]["test_inner_steps"] == 3
-
-
-def test_each_recipe_names_a_real_pair_and_leaves_the_evaluation_alone():
-    evaluation = ("n_way", "k_shot", "n_query", "query_norm", "val_tasks", "test_tasks")
-    for recipe in (CONF / "recipe").glob("*/*.yaml"):
-        assert (CONF / "algorithm" / f"{recipe.parent.name}.yaml").exists(), recipe
-        assert (CONF / "dataset" / recipe.name).exists(), recipe
-        assert not [line for line in recipe.read_text().splitlines() if line.startswith(evaluation)], recipe
 
 
 @pytest.mark.parametrize("preset", sorted(file.stem for file in (CONF / "experiment").glob("*.yaml")))
@@ -132,3 +127,26 @@ def test_the_script_gives_help_without_importing_torch(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "omniglot" in done.stdout
     assert " torch\n" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "key", "expected"),
+    [
+        (["optimizer._target_=torch.optim.RMSprop", "optimizer.alpha=0.5"], "optimizer.alpha", 0.5),
+        (["callbacks.mine._target_=my.Callback"], "callbacks.mine._target_", "my.Callback"),
+        (
+            ["debug=profiler", "trainer.profiler=advanced", "trainer.max_time='00:00:01:00'"],
+            "trainer.max_time",
+            "00:00:01:00",
+        ),
+        (["learner=custom", "learner._target_=my.Net", "learner.depth=3"], "learner.depth", 3),
+        (["logger.name=Kid's run (2)"], "logger.name", "Kid's run (2)"),
+    ],
+)
+def test_a_hint_works_as_printed(words, key, expected):
+    with pytest.raises(UsageError) as refusal:
+        compose(*words)
+    mended = shlex.split(re.split("Write |twice: ", str(refusal.value))[1])
+    config = compose(*words[: -len(mended)], *mended)
+    check_settings(config)
+    assert flatten(config)[key] == expected

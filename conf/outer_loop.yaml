@@ -1,0 +1,25 @@
+# The outer loop that a method of your own starts from on each data set. It is MAML's, so that a sweep over both
+# compares the methods and not their budgets. Your method's file and your recipe for it win over these values.
+
+omniglot, glyphs:
+  train_n_query: 2
+  meta_lr: 3e-3
+  schedule: cosine
+
+folder:
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+cifar_fs, mini_imagenet:
+  train_n_query: 5
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+sinusoid:
+  train_k_shot: "${nearest:${k_shot}, {10: 10, 20: 20}}"
+  train_n_query: 10
+  steps: 30000
+  meta_lr: 3e-3
+  schedule: cosine

@@ -1,7 +1,0 @@
-# @package _global_
-# The recipe for a folder, with a training episode of its own.
-defaults:
-  - /recipe/anil/folder@_global_
-  - _self_
-
-train_n_query: 5

@@ -1,4 +1,0 @@
-# @package _global_
-# MAML's recipe.
-defaults:
-  - /recipe/maml/folder@_global_

@@ -1,0 +1,49 @@
+# The default hyperparameters of MAML on each data set, chosen for a short run.
+
+# For the paper's settings, use experiment=maml_omniglot_paper.
+omniglot, glyphs:
+  algorithm: {inner_lr: 0.4, inner_steps: 1, test_inner_steps: 3}
+  train_n_query: 2
+  meta_lr: 3e-3
+  schedule: cosine
+
+# Training episodes have as many classes as the evaluation, because your data may have few.
+folder:
+  algorithm: {inner_lr: 0.1, inner_steps: 1, test_inner_steps: 3}
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+cifar_fs, mini_imagenet:
+  algorithm: {inner_lr: 0.1, inner_steps: 1, test_inner_steps: 3}
+  train_n_query: 5
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+# The inner rate is that of the paper's code. With the 0.01 of its text, some test tasks diverge.
+# For the paper's longer outer loop, use experiment=maml_sinusoid_paper.
+sinusoid:
+  algorithm: {inner_lr: 0.001, inner_steps: 1, test_inner_steps: 10}
+  train_k_shot: "${nearest:${k_shot}, {10: 10, 20: 20}}"
+  train_n_query: 10
+  steps: 30000
+  meta_lr: 3e-3
+  schedule: cosine
+
+# Tuned on meta-validation. The discount applies to advantages only. It is 0 because an action pays at once here,
+# and later rewards add mostly noise.
+navigation:
+  algorithm: {discount: 0.0, fisher_states: 100, inner_lr: 0.15, inner_lr_scales: [1, 0.05, 0.03], credit_steps: 10}
+  train_n_query: 5
+  meta_batch_size: 20
+  steps: 150
+  meta_lr: 0.03
+  schedule: linear
+  val_every: 50
+
+ant_dir, ant_vel:
+  algorithm: {inner_lr: 0.07}
+  train_n_query: 15
+  meta_batch_size: 2
+  meta_lr: 0.1

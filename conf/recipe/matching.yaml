@@ -1,0 +1,19 @@
+# The default hyperparameters of matching networks on each data set, chosen for a short run.
+
+omniglot, glyphs:
+  train_n_query: 3
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+# Training episodes have as many classes as the evaluation, because your data may have few.
+folder:
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+cifar_fs, mini_imagenet:
+  train_n_query: 5
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine

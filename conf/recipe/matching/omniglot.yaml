@@ -1,6 +1,0 @@
-# @package _global_
-# Our own quick recipe.
-meta_batch_size: 4
-train_n_query: 3
-meta_lr: 3e-3
-schedule: cosine

@@ -1,0 +1,29 @@
+# The default hyperparameters of Meta-SGD on each data set, chosen for a short run.
+
+omniglot, glyphs:
+  train_n_query: 2
+  meta_lr: 3e-3
+  schedule: cosine
+
+# Training episodes have as many classes as the evaluation, because your data may have few.
+folder:
+  algorithm: {inner_lr: 0.1}
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+cifar_fs, mini_imagenet:
+  algorithm: {inner_lr: 0.1}
+  train_n_query: 5
+  meta_batch_size: 4
+  meta_lr: 3e-3
+  schedule: cosine
+
+# The inner rates are meta-learned at meta_lr too, so meta_lr must be well below them.
+sinusoid:
+  algorithm: {inner_lr: 0.01}
+  train_n_query: 10
+  steps: 10000
+  meta_lr: 3e-3
+  schedule: cosine
+  grad_clip: 10.0

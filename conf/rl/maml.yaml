@@ -1,8 +1,0 @@
-# @package _global_
-defaults:
-  - /rl/adapting@_global_
-  - _self_
-
-algorithm:
-  _target_: meta_exp.rl.methods.MAML
-  credit_steps: 0

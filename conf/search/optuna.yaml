@@ -1,0 +1,46 @@
+# @package hydra.sweeper.params
+# The space that experiment=optuna searches for each algorithm.
+
+maml, fomaml:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
+  algorithm.inner_steps: int(interval(1, 3))
+
+anil:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
+  algorithm.inner_steps: int(interval(1, 10))
+
+maml_pp:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
+  algorithm.first_order_until: interval(0, 0.5)
+
+meta_sgd:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
+
+reptile:
+  meta_lr: interval(0.1, 1.0)
+  algorithm.inner_lr: tag(log, interval(3e-4, 3e-2))
+  algorithm.inner_steps: int(interval(3, 12))
+
+lstm:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_steps: int(interval(2, 12))
+  algorithm.layers: choice(1, 2)
+
+learned_optimizer:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.output_scale: tag(log, interval(1e-2, 1.0))
+
+finetune:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_steps: int(interval(1, 20))
+
+matching:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.full_context: choice(false, true)
+
+protonet, nearest_neighbor, oracle:
+  meta_lr: tag(log, interval(3e-4, 2e-2))

@@ -1,4 +1,0 @@
-# @package hydra.sweeper.params
-meta_lr: tag(log, interval(3e-4, 2e-2))
-algorithm.inner_steps: int(interval(2, 12))
-algorithm.layers: choice(1, 2)

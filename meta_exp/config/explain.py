@@ -1,0 +1,77 @@
+"""`meta-train --explain KEY`: what a key means, its value, and each file that set it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from meta_exp.config.compose import ABSENT, CONF, Composer, parse_overrides, select
+from meta_exp.config.paths import for_shell, for_user
+from meta_exp.config.sections import SectionSource, find_section
+from meta_exp.errors import UsageError
+from meta_exp.keys import GROUPS, KEYS, find_key
+
+
+def explain_key(configs: Composer, key: str, overrides: Sequence[str]) -> str:
+    config = configs.compose(overrides)
+    lines = [f"{key}: {_meaning(key, config)}"]
+    if key in GROUPS:
+        choice = config.hydra.runtime.choices.get(key)
+        lines += [f"The choice is {choice or 'unset'}. The choices are: {', '.join(configs.choices(key))}."]
+    value = select(OmegaConf.to_container(config, resolve=False), key)
+    if value is ABSENT and key in GROUPS:
+        return "\n".join(lines)
+    if value is ABSENT:
+        raise UsageError(configs.explain_unknown_key(key, overrides))
+    value = OmegaConf.select(config, key, default="???")
+    value = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+    sources = [*_files_that_set(configs, key, overrides), *_overrides_that_set(key, overrides)]
+    width = max((len(source) for source, _ in sources), default=0)
+    lines += [f"Its value is {_as_text(value)}. It was set in this order, and the last one wins:"]
+    return "\n".join([*lines, *(f"  {source:{width}}  {text}" for source, text in sources)])
+
+
+def _meaning(key: str, config: DictConfig) -> str:
+    if entry := KEYS.get(f"choices.{key}") or KEYS.get(key):
+        return entry.meaning
+    section = key.rpartition(".")[0]
+    if section and not key.endswith("._target_") and (target := OmegaConf.select(config, f"{section}._target_")):
+        return f"An argument of {target}."
+    entry = find_key(key)
+    return f"A part of {section}. {entry.meaning}" if entry else "A key that meta_exp doesn't define."
+
+
+def _files_that_set(configs: Composer, key: str, overrides: Sequence[str]) -> Iterator[tuple[str, str]]:
+    loader = configs.hydra.config_loader
+    assert isinstance(loader, ConfigLoaderImpl)
+    for default in loader.compute_defaults_list(configs.config_name, list(overrides), RunMode.RUN).defaults:
+        loaded = loader._load_single_config(default, loader.repository)
+        value = select(OmegaConf.to_container(loaded.config, resolve=False), key)
+        if value is not ABSENT:
+            yield _place(loaded.path, str(default.config_path)), _as_text(value)
+
+
+def _overrides_that_set(key: str, overrides: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for override in parse_overrides(overrides):
+        name = override.key_or_group
+        is_within, is_around = f"{name}.".startswith(f"{key}."), key.startswith(f"{name}.")
+        if is_within or (is_around and select(override.value(), key.removeprefix(f"{name}.")) is not ABSENT):
+            yield "the command line", for_shell(for_user(str(override.input_line)))
+
+
+def _place(source: str, config_name: str) -> str:
+    scheme, _, path = source.partition("://")
+    if scheme != SectionSource.scheme():
+        return f"Hydra's {config_name}"
+    section = find_section(Path(path), config_name)
+    file = section.file if section else Path(path, f"{config_name.removesuffix('.yaml')}.yaml")
+    shown = file.relative_to(CONF.parent) if Path(path) == CONF else file
+    return f"{shown}, section {section.name}" if section else str(shown)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

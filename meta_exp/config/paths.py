@@ -1,0 +1,94 @@
+"""Taking paths on the command line as typed.
+
+Hydra's grammar reads `2024_01` as a number and `a,b` as a sweep, and refuses brackets and accents. So a path gets
+Hydra's quotes on the way in, and loses them again in a command that is shown to the user.
+"""
+
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from meta_exp.errors import UsageError
+
+SWEEPABLE_PATHS = ("dataset.path", "data_dir", "checkpoint", "init_from", "learner.weights")
+PATH_KEYS = (*SWEEPABLE_PATHS, "resume", "hydra.run.dir", "hydra.sweep.dir")
+
+QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+# One path of a list that commas separate. A comma doesn't separate within quotes or within `${...}`.
+ELEMENT = re.compile(rf"(?:^|,)(\s*(?:{QUOTED.pattern})\s*(?=,|$)|(?:\$\{{[^}}]*\}}|[^,])*)", re.DOTALL)
+# Hydra reads these as the same text without quotes.
+PLAIN = re.compile(r"(?!(?:true|false|inf|nan)$)(?:[a-z_/]|\.\.?/)[a-z0-9_./-]*", re.IGNORECASE | re.ASCII)
+# These are written in Hydra's own grammar: no value, a sweep function, or characters that a backslash escapes.
+HYDRAS_OWN = re.compile(r"|null|\?\?\?|choice\(.*\)|.*\\[ ,=()\[\]{}].*", re.IGNORECASE)
+
+
+def in_quotes(text: object) -> str:
+    """`text` as a value that Hydra reads as exactly that text."""
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def for_hydra(word: str) -> str:
+    """An override in which each path has the quotes that Hydra needs. Commas between paths still make a sweep."""
+    key, value = _split(word)
+    if key.lstrip("+") not in PATH_KEYS or HYDRAS_OWN.fullmatch(value):
+        return word
+    paths = ELEMENT.findall(value)
+    return f"{key}={','.join(path if _is_quoted(path) or PLAIN.fullmatch(path) else in_quotes(path) for path in paths)}"
+
+
+def for_user(word: str) -> str:
+    """The override without Hydra's quotes, if it means the same without them. A path with a comma keeps them."""
+    key, value = _split(word)
+    if key.lstrip("+") not in PATH_KEYS or not QUOTED.fullmatch(value):
+        return word
+    path = str(OverridesParser.create().parse_override(f"path={value}").value())
+    return word if "," in path or _is_quoted(path) or HYDRAS_OWN.fullmatch(path) else f"{key}={path}"
+
+
+def settle_commas(word: str, is_sweep: Callable[[], bool]) -> str:
+    """Quote `key=a,b` if it names one path and not two. Which of those paths exist tells what the user means."""
+    key, value = _split(word)
+    paths = ELEMENT.findall(value)
+    if key.lstrip("+") not in PATH_KEYS or len(paths) < 2 or HYDRAS_OWN.fullmatch(value) or any(map(_is_quoted, paths)):
+        return word
+    one = f"{key}={in_quotes(value)}"
+    if key.lstrip("+") not in SWEEPABLE_PATHS:
+        return one
+    whole_exists, parts_exist = _exists(value), all(map(_exists, paths))
+    if whole_exists != parts_exist:
+        return one if whole_exists else word
+    if not is_sweep():
+        return one
+    if whole_exists:
+        several = f"{key}={','.join(map(in_quotes, paths))}"
+        raise UsageError(
+            f"{word} is ambiguous, because {value} exists and so do {' and '.join(paths)}. "
+            f"For the one path write {for_shell(one)}, and for a sweep write {for_shell(several)}"
+        )
+    return word
+
+
+def for_shell(word: str) -> str:
+    """A word to paste into a shell. Double quotes read better around single ones, where they are safe."""
+    is_safe = not re.search(r"""["$`!]|\\(?!')""", word)
+    return f'"{word}"' if "'" in word and is_safe else shlex.quote(word)
+
+
+def _split(word: str) -> tuple[str, str]:
+    key, _, value = word.partition("=")
+    return key, value
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):  # A long list of paths is too long for one name, and `~a,b` names no user.
+        return False
+
+
+def _is_quoted(path: str) -> bool:
+    return bool(QUOTED.fullmatch(path.strip()))
