@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 from pictures import class_folders
-from toys import GLYPHS, TINY, read_results
+from toys import GLYPHS, TINY, random_episodes, read_results
 
 from meta_exp import predict
+from meta_exp.engines.eager import VmapEngine
+from meta_exp.learners import Conv4
 from meta_exp.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
@@ -92,3 +94,14 @@ def test_the_results_page_is_what_the_result_files_give(monkeypatch):
     import results_page
 
     assert results_page.PAGE.read_text(encoding="utf-8") == results_page.render_page()
+
+
+def test_the_lightning_pages_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own_trainer, from_python, own_metric = (code.replace("300", "100") for code in blocks("lightning.md", "python"))
+    assert run_python(own_trainer)["scores"]["test/mse"] < 4
+    brief = from_python.replace('"steps=100"', ", ".join(map(repr, BRIEF)))
+    assert run_python(brief)["results"]["status"] == "finished"
+    engine = VmapEngine(run_python(own_metric)["WatchedMAML"](Conv4((1, 8, 8), 3, width=2)).double())
+    assert 1 / 3 < engine.meta_gradient(random_episodes(), "batch")[2] < 1
+    assert engine.metric_names == ["confidence"]
