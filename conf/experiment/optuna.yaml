@@ -1,5 +1,5 @@
 # @package _global_
-# Searches the algorithm's space in conf/search/optuna/. The study is kept in the sweep's folder.
+# Searches the algorithm's space in conf/search/optuna.yaml. The study is kept in the sweep's folder.
 defaults:
   - override /hydra/sweeper: optuna
 

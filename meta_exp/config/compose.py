@@ -87,6 +87,10 @@ class Composer:
     def explain_unknown_key(self, key: str, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> str:
         parsed = parse_overrides(overrides)
         config = self.compose([str(o.input_line) for o in parsed if o.key_or_group in GROUPS], mode)
+        if key == "logger._target_":
+            return (
+                "logger._target_ needs logger=custom. Add that, and give the class's arguments as +logger.NAME=VALUE."
+            )
         if new := [o for o in parsed if o.type is OverrideType.CHANGE and _needs_a_plus(o.key_or_group, config)]:
             words = " ".join(for_shell(f"+{for_user(str(each.input_line))}") for each in new)
             return f"A key that the config doesn't have yet needs a plus. Write {words}"

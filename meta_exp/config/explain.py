@@ -15,18 +15,20 @@ from meta_exp.config.sections import SectionSource, find_section
 from meta_exp.errors import UsageError
 from meta_exp.keys import GROUPS, KEYS, find_key
 
+FOLDERS = {"hydra.run.dir": "The folder of a run.", "hydra.sweep.dir": "The folder of a sweep."}
+
 
 def explain_key(configs: Composer, key: str, overrides: Sequence[str]) -> str:
     config = configs.compose(overrides)
+    has_value = select(OmegaConf.to_container(config, resolve=False), key) is not ABSENT
+    if not has_value and key not in GROUPS:
+        raise UsageError(configs.explain_unknown_key(key, overrides))
     lines = [f"{key}: {_meaning(key, config)}"]
     if key in GROUPS:
         choice = config.hydra.runtime.choices.get(key)
         lines += [f"The choice is {choice or 'unset'}. The choices are: {', '.join(configs.choices(key))}."]
-    value = select(OmegaConf.to_container(config, resolve=False), key)
-    if value is ABSENT and key in GROUPS:
+    if not has_value:  # A group such as `ways` only sets other keys.
         return "\n".join(lines)
-    if value is ABSENT:
-        raise UsageError(configs.explain_unknown_key(key, overrides))
     value = OmegaConf.select(config, key, default="???")
     value = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
     sources = [*_files_that_set(configs, key, overrides), *_overrides_that_set(key, overrides)]
@@ -41,8 +43,9 @@ def _meaning(key: str, config: DictConfig) -> str:
     section = key.rpartition(".")[0]
     if section and not key.endswith("._target_") and (target := OmegaConf.select(config, f"{section}._target_")):
         return f"An argument of {target}."
-    entry = find_key(key)
-    return f"A part of {section}. {entry.meaning}" if entry else "A key that meta_exp doesn't define."
+    if entry := find_key(key):
+        return f"A part of {section}. {entry.meaning}"
+    return FOLDERS.get(key, "One of Hydra's own settings." if key.startswith("hydra") else "meta_exp has no such key.")
 
 
 def _files_that_set(configs: Composer, key: str, overrides: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -59,6 +62,8 @@ def _overrides_that_set(key: str, overrides: Sequence[str]) -> Iterator[tuple[st
     for override in parse_overrides(overrides):
         name = override.key_or_group
         is_within, is_around = f"{name}.".startswith(f"{key}."), key.startswith(f"{name}.")
+        if name in GROUPS:  # It picks a file, which is listed in its own place.
+            continue
         if is_within or (is_around and select(override.value(), key.removeprefix(f"{name}.")) is not ABSENT):
             yield "the command line", for_shell(for_user(str(override.input_line)))
 

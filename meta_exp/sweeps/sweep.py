@@ -50,7 +50,7 @@ def resume_sweep(folder: Path, given: Command) -> int:
         if key not in MAY_CHANGE_ON_RESUME:
             raise UsageError(
                 f"{change.input_line}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
-                f"To add trials, run a new sweep with hydra.sweep.dir={folder}."
+                f"To add trials, run a new sweep with {shell_override('hydra.sweep.dir', folder)}"
             )
     extra = [*(str(change.input_line) for change in changes), override("hydra.sweep.dir", folder)]
     replaced_groups = tuple(f"{change.key_or_group}." for change in changes)

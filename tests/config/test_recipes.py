@@ -8,10 +8,12 @@ import yaml
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from meta_exp.config.command import Command
 from meta_exp.config.compose import CONF, composer, resolve
 from meta_exp.config.sections import config_names, find_section
 from meta_exp.errors import UsageError
 from meta_exp.keys import flatten
+from meta_exp.sweeps.earlier import keys_in_own_files
 
 SNAPSHOT = yaml.safe_load((Path(__file__).parent / "snapshot.yaml").read_text())
 GLOBAL = "# @package _global_\n"
@@ -34,6 +36,7 @@ def compose(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", SNAPSHOT)
 def test_built_in_values_are_those_of_the_snapshot(base):
     with composer() as configs:
@@ -134,3 +137,17 @@ def test_a_users_recipe_loads_by_itself(compose, command, files, expected):
 def test_a_recipe_that_would_be_ignored_is_refused(compose, files, expected):
     with pytest.raises(UsageError, match=expected):
         compose("algorithm=mine", METHOD | files)
+
+
+def test_a_sweep_sees_the_keys_in_the_users_sections_as_the_users(tmp_path):
+    """A sweep that is run again keeps its old defaults, but follows an edit of the user's own files."""
+    (tmp_path / "recipe").mkdir()
+    (tmp_path / "recipe/mine.yaml").write_text("omniglot: {steps: 1}\nglyphs: {meta_lr: 1}")
+    own = keys_in_own_files(Command([], str(tmp_path)), {"recipe": "mine/glyphs"}, {"steps": 1, "meta_lr": 1})
+    assert own == {"meta_lr"}
+
+
+def test_the_examples_recipe_loads(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with composer(config_dir=str(CONF.parent / "examples/my_method")) as configs:
+        assert configs.compose(["algorithm=momentum", "dataset=sinusoid"]).algorithm.inner_lr == 0.001

@@ -56,6 +56,7 @@ def compose(*overrides):
         ("stage=test checkpoint=nothing.ckpt", "isn't a file"),
         ("logger.name=Kid's(2)", "Quote a value"),
         ("seed=0,1", "multirun"),
+        ("logger._target_=my.Logger", "needs logger=custom"),
         ("logger=null", "Use logger=none"),
         ("algorithm=protonet adapt_layers=[block4]", "never adapts the learner's body"),
         ("learner.width=1000000000000000", "Out of memory"),
