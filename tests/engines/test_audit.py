@@ -233,3 +233,8 @@ def test_the_loop_imports_no_compiler(tmp_path):
     _, output = launched(*SINUSOID, "logger=none", "engine=loop", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
     assert "meta_exp.engines.choose" in output
     assert not [name for name in ("trace", "cpu", "cuda", "workload") if f"meta_exp.engines.{name}" in output]
+
+
+def test_a_method_that_trains_on_more_classes_than_its_head_has_is_checked_in_full():
+    episodes = random_episodes(1, n_way=5)._replace(task=torch.arange(5)[None])
+    assert Choice(build("finetune"), episodes, "batch").choose("loop").audit["finite_differences"] == "agree"

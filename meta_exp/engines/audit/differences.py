@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode, seed_for
-from meta_exp.core.learner import Params
+from meta_exp.core.learner import Learner, Params
 from meta_exp.engines.audit.bench import TRIALS, Bench, is_finite, name_weights, noise_like
 from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.tracebacks import first_line
@@ -47,9 +47,9 @@ def _check(bench: Bench) -> str:
     algorithm = bench.algorithm
     verdicts = [_compare(bench, _meta_loss(bench, progress)) for progress in bench.phases]
     if isinstance(algorithm, GradientBased):  # a first-order meta-loss takes the inner gradient on trust
-        verdicts.append(_compare(bench, _support_loss(algorithm)))
+        verdicts.append(_compare(bench, _output(algorithm.learner, substituted=True)))
     if wrong := next((verdict.wrong for verdict in verdicts if verdict.wrong), None):
-        if own := _compare(bench, lambda task: algorithm.learner({}, task.support.x).sin().sum()).wrong:
+        if own := _compare(bench, _output(algorithm.learner, substituted=False)).wrong:
             return (
                 f"The network's own backward pass isn't the derivative of its output, for {name_weights(own)}. That is "
                 "expected of a straight-through estimator or a gradient reversal, and is a fault otherwise. "
@@ -73,14 +73,17 @@ def _meta_loss(bench: Bench, progress: float) -> Loss:
     return loss
 
 
-def _support_loss(algorithm: GradientBased) -> Loss:
-    """At other weights than the learner's own, as in any inner step after the first."""
+def _output(learner: Learner, substituted: bool) -> Loss:
+    """A number that depends on all of the network's outputs, and on no label.
 
-    def loss(task: Episode) -> Tensor:
-        start = algorithm.start(task.support)
-        return algorithm.support_loss(task.support)({name: 0.9 * weight for name, weight in start.items()})
+    If `substituted`, the network is called with other weights than its own, as in any inner step after the first.
+    """
 
-    return loss
+    def output(task: Episode) -> Tensor:
+        params = {name: 0.9 * weight for name, weight in learner.initial_params().items()} if substituted else {}
+        return learner(params, task.support.x).sin().sum()
+
+    return output
 
 
 def _compare(bench: Bench, loss: Loss) -> Verdict:
