@@ -47,9 +47,23 @@ class Engine:
             shares.append(share.detach())
         return torch.stack(shares).sum(dim=0)
 
-    @torch.no_grad()
     def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         """`[tasks, query norms, iterates]`: the query score before adaptation and after each inner step."""
+        return self.scores_and_labels(episodes, query_norms)[0]
+
+    def scores_and_labels(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> tuple[Tensor, Tensor]:
+        """The scores, and the labels `[tasks, query norms, queries]` that are predicted after the last inner step.
+
+        There are no labels unless each query belongs to one class.
+        """
+        outcome, y = self.evaluate(episodes, query_norms), episodes.query.y
+        n_labels = y.shape[1] if self._predicts_labels(y[0]) else 0
+        scores, labels = outcome.split([outcome.shape[-1] - n_labels, n_labels], dim=-1)
+        return scores, labels.long()
+
+    @torch.no_grad()
+    def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
+        """The scores and then the labels along the last axis, because a recording has only one result."""
         chunks = self.chunks(self.algorithm.observe(episodes))
         return torch.cat([self.over_tasks(partial(self.score_iterates, query_norms), chunk) for chunk in chunks])
 
@@ -62,11 +76,19 @@ class Engine:
 
     def score_iterates(self, query_norms: tuple[QueryNorm, ...], episode: Episode) -> Tensor:
         (x, y), objective = episode.query, self.algorithm.objective
-        by_iterate = [
-            torch.stack([task_score(self.algorithm.predict(adapted, x, norm), y, objective) for norm in query_norms])
-            for adapted in self.algorithm.iterates(episode.support)
-        ]
-        return torch.stack(by_iterate, dim=1)
+        by_iterate = []
+        for adapted in self.algorithm.iterates(episode.support):
+            predictions = [self.algorithm.predict(adapted, x, norm) for norm in query_norms]
+            by_iterate.append(torch.stack([task_score(prediction, y, objective) for prediction in predictions]))
+        scores = torch.stack(by_iterate, dim=1)
+        if not self._predicts_labels(y):
+            return scores
+        labels = torch.stack([prediction.argmax(dim=-1).to(scores.dtype) for prediction in predictions])
+        return torch.cat([scores, labels], dim=1)
+
+    def _predicts_labels(self, y: Tensor) -> bool:
+        objective = self.algorithm.objective
+        return objective is not None and objective.has_classes and y.dim() == 1
 
     def chunks(self, episodes: Episode) -> list[Episode]:
         """The parts of a meta-batch that are held in memory one at a time."""

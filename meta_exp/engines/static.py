@@ -73,8 +73,8 @@ class StaticEngine(Engine):
         self.phase = self.eager.phase
         return episodes
 
-    def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
-        return self.eager.scores(episodes, query_norms)
+    def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
+        return self.eager.evaluate(episodes, query_norms)
 
     def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
         total = self.run(self._summed_gradient, query_norm, episodes, add_up)

@@ -1,12 +1,14 @@
 """From the scores of tasks to the figures that are reported."""
 
 import hashlib
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from meta_exp.core.episode import Episode
+from meta_exp.core.episode import Episode, TaskSource
 from meta_exp.core.objective import Objective
 from meta_exp.runs.intervals import finite_or_none, mean_and_interval
 
@@ -19,6 +21,34 @@ class TaskScores(NamedTuple):
 
     scores: Tensor
     digests: list[bytes]
+    classes: Tensor | None = None  # `[queries, 2]`: the ids of each query's true class and of its predicted class
+
+
+def true_and_predicted(episodes: Episode, labels: Tensor, scores: Tensor) -> Tensor | None:
+    """The `classes` of `TaskScores`, from each task's predicted labels and its score. A diverged task is left out."""
+    ids, true, labels = episodes.task.cpu(), episodes.query.y.cpu().long(), labels.cpu()
+    if labels.shape != true.shape or ids.dim() != 2 or ids.is_floating_point():
+        return None
+    pairs = torch.stack([true, labels], dim=-1)
+    if pairs.min() < 0 or pairs.max() >= ids.shape[1]:  # The source's `task` doesn't have an id for each label.
+        return None
+    return ids.gather(1, pairs.flatten(1)).view_as(pairs)[scores.isfinite().cpu()].flatten(0, 1)
+
+
+def count_confusions(batches: list[TaskScores], source: TaskSource) -> dict[str, dict[str, int]] | None:
+    """The test queries by true class and predicted class, if the ids are places in the source's list of names."""
+    names, counts = source.class_names()["test"], Counter[tuple[int, ...]]()
+    for batch in batches:
+        if batch.classes is None:
+            return None
+        ids = batch.classes // getattr(source, "rotations", 1)  # Each rotation of a class has an id of its own.
+        counts.update(map(tuple, ids.tolist()))
+    if not counts or not all(0 <= number < len(names) for pair in counts for number in pair):
+        return None
+    confusions: dict[str, dict[str, int]] = {}
+    for (true, predicted), count in sorted(counts.items()):
+        confusions.setdefault(names[true], {})[names[predicted]] = count
+    return confusions
 
 
 def digest_tasks(episodes: Episode) -> list[bytes]:

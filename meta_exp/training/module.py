@@ -26,7 +26,7 @@ from meta_exp.errors import UsageError, require_choice
 from meta_exp.ranges import QueryNorm, Split
 from meta_exp.training import distributed, trainer_options
 from meta_exp.training.data import EpisodeDataModule
-from meta_exp.training.evaluation import TaskScores, named_scores, summarise
+from meta_exp.training.evaluation import TaskScores, count_confusions, named_scores, summarise
 from meta_exp.training.optimizers import OptimizerFactory, Schedule, build_optimizer, rate_factor
 
 
@@ -206,7 +206,10 @@ class MetaModule(LightningModule):
         """The evaluation that has just ended, over all processes. A callback may ask for it before it is logged."""
         if not self.summary:
             assert self.objective is not None
-            self.summary = summarise(distributed.gather(self._scored), self.objective, self.query_norm)
+            scored = distributed.gather(self._scored)
+            self.summary = summarise(scored, self.objective, self.query_norm)
+            if self.trainer.testing and self.data and (confusions := count_confusions(scored, self.data.source)):
+                self.summary["confusions"] = confusions
         return self.summary
 
     def _begin_evaluation(self, split: Split) -> None:

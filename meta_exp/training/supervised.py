@@ -20,7 +20,7 @@ from meta_exp.rl.tasks import TaskFamily
 from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed
 from meta_exp.training.data import EpisodeDataModule
-from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise
+from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise, true_and_predicted
 from meta_exp.training.module import MetaModule, Outcome
 from meta_exp.training.optimizers import OptimizerFactory, Schedule
 
@@ -118,7 +118,8 @@ class MetaLearner(MetaModule):
 
     def score_tasks(self, batch: Episode) -> TaskScores:
         _require_episodes(batch)
-        return TaskScores(self._scores(batch, both_norms=True), digest_tasks(batch))
+        scores, labels = self._evaluate(batch, both_norms=True)
+        return TaskScores(scores, digest_tasks(batch), true_and_predicted(batch, labels[:, 0], scores[:, 0, -1]))
 
     def on_validation_epoch_start(self) -> None:
         if not self.trainer.sanity_checking:
@@ -160,17 +161,18 @@ class MetaLearner(MetaModule):
         self.engine, self.engine_reason, self.audit = choice.choose(self.requested_engine, earlier)
         self.engine_name, self._chosen_for = self.engine.name, (training is not None, *self._conditions())
 
-    def _scores(self, episodes: Episode, both_norms: bool) -> Tensor:
+    def _evaluate(self, episodes: Episode, both_norms: bool) -> tuple[Tensor, Tensor]:
         # Autograd can't use tensors that were made in inference mode.
         episodes = episodes.map(lambda tensor: tensor.clone() if tensor.is_inference() else tensor)
         if not self._has_engine(for_training=False):
             self._choose_engine(None, episodes, n_tasks=0)
         assert self.engine is not None
-        return self.engine.scores(episodes, self.query_norms[: 1 + both_norms]).cpu()
+        scores, labels = self.engine.scores_and_labels(episodes, self.query_norms[: 1 + both_norms])
+        return scores.cpu(), labels
 
     def _score_for_tuning(self) -> float:
         """The method's score as it stands, on the first meta-validation tasks. Higher is better."""
-        scored = [TaskScores(self._scores(self._on_device(batch), False), []) for batch in self._tuning_batches()]
+        scored = [TaskScores(self._evaluate(self._on_device(batch), False)[0], []) for batch in self._tuning_batches()]
         assert self.objective is not None
         mean = summarise(distributed.gather(scored), self.objective, self.query_norm)["mean"]
         return -math.inf if mean is None else mean if self.objective.higher_is_better else -mean

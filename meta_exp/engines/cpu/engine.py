@@ -35,11 +35,11 @@ class CompiledEngine(TracedEngine):
         super().__init__((VmapEngine if batched else Engine)(algorithm, chunk_size), recompute)
         self.name = "compile"
 
-    def scores(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
+    def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         if self.is_batched:  # each size of batch would be a program of its own
-            return self.eager.scores(episodes, query_norms)
-        scores = self.run(self._scores, query_norms, self.algorithm.observe(episodes), concatenate)
-        return self.eager.scores(episodes, query_norms) if scores is None else scores
+            return self.eager.evaluate(episodes, query_norms)
+        outcome = self.run(self._scores, query_norms, self.algorithm.observe(episodes), concatenate)
+        return self.eager.evaluate(episodes, query_norms) if outcome is None else outcome
 
     def lay_out(self, weight: Tensor) -> Tensor:
         """Convolutions' weights are laid out once as the kernels read them, and inner steps keep them so."""
