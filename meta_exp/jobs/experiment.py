@@ -17,6 +17,7 @@ from meta_exp.core.objective import objective_named
 from meta_exp.errors import UsageError
 from meta_exp.jobs import limits, warm_start
 from meta_exp.jobs.hardware import count_processes
+from meta_exp.jobs.new_classes import source_for_test
 from meta_exp.jobs.trainer import check_trainer_options
 from meta_exp.keys import KEYS, Config, Settings, flatten
 from meta_exp.ranges import Split
@@ -40,6 +41,7 @@ class Experiment:
     sizes: dict[str, Any]
     device: torch.device
     processes: int
+    tested: Checkpoint | None  # what stage=test scores
 
     @property
     def algorithm(self) -> Algorithm:
@@ -79,24 +81,31 @@ def prepare(config: Config, has_weights: bool = False) -> Experiment:
     if settings.stage != "test":
         shapes = {"val": shape, "test": shape, "train": train_shape}
     limits.refuse_large_episodes(settings, list(shapes.values()), device)
-    source = build_source(config)
+    tested = Checkpoint.load(Path(settings.checkpoint)) if settings.checkpoint else None
+    source = source_for_test(config, tested) if tested else build_source(config)
     _refuse_unsuited(settings, algorithm_class(config), source)
     source.check_splits(shapes)
 
     sizes = source.sizes(shape)
+    if tested and source.objective.has_classes:  # The heads are built as they were trained, so that their weights load.
+        sizes |= {name: tested.sizes[name] for name in ("n_outputs", "n_train_classes") if name in tested.sizes}
     torch.manual_seed(seed_for("weights", settings.seed))
     download = {"download": not (has_weights or start)}  # whether to fetch a pretrained network's weights
     algorithm = build_algorithm(config, sizes | download, partial(warm_start.copy_weights, start) if start else None)
     algorithm.objective = source.objective
     algorithm.learner.autocast = torch.bfloat16 if settings.precision == "bf16" else None
-    if start:
-        warm_start.warn_of_seen_classes(start, source)
+    if tested:
+        tested.load_into(algorithm)
+        if shape.n_way and shape.n_way != tested.config["n_way"]:
+            algorithm.set_ways(shape.n_way)
+    if earlier := start or tested:
+        warm_start.warn_of_seen_classes(earlier, source)
     limits.refuse_large_graph(settings, algorithm, source, train_shape, device)
 
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape)
     module = _policy_module(settings, algorithm) if isinstance(source, TaskFamily) else _module(settings, algorithm)
-    return Experiment(config, settings, module, data, sizes, device, processes)
+    return Experiment(config, settings, module, data, sizes, device, processes, tested)
 
 
 def _count_processes(settings: Settings, device: torch.device) -> int:

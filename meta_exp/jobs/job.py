@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 from pytorch_lightning import Callback
 
@@ -57,16 +56,11 @@ class Job:
 
     def _restore(self) -> Pace:
         experiment, settings = self.experiment, self.experiment.settings
-        if settings.checkpoint:
-            checkpoint: Checkpoint | None = Checkpoint.load(Path(settings.checkpoint))
-        else:
-            checkpoint = resuming.state_to_resume(self.folder, settings.steps)
-        if checkpoint:
-            checkpoint.load_into(experiment.algorithm)
-            warm_start.warn_of_seen_classes(checkpoint, experiment.source)
-        if not checkpoint or settings.checkpoint:
+        if experiment.tested or not (checkpoint := resuming.state_to_resume(self.folder, settings.steps)):
             return Pace(experiment, Progress(), None)
 
+        checkpoint.load_into(experiment.algorithm)
+        warm_start.warn_of_seen_classes(checkpoint, experiment.source)
         progress = Progress(**checkpoint.progress)
         if progress.step > settings.steps:
             raise UsageError(f"steps={settings.steps}, but the run is at step {progress.step}.")

@@ -21,8 +21,10 @@ log = logging.getLogger(__name__)
 class Recorder(Callback):
     """It runs after `Pace`, and writes what that has found."""
 
-    def __init__(self, job: Job, results: dict[str, Any], tracker: Tracker | LightningTracker) -> None:
-        self.job, self.results, self.tracker = job, results, tracker
+    def __init__(
+        self, job: Job, results: dict[str, Any], tracker: Tracker | LightningTracker, pause_at: int | None = None
+    ) -> None:
+        self.job, self.results, self.tracker, self.pause_at = job, results, tracker, pause_at
         self.pace, self.folder, self.module = job.pace, job.folder, job.experiment.module
         self.unsaved_callbacks: set[str] = set()
 
@@ -55,6 +57,8 @@ class Recorder(Callback):
         if self.pace.is_best:
             self._checkpoint(self.validated_weights).save(self.folder.best_checkpoint)
         self._save_state()
+        if self.pause_at and self.pace.progress.step >= self.pause_at and self.pace.has_steps_left:
+            raise stopping.Paused
 
     def on_train_end(self, *_: Any) -> None:
         if (progress := self.pace.progress).stopped_early:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -27,15 +28,28 @@ from meta_exp.jobs.tracking import LightningTracker, Tracker
 from meta_exp.jobs.trainer import without_lightnings_tips
 from meta_exp.keys import Config, Settings
 from meta_exp.logs import log_to_file
+from meta_exp.runs.code import Code, changed_modules, continued_code, identify_code
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
 from meta_exp.runs.lock import locked
+from meta_exp.runs.origin import run_of_checkpoint, trained_on
 from meta_exp.runs.results import new_results
 from meta_exp.tracebacks import describe_error
 
 log = logging.getLogger(__name__)
 
 
-def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, bar: bool = True) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Manner:
+    """What a sweep changes about how a trial runs. None of it changes the weights or the scores."""
+
+    bar: bool = True  # whether to show a progress bar
+    draws: bool = True  # False leaves the figures for a later call
+    pause_at: int | None = None  # The run pauses at its first validation from this meta-step on.
+
+
+def run(
+    config: Config, folder: RunFolder, command: str, fresh: bool = False, manner: Manner | None = None
+) -> dict[str, Any]:
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
     with _explaining_memory():
         experiment = prepare(config, has_weights=folder.best_checkpoint.exists() or folder.last_checkpoint.exists())
@@ -50,7 +64,7 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ba
             with _explaining_memory():
                 job = Job(experiment, folder, engines)
             with log_to_file(folder.path / "train.log"), stopping.on_signals():
-                _lead(job, results, bar)
+                _lead(job, results, manner or Manner())
     return results
 
 
@@ -62,7 +76,7 @@ def rehearse(config: Config) -> None:
             Job(experiment, RunFolder(Path(os.devnull)), earlier_engines={experiment.device.type: "loop"})
 
 
-def _lead(job: Job, results: dict[str, Any], bar: bool) -> None:
+def _lead(job: Job, results: dict[str, Any], manner: Manner) -> None:
     experiment, folder, metric = job.experiment, job.folder, job.experiment.source.metric
     _describe(job, results)
     tracker = (
@@ -70,13 +84,16 @@ def _lead(job: Job, results: dict[str, Any], bar: bool) -> None:
         if job.logger
         else Tracker(experiment.config, folder, metric)
     )
-    recorder, draws = Recorder(job, results, tracker), experiment.settings.figures != "none"
+    recorder = Recorder(job, results, tracker, manner.pause_at)
+    draws = manner.draws and experiment.settings.figures != "none"
     try:
-        job.run_stages([recorder, Display(job, bar)])
+        job.run_stages([recorder, Display(job, manner.bar)])
         if draws:
             experiment.module.to(experiment.device).eval()  # Lightning leaves the module on the CPU.
             _save_figures(curve_figures(folder.read_metrics(), results) | method_figures(experiment), folder)
         results["status"] = "finished"
+    except stopping.Paused:
+        results["status"] = "paused"
     except (stopping.Stopped, KeyboardInterrupt, SystemExit):
         log.info("Stopped at meta-step %d.", results["steps_done"])
     except Exception as error:
@@ -111,6 +128,7 @@ def _describe(job: Job, results: dict[str, Any]) -> None:
     if job.is_training or not results["hardware"]:
         versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.update(test=None, hardware=hardware, versions=versions)
+    results.update(trained_on=trained_on((experiment.tested or experiment).config), code=_code(job, results))
     # The rows after the checkpoint are dropped, because the run will write them again.
     rows = [row for row in folder.read_metrics(progress.metric_rows) if row["step"] <= progress.step]
     folder.write_config(experiment.config | {"resume": None})
@@ -124,6 +142,17 @@ def _describe(job: Job, results: dict[str, Any]) -> None:
     )
     if progress.step and job.is_training:
         log.info("Resuming from meta-step %d.", progress.step)
+
+
+def _code(job: Job, results: dict[str, Any]) -> Code:
+    """The source that runs now, along with any other version that has trained these weights."""
+    earlier, now = results.get("code") if job.pace.progress.step else None, identify_code(job.experiment.config)
+    if checkpoint := job.experiment.settings.checkpoint:
+        with suppress(OSError, UsageError):  # A checkpoint may have been copied without its run.
+            earlier = run_of_checkpoint(Path(checkpoint)).read_results().get("code")
+    if changed := changed_modules([earlier, now]):
+        log.warning("The code of %s has changed since these weights were trained.", ", ".join(changed))
+    return continued_code(earlier, now)
 
 
 def _save_figures(figures: dict[str, Figure], folder: RunFolder) -> None:

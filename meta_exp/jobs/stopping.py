@@ -40,3 +40,7 @@ def on_signals() -> Iterator[None]:
 
 class Stopped(BaseException):
     """A requested stop has happened. It isn't a KeyboardInterrupt, which Lightning would turn into an exit."""
+
+
+class Paused(Stopped):
+    """The run has been saved at the validation where its sweep wants to compare it with its rivals."""

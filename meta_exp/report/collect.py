@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, FiniteFloat, NonNegativeInt, ValidationError, field_validator
@@ -41,6 +42,22 @@ class _Evaluation(_Interval):
     confusions: dict[str, dict[str, NonNegativeInt]] | None = None  # queries by true class and predicted class
 
 
+class _Origin(BaseModel):
+    model_config = ConfigDict(strict=True)
+    dataset: str
+    n_way: int | None
+    k_shot: int
+    options: dict[str, Any]
+
+
+class _Code(BaseModel):
+    model_config = ConfigDict(strict=True)
+    commit: str | None = None
+    meta_exp: str
+    own: dict[str, str]
+    earlier: "list[_Code]" = []
+
+
 class _Results(BaseModel):
     """What the report reads of results.json."""
 
@@ -54,6 +71,8 @@ class _Results(BaseModel):
     engine: str | None = None
     hardware: str | None = None
     command: str | None = None
+    trained_on: _Origin | None = None
+    code: _Code | None = None
     val: _Evaluation | None = None
     test: _Evaluation | None = None
 
@@ -118,10 +137,11 @@ def find_folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
 def _read(folder: RunFolder) -> Run:
     file = folder.config_file
     try:
-        config = flatten(folder.read_config())
+        config = flatten(nested := folder.read_config())
         json.dumps([cell_values(config), config["choices.dataset"], config["choices.algorithm"], config])
         file = folder.results_file
         results = _Results.model_validate(folder.read_results())
+        return Run.of(folder, nested, results.model_dump())
     except UsageError:
         raise
     except OSError as error:
@@ -134,7 +154,6 @@ def _read(folder: RunFolder) -> Run:
         raise UsageError(f"{file.name} lacks {error}.") from error
     except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
         raise UsageError(f"{file.name} is damaged ({str(error).splitlines()[0]}).") from error
-    return Run(folder, config, results.model_dump())
 
 
 def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
@@ -150,6 +169,8 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
             if kept.results["test"] is None and _tests_the_best_of(kept, other):
                 kept = replace(kept, results=kept.results | {"test": other.results["test"]})
                 continue
+            if _tests_the_best_of(kept, other) and kept.results["test"] == other.results["test"]:
+                continue  # Nothing is lost by leaving out a test that gave the very same scores.
             cause = f" ({other.results['error']})" if other.results["error"] else ""
             reason = (
                 f"Skipped: this {other.results['status']} run{cause} has the setting and seed of "
@@ -172,5 +193,6 @@ def _completeness(run: Run) -> tuple[bool, bool, bool, bool, float]:
 
 def _tests_the_best_of(trained: Run, other: Run) -> bool:
     """Judged by the end of the checkpoint's path, which survives moving the folders."""
-    tested = Path(str(other.config.get("checkpoint"))).parts[-3:]
-    return other.config.get("stage") == "test" and tested == trained.folder.best_checkpoint.absolute().parts[-3:]
+    tested, best = Path(str(other.config.get("checkpoint"))), trained.folder.best_checkpoint.absolute()
+    is_the_best = tested.parts[-3:] == best.parts[-3:] or tested.name == best.parts[-3]
+    return other.config.get("stage") == "test" and is_the_best

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from meta_exp.report.grid import Grid, methods_by_shots
 from meta_exp.report.leaderboard import Entry, Problem, compare
+from meta_exp.report.matrix import Field, Matrix, transfer_matrices
 from meta_exp.runs.score_text import MISSING, interval, metric_name, number
 
 DETAIL_HEADINGS = ["Method", "Setting", "Seeds", "Validation", "Test", "Seed SD", "Paired with the first", "Published"]
@@ -53,7 +54,8 @@ def to_latex(problems: Sequence[Problem]) -> str:
 
 
 def _tables(problems: Sequence[Problem]) -> list[Table]:
-    return [*map(_grid_table, methods_by_shots(problems)), *map(_detail_table, problems)]
+    grids, matrices = methods_by_shots(problems), transfer_matrices(problems)
+    return [*map(_grid_table, grids), *map(_matrix_table, matrices), *map(_detail_table, problems)]
 
 
 def _grid_table(grid: Grid) -> Table:
@@ -86,6 +88,23 @@ def _grid_table(grid: Grid) -> Table:
             for column, entry in enumerate(entries)
             if entry and entry.test and best[column] is not None and entry.test.mean == best[column]
         },
+    )
+
+
+def _matrix_table(matrix: Matrix) -> Table:
+    def score(each: Field) -> str:
+        remarks = "; ".join(filter(None, [each.note, *each.entry.caveats]))
+        return _test_score(each.entry, matrix.metric) + (f" ({remarks})" if remarks else "")
+
+    return Table(
+        caption=f"Training data against test data, {matrix.shape}, meta-test {metric_name(matrix.metric)}",
+        alignment="ll" + "r" * len(matrix.columns),
+        headings=["Method", "Trained on", *(f"→ {name}" for name in matrix.columns)],
+        rows=[
+            [row.method, row.trained_on, *(", ".join(map(score, fields)) or MISSING for fields in row.fields)]
+            for row in matrix.rows
+        ],
+        notes=[LEGEND],
     )
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from meta_exp.report import origins
 from meta_exp.report.leaderboard import Entry, Problem, variant_label
 
 # These often follow the number of shots, and then don't make a method another method.
@@ -32,9 +33,30 @@ def _grid(title: str, metric: str, problems: list[Problem]) -> Grid:
     rows: dict[str, list[Entry | None]] = {}
     for column, problem in enumerate(columns):
         for entry in problem.entries:
-            name = f"{entry.algorithm} {variant_label(entry.cell, cells, ignored)}".strip()
+            origin = origins.origin_label(entry.cell, cells) if origins.is_transfer(entry.cell) else ""
+            name = " ".join(filter(None, [entry.algorithm, variant_label(entry.cell, cells, ignored), origin]))
             rows.setdefault(name, [None] * len(columns))[column] = entry
-    return Grid(title, metric, columns, rows)
+    return Grid(title, metric, columns, _with_own_problems(rows, columns))
+
+
+def _with_own_problems(rows: dict[str, list[Entry | None]], columns: list[Problem]) -> dict[str, list[Entry | None]]:
+    """Give each model that was tested at other shots its score at its own, and drop a row that then adds nothing."""
+    transfers = {name: row for name, row in rows.items() if any(e and origins.is_transfer(e.cell) for e in row)}
+    for row in transfers.values():
+        models = {origins.model_identity(entry.cell, entry.chosen) for entry in row if entry and entry.chosen}
+        for column, problem in enumerate(columns):
+            own = (
+                entry.showing(setting)
+                for entry, setting in problem.settings
+                if not origins.is_transfer(entry.cell) and origins.model_identity(entry.cell, setting) in models
+            )
+            row[column] = row[column] or next(own, None)
+    repeated = {id(entry.chosen) for row in transfers.values() for entry in row if entry and entry.chosen}
+    return {
+        name: row
+        for name, row in rows.items()
+        if name in transfers or not all(id(entry.chosen) in repeated for entry in row if entry)
+    }
 
 
 def _is_fixed_in_each_column(key: str, columns: Sequence[Problem]) -> bool:

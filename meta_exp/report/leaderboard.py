@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from meta_exp.report import wording
+from meta_exp.report import origins, wording
 from meta_exp.report.published import Published, find_published
 from meta_exp.report.scores import Difference, Score, paired_difference, score_over_seeds
+from meta_exp.runs.origin import TRAINED_ON
 from meta_exp.runs.selection import Cell, Setting, merit, setting_values, varying_keys
 
 TITLE_KEYS = ("choices.dataset", "n_way", "k_shot")
@@ -61,7 +62,9 @@ class Entry:
             state = "provisional: some trials haven't finished"
         else:
             state = "" if self.test else "not meta-tested"
-        return list(filter(None, [state, *wording.damage(self.chosen or self.cell.settings[0])]))
+        return list(
+            filter(None, [state, *wording.damage(self.chosen or self.cell.settings[0]), *wording.mixed_code(self.cell)])
+        )
 
     def label(self, setting: Setting) -> str:
         return self.labels[id(setting)]
@@ -89,7 +92,7 @@ class Problem:
 
     @property
     def shape(self) -> str:
-        return _shape(self.values)
+        return origins.shape(self.values)
 
     @property
     def higher_is_better(self) -> bool:
@@ -127,7 +130,7 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
         entries = sorted((_entry(cell, group) for cell in group), key=_rank, reverse=True)
         values = _problem_values(group[0])
         name, options = str(values["choices.dataset"]), _dataset_options(values, cells)
-        title = " ".join(filter(None, [name, _shape(values), options]))
+        title = " ".join(filter(None, [name, origins.shape(values), options]))
         problems.append(Problem(title, f"{name} {options}".strip(), values, metric, entries))
     return sorted(problems, key=lambda problem: wording.natural_order(problem.title))
 
@@ -143,11 +146,15 @@ def compare(entry: Entry, baseline: Entry) -> tuple[Difference | None, str]:
 
 
 def variant_label(cell: Cell, rivals: Sequence[Cell], ignored: Collection[str] = ()) -> str:
-    """What sets a cell apart from its rivals, besides its algorithm."""
+    """What sets a cell apart from its rivals, besides its algorithm and what it was trained on."""
+    # A transfer's validation belongs to another problem, so its val_tasks says nothing about this one.
+    validated_here = [] if origins.is_transfer(cell) else [rival for rival in rivals if not origins.is_transfer(rival)]
     variant = {
         key: value
         for key, value in cell.values.items()
-        if key not in ("choices.algorithm", *ignored) and any(rival.values.get(key) != value for rival in rivals)
+        if key not in ("choices.algorithm", *ignored)
+        and not key.startswith(TRAINED_ON)
+        and any(rival.values.get(key) != value for rival in (validated_here if key == "val_tasks" else rivals))
     }
     return wording.label(variant, [rival.values for rival in rivals])
 
@@ -170,10 +177,6 @@ def _problem_values(cell: Cell) -> dict[str, Any]:
     }
 
 
-def _shape(values: dict[str, Any]) -> str:
-    return " ".join(f"{values[key]}-{noun}" for key, noun in [("n_way", "way"), ("k_shot", "shot")] if values.get(key))
-
-
 def _dataset_options(values: dict[str, Any], cells: Sequence[Cell]) -> str:
     namesakes = [_problem_values(cell) for cell in cells if cell.values["choices.dataset"] == values["choices.dataset"]]
     keys = [key for key in varying_keys(namesakes) if key in values and key not in TITLE_KEYS]
@@ -190,7 +193,7 @@ def _entry(cell: Cell, rivals: Sequence[Cell]) -> Entry:
     values = [{key: v for key, v in s.values.items() if key in s.runs[0].config} for s in cell.settings]
     return Entry(
         algorithm=str(cell.values["choices.algorithm"]),
-        variant=variant_label(cell, rivals),
+        variant=f"{origins.transfer_label(cell, rivals)} {variant_label(cell, rivals)}".strip(),
         cell=cell,
         chosen=cell.winner or (cell.settings[0] if len(cell.settings) == 1 else None),
         labels={id(setting): wording.label(own, values) for setting, own in zip(cell.settings, values, strict=True)},

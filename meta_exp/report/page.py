@@ -19,6 +19,7 @@ from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.gallery import embed_figures
 from meta_exp.report.grid import methods_by_shots
 from meta_exp.report.leaderboard import Problem, compare, rank_problems
+from meta_exp.report.matrix import transfer_matrices
 from meta_exp.report.scores import mean_of_all
 from meta_exp.report.spreadsheet import csv_text
 from meta_exp.report.summary import summary_rows
@@ -74,6 +75,7 @@ def build_report(paths: Sequence[Path], runs: list[Run], omissions: list[Omissio
         runs=runs,
         cells=cells,
         problems=problems,
+        matrices=transfer_matrices(problems),
         gallery=gallery,
         omissions=omissions,
         data=data,

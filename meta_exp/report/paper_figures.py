@@ -17,9 +17,11 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from meta_exp.figures.panels import count_steps_on_x, new_figure, show_log_numbers
 from meta_exp.report.classes import class_scores
 from meta_exp.report.leaderboard import Problem
+from meta_exp.report.matrix import Matrix, transfer_matrices
 from meta_exp.report.page import Report
 from meta_exp.report.styles import MARKERS, PALETTE
 from meta_exp.report.wording import rounded
+from meta_exp.runs import score_text
 from meta_exp.runs.folder import atomic_write
 
 Data = dict[str, Any]  # a problem, a series or a line, as charts.py makes them
@@ -56,6 +58,8 @@ def report_figures(report: Report) -> Iterator[tuple[str, Figure]]:
         yield from _class_figures(problem)
     for chart in report.data["shots"]:
         yield f"{chart['title']} shots", _shots(chart)
+    for matrix in transfer_matrices(report.problems):
+        yield f"{matrix.shape} transfer", _transfer(matrix)
 
 
 def _problem_figures(problem: Data) -> Iterator[tuple[str, Figure]]:
@@ -189,6 +193,27 @@ def _shots(chart: Data) -> Figure:
     axes.set_xticks(ticks, list(map(str, ticks)))
     axes.xaxis.set_minor_locator(NullLocator())
     return _with_legend(figure, lines)
+
+
+def _transfer(matrix: Matrix) -> Figure:
+    title = f"{matrix.shape}, test {score_text.metric_name(matrix.metric)}"
+    figure, axes = _new_chart(title, "tested on", height=1.2 + 0.45 * len(matrix.rows))
+    shades = [[fields[0].shade if fields else math.nan for fields in row.fields] for row in matrix.rows]
+    axes.pcolormesh(shades, cmap="Blues", vmin=-0.2, vmax=2, edgecolors="white")
+    for y, row in enumerate(matrix.rows):
+        for x, fields in enumerate(row.fields):
+            tests = [(field.entry.test, field.note) for field in fields if field.entry.test]
+            texts = [
+                f"{score_text.interval(test.mean, test.ci95, matrix.metric)} {note}".strip() for test, note in tests
+            ]
+            axes.text(x + 0.5, y + 0.5, "\n".join(texts) or score_text.MISSING, ha="center", va="center", size=8)
+    room = max(8, 56 // len(matrix.columns))
+    axes.set_xticks(np.arange(len(matrix.columns)) + 0.5, [_wrapped(name, room) for name in matrix.columns])
+    names = [_wrapped(f"{row.trained_on} ({row.method})", 28) for row in matrix.rows]
+    axes.set_yticks(np.arange(len(names)) + 0.5, names)
+    axes.set(ylabel="trained on", ylim=(len(names), 0))
+    axes.grid(False)
+    return figure
 
 
 def _class_figures(problem: Problem) -> Iterator[tuple[str, Figure]]:

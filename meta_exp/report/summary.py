@@ -57,6 +57,7 @@ def summary_table(cells: Sequence[Cell]) -> Table:
                 error = next(filter(None, (run.results.get("error") for run in setting.runs)), "")
                 state = ": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())]))
                 notes = Text("; ".join(filter(None, [*wording.damage(setting), state])), "red")
+                notes.style = "dim" if notes.plain == "pruned" else notes.style
                 notes.truncate(80, overflow="ellipsis")
                 table.add_row(
                     "*" if setting is winner else "",
@@ -68,6 +69,9 @@ def summary_table(cells: Sequence[Cell]) -> Table:
                     notes,
                     style="bold" if setting is winner else None,
                 )
+        for entry in problem.entries:
+            for warning in wording.mixed_code(entry.cell):
+                table.add_row("", Text(f"Warning: {entry.name} {warning}.", "red"))
         if problem.outer_keys:
             table.add_row("", Text(f"The outer settings differ in {', '.join(problem.outer_keys)}.", "dim"))
         table.add_section()
@@ -77,10 +81,11 @@ def summary_table(cells: Sequence[Cell]) -> Table:
 def _outcome(setting: Setting, cell: Cell) -> dict[str, Any]:
     val = score_over_seeds(setting, "val") if setting.val_score is not None else None
     test = score_over_seeds(setting, "test")
+    causes = [*wording.damage(setting), *wording.mixed_code(cell), wording.setting_cause(setting)]
     return {
         "seeds": len(setting.runs),
         "status": wording.setting_status(setting),
-        "cause": "; ".join(filter(None, [*wording.damage(setting), wording.setting_cause(setting)])) or None,
+        "cause": "; ".join(filter(None, causes)) or None,
         "metric": cell.metric,
         "val_mean": setting.val_score,
         "val_seed_sd": val and val.seed_sd,

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from meta_exp.runs.code import changed_modules
 from meta_exp.runs.score_text import MISSING
-from meta_exp.runs.selection import SHORT_NAMES, Setting, describe
+from meta_exp.runs.selection import SHORT_NAMES, Cell, Setting, describe
 
 METRIC_UNITS = {"accuracy": "acc. %", "mse": "MSE", "return": "return"}
 # Each status that a run can have, from the worst to the best, with the colour of its tag in the page.
-STATUSES = {"failed": "bad", "running": "live", "interrupted": "warn", "finished": ""}
-UNFINISHED = ("running", "interrupted")  # such a run may still change its cell's winner
+STATUSES = {"failed": "bad", "running": "live", "interrupted": "warn", "paused": "live", "pruned": "", "finished": ""}
+UNFINISHED = ("running", "interrupted", "paused")  # such a run may still change its cell's winner
+AS_PLANNED = ("finished", "pruned")  # such a run isn't listed among the failures
 
 
 def duration(seconds: float | None) -> str:
@@ -81,6 +83,19 @@ def damage(setting: Setting) -> list[str]:
         *([f"{count(seeds, 'damaged seed')} left out"] if seeds else []),
         *([f"{count(rivals, 'damaged run')} of another setting left out"] if rivals else []),
     ]
+
+
+def mixed_code(cell: Cell) -> list[str]:
+    """The warning for a cell whose runs are averaged or ranked together, although their code differs."""
+    changed = changed_modules(run.results.get("code") for setting in cell.settings for run in setting.runs)
+    return [f"mixes versions of the code in {', '.join(changed)}"] if changed else []
+
+
+def code_versions(code: dict[str, Any]) -> str:
+    """The commit of meta_exp and the hash of each of the user's modules, which show where two runs differ."""
+    commit = f" at commit {code['commit'][:8]}" if code.get("commit") else ""
+    own = [f"{name} {digest[:6]}" for name, digest in code["own"].items()]
+    return ", ".join([f"meta_exp {code['meta_exp'][:6]}{commit}", *own])
 
 
 def setting_cause(setting: Setting) -> str:

@@ -18,6 +18,8 @@ def new_results(config: dict[str, Any], command: str) -> dict[str, Any]:
         "hardware": None,
         "command": command,
         "versions": {},
+        "trained_on": None,
+        "code": None,
         "val": None,
         "test": None,
     }

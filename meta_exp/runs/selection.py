@@ -9,6 +9,7 @@ from typing import Any
 
 from meta_exp.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON, origin_keys
 from meta_exp.runs.results import higher_is_better
 
 SHORT_NAMES = "choices."
@@ -22,7 +23,12 @@ class Run:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":
-        return cls(folder, flatten(folder.read_config()), folder.read_results())
+        return cls.of(folder, folder.read_config(), folder.read_results())
+
+    @classmethod
+    def of(cls, folder: RunFolder, config: dict[str, Any], results: dict[str, Any]) -> "Run":
+        """`config` is nested, as it is stored."""
+        return cls(folder, flatten(config) | origin_keys(config, results), results)
 
     @property
     def val_score(self) -> float | None:
@@ -36,6 +42,11 @@ class Setting:
 
     values: dict[str, Any]
     runs: list[Run]
+
+    @property
+    def is_evaluation(self) -> bool:
+        """Whether it only scores checkpoints. It then has no meta-validation, so it takes no part in a selection."""
+        return all(run.config.get("stage") == "test" for run in self.runs)
 
     @property
     def val_score(self) -> float | None:
@@ -74,23 +85,30 @@ def merit(score: float | None, higher_is_better: bool) -> float:
 
 
 def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
+    """A setting that only scores checkpoints is a cell of its own, as the test score must never pick a winner."""
     cells = []
     for cell_runs in _group(runs, lambda run: cell_values(run.config)):
-        settings = _group(cell_runs, lambda run: setting_values(run.config))
-        values = [setting_values(setting[0].config) for setting in settings]
-        keys = varying_keys(values)
-        cells.append(
-            Cell(
-                cell_values(cell_runs[0].config),
-                [Setting({key: v.get(key) for key in keys}, s) for v, s in zip(values, settings, strict=True)],
-            )
-        )
+        shared, by_setting = cell_values(cell_runs[0].config), _group(cell_runs, lambda run: setting_values(run.config))
+        settings = _told_apart(by_setting)
+        if trained := [setting.runs for setting in settings if not setting.is_evaluation]:
+            cells.append(Cell(shared, _told_apart(trained)))
+        cells += [Cell(shared | each.values, [Setting({}, each.runs)]) for each in settings if each.is_evaluation]
     return cells
+
+
+def _told_apart(by_setting: list[list[Run]]) -> list[Setting]:
+    values = [setting_values(runs[0].config) for runs in by_setting]
+    keys = varying_keys(values)
+    return [Setting({key: own.get(key) for key in keys}, runs) for own, runs in zip(values, by_setting, strict=True)]
 
 
 def cell_values(config: dict[str, Any]) -> dict[str, Any]:
     compared = [form for key in config.get("compare", []) for form in (key, SHORT_NAMES + key)]
-    return {key: value for key, value in config.items() if key in compared or role_of(key) is PROBLEM}
+    return {
+        key: value
+        for key, value in config.items()
+        if key in (*compared, LAST_WEIGHTS) or key.startswith(TRAINED_ON) or role_of(key) is PROBLEM
+    }
 
 
 def setting_values(config: dict[str, Any]) -> dict[str, Any]:

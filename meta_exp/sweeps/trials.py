@@ -129,12 +129,12 @@ def _has_ended(folder: RunFolder) -> bool:
 
 
 def _run_here(config: Config, folder: RunFolder, command: str, gpu_locks: Path | None) -> None:
-    from meta_exp.jobs.run import run
+    from meta_exp.jobs.run import Manner, run
 
     with ExitStack() as stack:
         if gpu_locks and config["device"]["kind"] in ("auto", "gpu"):
             stack.enter_context(_own_gpu(gpu_locks))
-        run(config, folder, command, bar=gpu_locks is None)
+        run(config, folder, command, manner=Manner(bar=gpu_locks is None))
 
 
 @contextmanager

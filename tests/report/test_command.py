@@ -122,9 +122,9 @@ def test_a_later_meta_test_of_the_best_checkpoint_joins_its_run(checkpoint, join
     write_run(Path("runs/trained"), config={"stage": "train"})
     later = {"stage": "test", "checkpoint": f"/moved/trained/checkpoints/{checkpoint}"}
     write_run(Path("runs/tested"), val=None, test=[0.5, 0.7], config=later)
-    (run,), omissions = collect_runs([Path("runs")])
-    assert run.folder.path.name == "trained"
-    assert (run.results["test"] is not None, not omissions) == (joined, joined)
+    runs, omissions = collect_runs([Path("runs")])
+    tested = {run.folder.path.name: bool(run.results["test"]) for run in runs}
+    assert (tested, omissions) == ({"trained": True} if joined else {"trained": False, "tested": True}, [])
 
 
 def test_every_chosen_first_seed_gets_its_figures_before_any_other_run(monkeypatch):

@@ -33,6 +33,7 @@ function render() {
   renderLegend();
   if (current) {
     showSection("figures", one("#gallery > :not([hidden])"));
+    showSection("transfer", one("#transfer-tables > *"));
     showSection("classes", one("#class-tables > :not([hidden])"));
     showSection("configs", renderConfigs(current.series.filter((series) => series.shown), byId));
     renderCurves(view);
@@ -88,7 +89,7 @@ function lineSample({ colour, dash }) {
 function renderLegend() {
   const listed = (current?.series ?? []).filter((series) => series.matches);
   const markOf = ({ status, chosen, label }) =>
-    ({ failed: ["×", "bad", status], running: ["●", "live", status] })[status] ?? (chosen && label ? ["★", "muted", "chosen"] : ["", "", ""]);
+    ({ failed: ["×", "bad", status], running: ["●", "live", status], pruned: ["✂", "muted", status] })[status] ?? (chosen && label ? ["★", "muted", "chosen"] : ["", "", ""]);
   const row = (series) => {
     const [mark, tone, title] = markOf(series);
     return element("label", { style: `--colour: ${series.colour}` },

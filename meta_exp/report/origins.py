@@ -1,0 +1,79 @@
+"""Naming what a row was trained on, where that isn't what it was tested on."""
+
+import json
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from meta_exp.report import wording
+from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON
+from meta_exp.runs.selection import Cell, Setting, setting_values, varying_keys
+
+Values = dict[str, Any]  # a data set with its options, N and K, under the config's dotted keys
+SHAPE_KEYS = ("n_way", "k_shot")
+
+
+def is_transfer(cell: Cell) -> bool:
+    return any(key.startswith(TRAINED_ON) for key in cell.values)
+
+
+def tested_on(cell: Cell) -> Values:
+    return {key: value for key, value in cell.values.items() if key in SHAPE_KEYS or _is_of_data(key)}
+
+
+def trained_on(cell: Cell) -> Values:
+    own = {key.removeprefix(TRAINED_ON): value for key, value in cell.values.items() if key.startswith(TRAINED_ON)}
+    return own or tested_on(cell)
+
+
+def data_of(values: Values) -> Values:
+    return {key: value for key, value in values.items() if _is_of_data(key)}
+
+
+def model_identity(cell: Cell, setting: Setting) -> str:
+    """It is the same for every test of the same weights with the same inner loop, whatever the episodes."""
+    config = setting.runs[0].config
+    method = [config.get(key) for key in ("choices.algorithm", "query_norm", LAST_WEIGHTS, "choices.experiment")]
+    return json.dumps([method, trained_on(cell), setting_values(config)], sort_keys=True)
+
+
+def transfer_label(cell: Cell, rivals: Sequence[Cell]) -> str:
+    """Such as `glyphs → omniglot` or `1-shot → 5-shot`. It is empty if the cell was trained on its own problem."""
+    if not is_transfer(cell):
+        return ""
+    sides, among = (trained_on(cell), tested_on(cell)), _all_problems(rivals)
+    keys = [key for key in SHAPE_KEYS if sides[0].get(key) != sides[1].get(key)]
+    names = [data_name(side, among) if data_of(sides[0]) != data_of(sides[1]) else "" for side in sides]
+    return " → ".join(f"{name} {shape(side, keys)}".strip() for name, side in zip(names, sides, strict=True))
+
+
+def origin_label(cell: Cell, rivals: Sequence[Cell]) -> str:
+    """Such as `trained on glyphs 1-shot`, for a row whose columns have different shots."""
+    origin, among = trained_on(cell), _all_problems(rivals)
+    name = data_name(origin, among) if data_of(origin) != data_of(tested_on(cell)) else ""
+    keys = [key for key in SHAPE_KEYS if key == "k_shot" or key in varying_keys(among)]
+    return " ".join(filter(None, ["trained on", name, shape(origin, keys)]))
+
+
+def data_name(values: Values, among: Sequence[Values]) -> str:
+    """A data set's name, or that of the user's folder, with the options that tell it from its namesakes."""
+
+    def short_name(each: Values) -> str:
+        return PurePath(str(each.get("dataset.path") or each["choices.dataset"])).name
+
+    namesakes = [data_of(each) for each in among if short_name(each) == short_name(values)]
+    options = {key: values[key] for key in varying_keys(namesakes) if key in values}
+    return f"{short_name(values)} {wording.label(options, namesakes)}".strip()
+
+
+def shape(values: Values, keys: Sequence[str] = SHAPE_KEYS) -> str:
+    nouns = {"n_way": "way", "k_shot": "shot"}
+    return " ".join(f"{values[key]}-{nouns[key]}" for key in keys if values.get(key))
+
+
+def _all_problems(cells: Sequence[Cell]) -> list[Values]:
+    return [side(cell) for cell in cells for side in (trained_on, tested_on)]
+
+
+def _is_of_data(key: str) -> bool:
+    return key == "choices.dataset" or (key.startswith("dataset.") and not key.startswith("dataset.augment"))
