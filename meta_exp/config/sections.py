@@ -5,8 +5,9 @@ files recipe/maml/omniglot.yaml and recipe/maml/glyphs.yaml. So a `defaults:` li
 folder can add a further one as an ordinary file.
 """
 
+import io
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -63,10 +64,13 @@ class SectionSource(FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         section = find_section(Path(self.path), config_path)
-        if section is None:
-            return super().load_config(config_path)
-        package = self._get_header_dict(section.file.read_text(encoding="utf-8"))["package"] or "_global_"
-        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(section.values), {"package": package})
+        file = section.file if section else Path(self.path, self._normalize_file_name(config_path))
+        text = file.read_text(encoding="utf-8")
+        header = self._get_header_dict(text)
+        if section:
+            header["package"] = header["package"] or "_global_"
+        config = OmegaConf.create(section.values if section else _load(file, text))
+        return ConfigResult(self.provider, self.full_path(), config, header)
 
     def is_config(self, config_path: str) -> bool:
         return super().is_config(config_path) or find_section(Path(self.path), config_path) is not None
@@ -90,16 +94,21 @@ def _sections_near(folder: Path, config_name: str) -> dict[str, Section]:
     parts = config_name.split("/")
     stem = "/".join(parts[: AUTOMATIC_GROUPS.get(parts[0], 0)])
     file = folder / f"{stem}.yaml"
-    return _parse(file, stem, file.read_text(encoding="utf-8")) if stem and file.is_file() else {}
+    return _split(file, stem, file.read_text(encoding="utf-8")) if stem and file.is_file() else {}
 
 
-@lru_cache
-def _parse(file: Path, stem: str, text: str) -> dict[str, Section]:
+@cache
+def _load(file: Path, text: str) -> Any:
     """A sweep composes a config for each trial, so each text is parsed only once."""
     try:
-        content = OmegaConf.to_container(OmegaConf.create(text))
+        return OmegaConf.to_container(OmegaConf.load(io.StringIO(text)))
     except yaml.YAMLError as error:
         raise UsageError(f"{file} isn't valid YAML: {error}") from None
+
+
+@cache
+def _split(file: Path, stem: str, text: str) -> dict[str, Section]:
+    content = _load(file, text)
     if not isinstance(content, dict) or not all(isinstance(values, dict) for values in content.values()):
         raise UsageError(f"{file} must consist of sections, such as `omniglot:`, each with its values indented below.")
     sections: dict[str, Section] = {}
