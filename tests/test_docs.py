@@ -37,10 +37,15 @@ def run_python(code):
 
 @pytest.mark.parametrize(
     ("page", "module"),
-    [("learners.md", "my_net"), ("own-data.md", "my_tasks"), ("reinforcement-learning.md", "my_env")],
+    [
+        ("learners.md", "my_net"),
+        ("own-data.md", "my_tasks"),
+        ("adding-a-method.md", "my_objective"),
+        ("reinforcement-learning.md", "my_env"),
+    ],
 )
 def test_a_users_file_plugs_in(meta_train, page, module):
-    Path(f"{module}.py").write_text(blocks(page, "python")[0])
+    Path(f"{module}.py").write_text(next(block for block in blocks(page, "python") if f"{module}.py" in block))
     assert meta_train(*command(page, module), *BRIEF, "hydra.run.dir=run") == 0
     assert module in str(RunFolder(Path("run")).read_config())
     assert read_results("run")["test"]["diverged"] == 0

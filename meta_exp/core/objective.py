@@ -47,7 +47,7 @@ class Objective(ABC):
     def check_outputs(self, prediction: Tensor, target: Tensor, n_way: int | None) -> None:
         """Refuse a learner whose outputs have the wrong shape, as it might otherwise train without complaint."""
         expected = [*target.shape, n_way] if self.has_classes else list(target.shape)
-        if list(_aligned(prediction, target, self).shape) != expected:
+        if list(_aligned(prediction, target, self)[0].shape) != expected:
             raise UsageError(
                 f"learner: its output has shape {list(prediction.shape)}, but these tasks need {expected}. "
                 "Set the learner's number of outputs."
@@ -141,20 +141,26 @@ def infer_objective(target: Tensor, output_shape: tuple[int, ...]) -> Objective:
 def task_loss(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
     """The loss of one task. An algorithm passes its `self.objective`."""
     objective = objective or infer_objective(target, prediction.shape)
-    return objective.loss(_aligned(prediction, target, objective), target)
+    return objective.loss(*_aligned(prediction, target, objective))
 
 
 def task_score(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
     """The score of one task, or NaN if the task diverged."""
     objective = objective or infer_objective(target, prediction.shape)
-    score = objective.score(_aligned(prediction, target, objective), target).to(prediction.dtype)
+    score = objective.score(*_aligned(prediction, target, objective)).to(prediction.dtype)
     return torch.where(prediction.isfinite().all() & score.isfinite(), score, torch.nan)
 
 
-def _aligned(prediction: Tensor, target: Tensor, objective: Objective) -> Tensor:
-    """Give a prediction its target's shape if only that differs, as `[n] - [n, 1]` would broadcast to `[n, n]`."""
-    is_one_each = not objective.has_classes and prediction.numel() == target.numel()
-    return prediction.reshape(target.shape) if is_one_each else prediction
+def _aligned(prediction: Tensor, target: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+    """Give a prediction its target's shape if only that differs, as `[n] - [n, 1]` would broadcast to `[n, n]`.
+
+    Integer targets that aren't labels become real numbers, which most of torch's losses need.
+    """
+    if objective.has_classes:
+        return prediction, target
+    if prediction.numel() == target.numel():
+        prediction = prediction.reshape(target.shape)
+    return prediction, target if target.is_floating_point() else target.to(prediction.dtype)
 
 
 def _mismatch(rule: str, prediction: Tensor, target: Tensor) -> UsageError:

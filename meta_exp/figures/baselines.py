@@ -19,7 +19,7 @@ def sinusoid_baselines(validation: Episode, most_steps: int, besides: Algorithm)
         engine = VmapEngine(_train(pretrained, min(most_steps, 300)).to(validation.task.device))
         pretrained.tune(lambda: -float(engine.scores(validation, ("batch",))[:, 0, -1].mean().nan_to_num(torch.inf)))
         baselines["pretrained"] = pretrained
-    if not isinstance(besides, Oracle):
+    if not besides.sees_task:
         baselines["oracle"] = _train(oracle, min(most_steps, 1500)).to(validation.task.device)
     return baselines
 

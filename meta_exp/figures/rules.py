@@ -1,65 +1,64 @@
 """What an update rule has learned: the LSTM's gates, and inner rates."""
 
+from collections import defaultdict
+from typing import Any
+
 import torch
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from torch import Tensor, nn
+from torch import Tensor
 
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
+from meta_exp.core.inner_loop import UpdateRule
+from meta_exp.core.learner import Params
 from meta_exp.figures.panels import at_most, new_figure
-from meta_exp.rules.coordinates import unflatten
-from meta_exp.rules.gated import GatedUpdate, GateState
-from meta_exp.rules.rates import RatesByStep, RatesByWeight
-from meta_exp.rules.sgd import SGD
 
 MOST_GATE_PANELS, MOST_ROWS = 6, 40
 
 
 @torch.no_grad()
 def rule_figures(algorithm: GradientBased, episodes: Episode) -> dict[str, Figure]:
-    """None for a rule that learns nothing, or that is the user's own."""
-    rule = algorithm.rule
-    if isinstance(rule, GatedUpdate):
-        return {"gates": _plot_gates(*gates(algorithm, episodes), learns_forget=rule.forget_gate is not None)}
-    if isinstance(rule, RatesByStep):
-        return {"inner_rates": _plot_rates_by_step(dict(zip(rule.names, rule.rates.cpu().T, strict=True)))}
-    if isinstance(rule, RatesByWeight):
-        return {"inner_rates": _plot_rates(dict(zip(rule.names, rule.rates, strict=True)))}
-    if isinstance(rule, SGD) and isinstance(rule.lr, nn.Parameter):
-        return {"inner_rates": _plot_rates({"all layers": rule.lr})}
-    return {}
+    """A figure of the rule's `learned_rates` and one of its `gate_values`, if it has them."""
+    rule, figures = algorithm.rule, {}
+    if rates := rule.learned_rates():
+        figures["inner_rates"] = _plot_rates_by_step(rates) if rule.has_rates_by_step else _plot_rates(rates)
+    if type(rule).gate_values is not UpdateRule.gate_values and (found := gates(algorithm, episodes)):
+        figures["gates"] = _plot_gates(found)
+    return figures
 
 
-def gates(algorithm: GradientBased, episodes: Episode) -> tuple[list[str], Tensor]:
-    """Some layers' names, and their mean gates `[input and forget, layers, steps, tasks]`."""
-    start = algorithm.start()
-    names = at_most(MOST_GATE_PANELS, [name for name, weight in start.items() if weight.dim() > 1] or list(start))
-    means: list[Tensor] = []
+def gates(algorithm: GradientBased, episodes: Episode) -> dict[str, dict[str, Tensor]]:
+    """For each gate and for some of the layers, the gate's mean value `[steps, tasks]`."""
+    means: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
 
-    def record(rule: nn.Module, arguments: object, output: tuple[object, GateState]) -> None:
-        for logit in (output[1].input_logit, output[1].forget_logit):
-            by_layer = unflatten(logit.sigmoid(), start)
-            means.extend(by_layer[name].mean() for name in names)
+    def record(rule: UpdateRule, arguments: object, output: tuple[Params, Any]) -> None:
+        for gate, values in rule.gate_values(*output).items():
+            matrices = [name for name, value in values.items() if value.dim() > 1]
+            for name in at_most(MOST_GATE_PANELS, matrices or list(values)):
+                means[gate][name].append(values[name].mean())
 
     with algorithm.rule.register_forward_hook(record):
         for task in range(episodes.n_tasks):
             algorithm.adapt(episodes.select(task).support)
-    return names, torch.stack(means).view(episodes.n_tasks, -1, 2, len(names)).permute(2, 3, 1, 0).cpu()
+    return {
+        gate: {name: torch.stack(values).view(episodes.n_tasks, -1).T.cpu() for name, values in by_layer.items()}
+        for gate, by_layer in means.items()
+    }
 
 
-def _plot_gates(names: list[str], values: Tensor, learns_forget: bool) -> Figure:
-    title, size = "Mean gate of each layer, one curve a task", (max(5, 2.4 * len(names)), 4.6)
-    figure, panels = new_figure(title, 2, len(names), size, sharex=True)
-    rows = {"input gate": values[0], "forget gate": values[1] if learns_forget else torch.ones_like(values[1])}
+def _plot_gates(rows: dict[str, dict[str, Tensor]]) -> Figure:
+    names = list(next(iter(rows.values())))
+    title, size = "Mean gate of each layer, one curve a task", (max(5, 2.4 * len(names)), 1 + 1.8 * len(rows))
+    figure, panels = new_figure(title, len(rows), len(names), size, sharex=True)
     for row, (label, by_layer) in zip(panels, rows.items(), strict=True):
         row[0].set_ylabel(label)
-        for axes, curves in zip(row, by_layer, strict=True):
+        for axes, curves in zip(row, by_layer.values(), strict=True):
             axes.plot(range(1, len(curves) + 1), curves, ".-", linewidth=1, markersize=3)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
             axes.ticklabel_format(axis="y", useOffset=False)
-    for name, top, bottom in zip(names, *panels, strict=True):
+    for name, top, bottom in zip(names, panels[0], panels[-1], strict=True):
         top.set_title(name.removesuffix(".weight"), fontsize="medium")
         bottom.set_xlabel("update")
     return figure

@@ -5,12 +5,14 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from own_tasks import Reader, Sentences
+from own_tasks import Huber, Reader, Sentences
 from torch.testing import assert_close
+from toys import SINUSOID
 
 import meta_exp
 from meta_exp import Classification, Regression, Shape, UsageError
 from meta_exp.algorithms import MAML, ProtoNet
+from meta_exp.core.stored_objective import STORED_OBJECTIVE
 from meta_exp.learners import MLP
 
 
@@ -47,3 +49,21 @@ def test_ids_and_masks_adapt_by_sgd_under_inference_mode(tagged):
         meta_exp.adapt(MAML(network), x, y + 1)
     if not tagged:
         assert meta_exp.adapt(ProtoNet(network, 3), x, y % 2)(x).shape == (6, 2)
+
+
+def test_a_checkpoint_remembers_its_objective_and_an_older_one_implies_it(meta_train):
+    own = ["dataset._target_=own_tasks.RobustSinusoid", "algorithm.inner_lr=0.1", "algorithm.test_inner_steps=1"]
+    assert meta_train(*SINUSOID, *own, "logger=none", "hydra.run.dir=run") == 0
+    x, y, untrusted = torch.randn(3, 1), torch.tensor([[2], [0], [1]]), meta_exp.load("run").algorithm
+    network = untrusted.learner.module
+    expected = after_one_step(network, lambda f: F.huber_loss(f(x), y.float(), delta=0.5))
+    assert_close(meta_exp.adapt(meta_exp.load("run", trust=True).algorithm, x, y).state_dict(), expected)
+    assert_close(meta_exp.adapt(untrusted, x, y, Huber(0.5)).state_dict(), expected)
+    with pytest.raises(UsageError, match="trust=true"):
+        meta_exp.adapt(untrusted, x, y)
+
+    stored = torch.load("run/checkpoints/best.ckpt", weights_only=True)
+    del stored["sizes"][STORED_OBJECTIVE]
+    torch.save(stored, "older.ckpt")
+    expected = after_one_step(network, lambda f: F.mse_loss(f(x), (y % 2).float()))
+    assert_close(meta_exp.adapt(meta_exp.load("older.ckpt").algorithm, x, y % 2).state_dict(), expected)
