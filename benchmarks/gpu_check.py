@@ -17,7 +17,7 @@ from torch import nn
 
 from meta_exp.algorithms import MAML
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.core.devices import cuda_arithmetic, find_device
+from meta_exp.core.devices import arithmetic, find_device
 from meta_exp.core.episode import Shape, training_tasks
 from meta_exp.engines.choose import Choice
 from meta_exp.errors import UsageError
@@ -100,7 +100,7 @@ def main() -> None:
         device = find_device(kind)
     except UsageError as error:
         sys.exit(f"error: {str(error).partition(' Use')[0]} To try the check itself, add --device cpu.")
-    with cuda_arithmetic():
+    with arithmetic(device):
         failures = audit_all(device)
     if failures := failures + time_all(device, kind, deadline):
         sys.exit(f"These failed: {', '.join(failures)}.")

@@ -19,7 +19,7 @@ import torch
 from peers import PEERS
 from workloads import WORKLOADS, build
 
-from meta_exp.core.devices import cuda_arithmetic
+from meta_exp.core.devices import arithmetic, find_device
 from meta_exp.jobs.experiment import Experiment
 from meta_exp.jobs.hardware import describe_hardware
 from meta_exp.training.optimizers import build_optimizer
@@ -53,7 +53,7 @@ def our_step(experiment: Experiment) -> Callable[[int], None]:
 
 
 def measure(workload: str, contestant: str, overrides: list[str], seconds: float) -> Timing:
-    with cuda_arithmetic(tf32="precision=tf32" in overrides):
+    with arithmetic(find_device("auto"), tf32="precision=tf32" in overrides):
         return _measure(workload, contestant, overrides, seconds)
 
 

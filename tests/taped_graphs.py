@@ -37,7 +37,7 @@ class Tape(TorchDispatchMode):
 
 
 @contextmanager
-def _capturing(tape):
+def _capturing(tape, **options):
     state.refuses_to_wait = True
     try:
         with tape:

@@ -3,7 +3,8 @@
 import os
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,19 +68,24 @@ def keeping_random_streams(device: torch.device) -> Iterator[None]:
         random.setstate(of_python)
 
 
+def uses_tf32() -> tuple[bool, bool]:
+    """Whether CUDA rounds the inputs of matrix products, and of convolutions, to 10 bits."""
+    backends: Any = torch.backends
+    return backends.cuda.matmul.fp32_precision == "tf32", backends.cudnn.conv.fp32_precision == "tf32"
+
+
 @contextmanager
-def cuda_arithmetic(tf32: bool = False, deterministic: bool = False) -> Iterator[None]:
-    """Set how a GPU computes inside the block. By default torch would round a convolution's inputs to 10 bits."""
-    backends = torch.backends
-    before = backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32
-    switches_on = deterministic and not torch.are_deterministic_algorithms_enabled()
-    backends.cudnn.allow_tf32 = backends.cuda.matmul.allow_tf32 = tf32
-    if switches_on:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this
-        torch.use_deterministic_algorithms(True)
-    try:
+def arithmetic(device: torch.device, tf32: bool = False, deterministic: bool = False) -> Iterator[None]:
+    """Set how `device` computes inside the block. By default, torch would use TF32 for convolutions on CUDA."""
+    with ExitStack() as restore:
+        if device.type == "cuda":
+            # torch has an older and a newer switch. Only the newer can always be read, and only the older sets both.
+            for backend, current in zip((torch.backends.cuda.matmul, torch.backends.cudnn), uses_tf32(), strict=True):
+                if current != tf32:
+                    setattr(backend, "allow_tf32", tf32)  # noqa: B010
+                    restore.callback(setattr, backend, "allow_tf32", current)
+        if deterministic and not torch.are_deterministic_algorithms_enabled():
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
+            torch.use_deterministic_algorithms(True)
+            restore.callback(torch.use_deterministic_algorithms, False)
         yield
-    finally:
-        backends.cudnn.allow_tf32, backends.cuda.matmul.allow_tf32 = before
-        if switches_on:
-            torch.use_deterministic_algorithms(False)

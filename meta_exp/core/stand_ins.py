@@ -34,7 +34,7 @@ def stand_ins(
     memo: dict[int, Any] = {id(module): module for module in modules} | replaced
     for tensor in _attributes(root, Tensor):
         if id(tensor) not in memo:
-            memo[id(tensor)] = convert(tensor) if _is_constant(tensor) else tensor
+            memo[id(tensor)] = convert(tensor) if is_constant(tensor) else tensor
     originals = [vars(module) for module in modules]
     copies = [{name: _copy_if_possible(value, memo) for name, value in own.items()} for own in originals]
     try:
@@ -56,7 +56,7 @@ def copy_module(module: Module) -> Module:
     memo: dict[int, Any] = {
         id(tensor): None
         for tensor in _attributes(module, Tensor)
-        if not (id(tensor) in registered or _is_constant(tensor))
+        if not (id(tensor) in registered or is_constant(tensor))
     }
     cells: list[tuple[CellType, CellType]] = []
     for old in _attributes(module, FunctionType):
@@ -79,7 +79,7 @@ def _attributes(root: nn.Module, kind: type[Kind]) -> Iterator[Kind]:
             yield from (item for item in items if isinstance(item, kind))
 
 
-def _is_constant(tensor: Tensor) -> bool:
+def is_constant(tensor: Tensor) -> bool:
     """False for a result that an earlier call left behind, under autograd or under vmap."""
     try:
         return not (tensor.requires_grad or torch.func.debug_unwrap(tensor, recurse=False) is not tensor)

@@ -204,7 +204,7 @@ class Choice:
             engine = build()
             self.found = self.comparison.check(engine, build)
             if isinstance(engine, StaticEngine):
-                engine.may_fall_back = True
+                self._release(engine)
             if self.evaluation:
                 self.comparison.check_evaluation(engine, *self.evaluation)
         return engine
@@ -215,8 +215,12 @@ class Choice:
         engine = ReplayEngine(inner)
         with _as_obstacle():
             self.comparison.check_replay(engine)
-        engine.may_fall_back = True
+        self._release(engine)
         return engine
+
+    def _release(self, engine: StaticEngine) -> None:
+        """The engine has passed. From now on, whatever it can't record runs eagerly, with a warning."""
+        engine.may_fall_back, engine.find_hidden_state = True, partial(state.find_hidden_state, self.small)
 
 
 @contextmanager

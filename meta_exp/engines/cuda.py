@@ -33,8 +33,9 @@ class ReplayEngine(StaticEngine):
             with _refusing_to_wait():
                 function()
         graph = torch.cuda.CUDAGraph()
-        # The outer block restores the stream, which a failed capture leaves changed.
-        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+        # The outer block restores the stream, which a failed capture leaves changed. By default, a data loader's
+        # thread could make the capture fail.
+        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, capture_error_mode="thread_local"):
             output = function()
 
         def replay(*tensors: Tensor) -> Tensor:

@@ -12,17 +12,17 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_structure
 
-from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
-from meta_exp.core.learner import Learner
 from meta_exp.core.stand_ins import State, stand_ins, state_of
 from meta_exp.engines.eager import Engine, Unsuitable
+from meta_exp.engines.frozen import Values, changed_names, python_values
 from meta_exp.errors import is_out_of_memory
 from meta_exp.ranges import QueryNorm
 from meta_exp.tracebacks import describe_error
 
 log = logging.getLogger(__name__)
 MOST_CHANGES = 3  # of Python values that a recording has frozen. Each change makes a new recording
+MOST_SHAPES = 8  # of episodes
 
 Combine = Callable[[Iterable[Tensor]], Tensor]  # it is done with each result before it asks for the next
 Runner = Callable[[Sequence[Tensor], Sequence[Episode], Combine], Tensor]  # takes the state, and chunks of one size
@@ -30,7 +30,8 @@ Runner = Callable[[Sequence[Tensor], Sequence[Episode], Combine], Tensor]  # tak
 
 class Recording(NamedTuple):
     runner: Runner
-    python_values: dict[str, Any]  # the values that the recording has frozen
+    python_values: Values  # the values that the recording has frozen
+    results: set[tuple[str, str]]  # the attributes that the method sets each time it runs, which may therefore change
     attributes: object  # keeps alive any plain tensors that the recording reads
 
 
@@ -47,6 +48,9 @@ class StaticEngine(Engine):
         # For each recording, the names of its metrics and of the weights that get a gradient.
         self.contents: dict[Hashable, tuple[list[str], list[str]]] = {}
         self.changes = Counter[Hashable]()
+        self.shapes = set[Hashable]()
+        self.find_hidden_state: Callable[[], str | None] = lambda: None  # the audit's, for after a change
+        self.is_abandoned, self.causes = False, set[str]()  # whether only the loop may run now, and why it fell back
         self.key: Hashable = None  # of the recording in use
         self.may_fall_back = False  # whether to go on eagerly when a later computation can't be recorded
 
@@ -94,6 +98,8 @@ class StaticEngine(Engine):
         self, method: Callable[..., Tensor], option: Hashable, episodes: Episode, combine: Combine
     ) -> Tensor | None:
         """`method(option, state, chunk)` for each chunk, combined. None if that must be done eagerly."""
+        if self.is_abandoned:
+            return None
         state, results = state_of(self.algorithm), []
         for _, group in groupby(self.chunks(episodes), lambda chunk: chunk.n_tasks):
             chunks = list(group)
@@ -107,34 +113,50 @@ class StaticEngine(Engine):
         return results[0] if len(results) == 1 else combine(results)
 
     def _find_recording(self, function: Callable[..., Tensor], state: State, chunk: Episode) -> Recording | None:
-        values = python_values(self.algorithm)
-        if (recording := self.recordings.get(self.key)) and values != recording.python_values:
-            self.changes[self.key] += 1
-            del self.recordings[self.key]
-            if self.changes[self.key] > MOST_CHANGES:
-                changed = next(name for name, _ in values.items() ^ recording.python_values.items())
-                self._fall_back(f"{changed} keeps changing, and each value would need a recording of its own")
-        if self.key not in self.recordings:
+        changed = set[tuple[str, str]]()
+        if recording := self.recordings.get(self.key):
+            changed = set(changed_names(recording.python_values, python_values(self.algorithm))) - recording.results
+        if changed or self.key not in self.recordings:
             try:
-                self.recordings[self.key] = self._record_on_stand_ins(function, state, chunk, values)
+                self._refuse_another_recording(sorted(changed), chunk)
+                self.recordings[self.key] = self._record_on_stand_ins(function, state, chunk)
             except Exception as error:
                 if not self.may_fall_back or is_out_of_memory(error):
                     raise
                 self._fall_back(str(error) if isinstance(error, Unsuitable) else describe_error(error))
         return self.recordings[self.key]
 
-    def _record_on_stand_ins(
-        self, function: Callable[..., Tensor], state: State, chunk: Episode, values: dict[str, Any]
-    ) -> Recording:
+    def _refuse_another_recording(self, changed: list[tuple[str, str]], chunk: Episode) -> None:
+        self.shapes.add(tuple(tensor.shape for tensor in chunk.tensors()))
+        if len(self.shapes) > MOST_SHAPES:
+            raise Unsuitable("the episodes keep changing their shape, and each shape needs a recording of its own")
+        self.changes[self.key] += bool(changed)
+        if self.changes[self.key] > MOST_CHANGES:
+            name = ".".join(changed[0]).lstrip(".")
+            raise Unsuitable(f"{name} keeps changing, and each value needs a recording of its own")
+        if changed and (obstacle := self.find_hidden_state()):
+            raise Unsuitable(obstacle)
+
+    def _record_on_stand_ins(self, function: Callable[..., Tensor], state: State, chunk: Episode) -> Recording:
         copies = {name: self.lay_out(x.detach()).clone().requires_grad_(x.requires_grad) for name, x in state.items()}
         chunk = chunk.map(lambda x: x.clone(memory_format=torch.contiguous_format))
+        values = python_values(self.algorithm, keep=True)
         with stand_ins(self.algorithm, copies) as attributes:
+            before = [dict(own) for own in attributes]
             runner = self.record(partial(function, copies, chunk), [*copies.values(), *chunk.tensors()])
-        return Recording(runner, values, list(_plain_attributes(attributes)))
+            modules = zip(self.algorithm.named_modules(), before, strict=True)
+            results = {
+                (prefix, n) for (prefix, m), old in modules for n, new in vars(m).items() if new is not old.get(n)
+            }
+        return Recording(runner, values, results, list(_plain_attributes(before + attributes)))
 
     def _fall_back(self, cause: str) -> None:
         part = "training" if self.algorithm.training else "evaluation"
-        log.warning("engine=%s takes over for %s, as %s.", self.eager.name, part, cause)
+        if self.find_hidden_state():  # vmap, too, would run the method's Python code only once for all tasks.
+            self.eager, self.is_batched, self.is_abandoned = Engine(self.algorithm), False, True
+        if cause not in self.causes:
+            log.warning("engine=%s takes over for %s, as %s.", self.eager.name, part, cause)
+        self.causes.add(cause)
         self.recordings[self.key] = None
 
     @torch.enable_grad()
@@ -147,18 +169,6 @@ class StaticEngine(Engine):
         gradients = {name: value for name, value in zip(trained, found, strict=False) if value is not None}
         self.contents[self.key] = self.metric_names, list(gradients)
         return torch.cat([outcome.detach(), *map(_flatten, gradients.values())])
-
-
-def python_values(algorithm: Algorithm) -> dict[str, Any]:
-    """The numbers, flags and names that its modules and objective hold, such as a dropout rate that may change."""
-    objective = [("objective", algorithm.objective)] if algorithm.objective else []
-    return {
-        f"{prefix}.{name}".lstrip("."): value
-        for prefix, module in (*algorithm.named_modules(), *objective)
-        if not isinstance(module, Learner)
-        for name, value in vars(module).items()
-        if type(value) in (bool, int, float, str)
-    }
 
 
 def run_each(function: Callable[..., Tensor]) -> Runner:

@@ -6,10 +6,11 @@ import logging
 from collections import Counter
 from pathlib import Path
 
+import torch
 from rich.console import Console
 from rich.progress import track
 
-from meta_exp.core.devices import cuda_arithmetic, find_device
+from meta_exp.core.devices import arithmetic, find_device
 from meta_exp.data.listing import name_some
 from meta_exp.errors import UsageError
 from meta_exp.inference.model import Prediction, list_queries, load
@@ -21,10 +22,15 @@ from meta_exp.runs.folder import atomic_write
 log = logging.getLogger(__name__)
 
 
-@cuda_arithmetic()
 def label_images(options: Options) -> None:
+    device = find_device(options.device)
+    with arithmetic(device):
+        _label_images(options, device)
+
+
+def _label_images(options: Options, device: torch.device) -> None:
     _check_outputs(options)
-    model = load(options.checkpoint, trust=options.trust, device=find_device(options.device))
+    model = load(options.checkpoint, trust=options.trust, device=device)
     queries = list_queries(options.query)
     classifier = model.adapt(options.support, skip_unreadable=options.skip_unreadable)
     shots = [f"{name} ({len(files)})" for name, files in classifier.support.items()]

@@ -65,7 +65,7 @@ class Job:
         if progress.step > settings.steps:
             raise UsageError(f"steps={settings.steps}, but the run is at step {progress.step}.")
         if checkpoint.optimizers and any(
-            checkpoint.config[key] != experiment.config[key] for key in ("steps", "patience")
+            checkpoint.config[key] != experiment.config[key] for key in ("steps", "patience", "trainer")
         ):
             progress.stopped_early = False
         for name, state in checkpoint.callbacks.items():

@@ -13,12 +13,12 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
-from meta_exp.core.devices import cuda_arithmetic
+from meta_exp.core.devices import arithmetic
 from meta_exp.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_disk_full, is_out_of_memory
 from meta_exp.figures.curves import curve_figures
 from meta_exp.jobs import resuming, stopping
 from meta_exp.jobs.display import Display
-from meta_exp.jobs.experiment import prepare
+from meta_exp.jobs.experiment import Experiment, prepare
 from meta_exp.jobs.hardware import describe_hardware
 from meta_exp.jobs.job import Job
 from meta_exp.jobs.method_figures import method_figures
@@ -26,7 +26,7 @@ from meta_exp.jobs.processes import process_group
 from meta_exp.jobs.recorder import Recorder
 from meta_exp.jobs.tracking import LightningTracker, Tracker
 from meta_exp.jobs.trainer import without_lightnings_tips
-from meta_exp.keys import Config, Settings
+from meta_exp.keys import Config
 from meta_exp.logs import log_to_file
 from meta_exp.runs.code import Code, changed_modules, continued_code, identify_code
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
@@ -53,7 +53,7 @@ def run(
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
     with _explaining_memory():
         experiment = prepare(config, has_weights=folder.best_checkpoint.exists() or folder.last_checkpoint.exists())
-    with locked(folder.path, keep_if=folder.holds_run), _computing(experiment.settings):
+    with locked(folder.path, keep_if=folder.holds_run), _computing(experiment):
         if fresh:
             resuming.refuse_if_taken(folder)
         resuming.refuse_changed_data(experiment.source, config, folder)
@@ -72,7 +72,7 @@ def rehearse(config: Config) -> None:
     """Raise what `run` would raise for bad input, without a folder."""
     with _explaining_memory():
         experiment = prepare(config)
-        with _computing(experiment.settings):
+        with _computing(experiment):
             Job(experiment, RunFolder(Path(os.devnull)), earlier_engines={experiment.device.type: "loop"})
 
 
@@ -114,7 +114,7 @@ def _lead(job: Job, results: dict[str, Any], manner: Manner) -> None:
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
     """What the other processes of `device=ddp` do: the same computation, and no writing."""
     experiment = prepare(config, has_weights=folder.best_checkpoint.exists())
-    with suppress(DivergedError), _computing(experiment.settings):  # The first process reports a divergence.
+    with suppress(DivergedError), _computing(experiment):  # The first process reports a divergence.
         Job(experiment, folder, earlier_engines).run_stages()
 
 
@@ -142,6 +142,8 @@ def _describe(job: Job, results: dict[str, Any]) -> None:
     )
     if progress.step and job.is_training:
         log.info("Resuming from meta-step %d.", progress.step)
+    elif progress.stopped_early:
+        log.info("Training ended early, at meta-step %d. To go on, change steps, patience or trainer.", progress.step)
 
 
 def _code(job: Job, results: dict[str, Any]) -> Code:
@@ -172,8 +174,9 @@ def _explain_failure(error: Exception) -> str:
 
 
 @contextmanager
-def _computing(settings: Settings) -> Iterator[None]:
-    with cuda_arithmetic(settings.precision == "tf32", settings.deterministic), without_lightnings_tips():
+def _computing(experiment: Experiment) -> Iterator[None]:
+    settings = experiment.settings
+    with arithmetic(experiment.device, settings.precision == "tf32", settings.deterministic), without_lightnings_tips():
         yield
 
 

@@ -135,7 +135,7 @@ class TrainingStream:
     """Meta-batches without end, from the Trainer's current step on. Its length tells Lightning where an epoch ends."""
 
     def __init__(self, data: EpisodeDataModule) -> None:
-        self.data = data
+        self.data, self.next_number = data, 0
 
     def __len__(self) -> int:
         trainer = self.data.trainer
@@ -143,15 +143,17 @@ class TrainingStream:
         return next((length for length in lengths if isinstance(length, int)), STEPS_PER_EPOCH)
 
     def __iter__(self) -> Iterator[Any]:
-        trainer, number = self.data.trainer, -1
         while True:
-            # With gradient accumulation, the number also advances while `global_step` stands still.
-            number = max(number + 1, trainer.global_step * trainer.accumulate_grad_batches if trainer else 0)
-            yield self.data.training_batch(number)
+            # The number also advances by itself, as `global_step` stands still while gradients accumulate.
+            if trainer := self.data.trainer:
+                self.next_number = max(self.next_number, trainer.global_step * trainer.accumulate_grad_batches)
+            self.next_number += 1
+            yield self.data.training_batch(self.next_number - 1)
 
     def state_dict(self) -> dict[str, Any]:
-        """There is nothing to save. Without these two methods, Lightning would warn that a resume isn't exact."""
-        return {}
+        return {"next_number": self.next_number}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
+        """Only a stream that was passed without its data module can't ask the Trainer where it stands."""
+        if self.data.trainer is None:
+            self.next_number = state["next_number"]

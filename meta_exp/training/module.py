@@ -16,10 +16,9 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LambdaLR
 
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.core.devices import cuda_arithmetic, keeping_random_streams, seed_torch
+from meta_exp.core.devices import arithmetic, keeping_random_streams, seed_torch, uses_tf32
 from meta_exp.core.episode import seed_for
 from meta_exp.core.objective import Objective
 from meta_exp.errors import UsageError, require_choice
@@ -27,7 +26,7 @@ from meta_exp.ranges import QueryNorm, Split
 from meta_exp.training import distributed, trainer_options
 from meta_exp.training.data import EpisodeDataModule
 from meta_exp.training.evaluation import TaskScores, count_confusions, named_scores, summarise
-from meta_exp.training.optimizers import OptimizerFactory, Schedule, build_optimizer, rate_factor
+from meta_exp.training.optimizers import OptimizerFactory, Schedule, ScheduledRate, build_optimizer, rate_factor
 
 
 class Outcome(NamedTuple):
@@ -84,7 +83,7 @@ class MetaModule(LightningModule):
         return data if isinstance(data, EpisodeDataModule) else None
 
     def setup(self, stage: str) -> None:
-        trainer_options.refuse_unsupported(self.trainer, self.precisions)
+        trainer_options.refuse_unsupported(self.trainer, self.precisions, self.algorithm)
         # Norm layers stay in eval mode on purpose, so that one task's statistics never reach the next.
         warnings.filterwarnings("ignore", r"Found \d+ module\(s\) in eval mode")
 
@@ -92,7 +91,7 @@ class MetaModule(LightningModule):
         optimizer = build_optimizer(self.optimizer_factory, self.algorithm)
         if self.schedule == "constant" and not self.warmup_steps:
             return optimizer
-        scheduler = LambdaLR(optimizer, lambda step: self.rate_factor(step))  # a bound method would be saved whole
+        scheduler = ScheduledRate(optimizer, self.rate_factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def rate_factor(self, step: int) -> float:
@@ -104,8 +103,8 @@ class MetaModule(LightningModule):
         if steps in (-1, math.inf):
             self.total_steps = math.inf
             if self.schedule != "constant" or type(self.algorithm).anneal is not Algorithm.anneal:
-                reason = "the schedule or the method needs to know how long training will last"
-                trainer_options.refuse("max_epochs=-1", reason, "Set max_steps")
+                reason = "the schedule or the method needs to know how many steps training will take"
+                trainer_options.refuse("max_epochs=-1, or max_time alone", reason, "Set max_steps")
         if isinstance(trainer.strategy.model, DistributedDataParallel):
             # The processes may hold unequal shares of the tasks, so `differentiate` takes the weighted mean itself.
             trainer.strategy.model.require_backward_grad_sync = False
@@ -117,11 +116,8 @@ class MetaModule(LightningModule):
     def on_train_start(self) -> None:
         """A checkpoint's learning rate follows the length of the run that saved it, which may have been another."""
         for config in self.trainer.lr_scheduler_configs:
-            if isinstance(scheduler := config.scheduler, LambdaLR) and config.interval == "step":
-                scheduler.last_epoch = self.global_step
-                groups = zip(scheduler.optimizer.param_groups, scheduler.base_lrs, scheduler.lr_lambdas, strict=True)
-                for group, full_rate, factor in groups:
-                    group["lr"] = full_rate * factor(self.global_step)
+            if isinstance(config.scheduler, ScheduledRate):
+                config.scheduler.move_to(self.global_step)
 
     def _prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
         with self.own_arithmetic():
@@ -146,7 +142,7 @@ class MetaModule(LightningModule):
         with (
             torch.inference_mode(False),
             torch.autocast(self.device.type, enabled=False) if self.algorithm.learner.autocast else nullcontext(),
-            cuda_arithmetic(torch.backends.cuda.matmul.allow_tf32) if self.device.type == "cuda" else nullcontext(),
+            arithmetic(self.device, tf32=uses_tf32()[0]) if self.device.type == "cuda" else nullcontext(),
         ):
             yield
 
@@ -190,11 +186,14 @@ class MetaModule(LightningModule):
     def on_test_start(self) -> None:
         self._begin_evaluation("test")
 
-    def validation_step(self, batch: Any, batch_idx: int) -> None:
-        self._score(batch, "val")
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int | None = None) -> None:
+        self._score(batch, "val", dataloader_idx)
 
-    def test_step(self, batch: Any, batch_idx: int) -> None:
-        self._score(batch, "test")
+    def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int | None = None) -> None:
+        self._score(batch, "test", dataloader_idx)
+
+    def predict_step(self, *_: Any, **__: Any) -> None:
+        raise UsageError("Trainer.predict has no support set to adapt to. Use meta_exp.adapt(module.algorithm, x, y).")
 
     def on_validation_epoch_end(self) -> None:
         self._log_summary("val")
@@ -217,7 +216,9 @@ class MetaModule(LightningModule):
         if data := self.data:
             self._prepare(data, split)
 
-    def _score(self, batch: Any, split: Split) -> None:
+    def _score(self, batch: Any, split: Split, loader: int | None) -> None:
+        if loader is not None:
+            raise UsageError(f"The tasks of several {split} loaders would be scored as one. Pass one at a time.")
         if getattr(batch, "n_tasks", None) != 0:
             # Reseeding for good would make the user's own loaders repeat themselves after each validation.
             with self.own_arithmetic(), torch.no_grad(), keeping_random_streams(self.device):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from meta_exp.errors import UsageError
 
@@ -28,6 +29,27 @@ def rate_factor(schedule: Schedule, warmup_steps: int, steps: float, step: int) 
         return (step + 1) / warmup_steps
     done = min(1.0, (step - warmup_steps) / max(1, steps - warmup_steps))
     return {"constant": 1.0, "cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done}[schedule]
+
+
+class ScheduledRate(LRScheduler):
+    """Multiplies the rate of each group by `factor(step)`, also of a group that a callback adds later."""
+
+    def __init__(self, optimizer: Optimizer, factor: Callable[[int], float]) -> None:
+        self.factor = factor
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[Any]:
+        groups = self.optimizer.param_groups
+        self.base_lrs += [group["lr"] for group in groups[len(self.base_lrs) :]]
+        return [rate * self.factor(self.last_epoch) for rate in self.base_lrs]
+
+    def move_to(self, step: int) -> None:
+        self.last_epoch = step
+        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
+            group["lr"] = rate
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().state_dict().items() if name != "factor"}
 
 
 def build_optimizer(factory: OptimizerFactory, algorithm: nn.Module) -> Optimizer:

@@ -145,7 +145,9 @@ class MetaLearner(MetaModule):
         return is_current and bool(self._chosen_for[0] or not for_training)
 
     def _conditions(self) -> tuple[object, ...]:
-        return self.device, self.dtype, self.algorithm.learner.autocast
+        """If any of these changes, the engine is chosen and audited again."""
+        trained = [weight.requires_grad for weight in self.algorithm.parameters()]
+        return self.device, self.dtype, self.algorithm.learner.autocast, self.total_steps, trained
 
     @torch.enable_grad()
     def _choose_engine(self, training: Episode | None, evaluation: Episode | None, n_tasks: float) -> None:

@@ -3,12 +3,15 @@
 from collections.abc import Collection
 
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import GradientAccumulationScheduler, StochasticWeightAveraging
 from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from meta_exp.errors import UsageError
 
 
-def refuse_unsupported(trainer: Trainer, precisions: Collection[str]) -> None:
+def refuse_unsupported(trainer: Trainer, precisions: Collection[str], algorithm: nn.Module) -> None:
     strategy = trainer.strategy
     if not isinstance(strategy, SingleDeviceStrategy | DDPStrategy) or isinstance(strategy, DeepSpeedStrategy):
         refuse(f"strategy={type(strategy).__name__}", "each task needs all the weights", "Use a DDP strategy")
@@ -24,6 +27,14 @@ def refuse_unsupported(trainer: Trainer, precisions: Collection[str]) -> None:
         refuse("overfit_batches", "each meta-step draws new tasks", "Use a task source that has only a few")
     if getattr(strategy, "_ddp_comm_hook", None):
         refuse("strategy=DDPStrategy(ddp_comm_hook=...)", "the module averages the gradients itself", "Leave it out")
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        option = f"callbacks={type(callback).__name__}"
+        if isinstance(callback, GradientAccumulationScheduler):
+            refuse(option, "a step's tasks are numbered by its accumulation", "Use accumulate_grad_batches")
+        if isinstance(callback, StochasticWeightAveraging) and any(
+            isinstance(m, _BatchNorm) for m in algorithm.modules()
+        ):
+            refuse(option, "it resets batch norm's statistics, and no task may update them", "Use WeightAveraging")
 
 
 def refuse(option: str, reason: str, advice: str) -> None:

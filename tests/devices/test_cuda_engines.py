@@ -12,7 +12,7 @@ from toys import SINUSOID, random_episodes, read_results
 
 from meta_exp import Learner
 from meta_exp.algorithms import MAML
-from meta_exp.core.devices import cuda_arithmetic
+from meta_exp.core.devices import arithmetic
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
 from meta_exp.errors import UsageError
@@ -97,7 +97,7 @@ def test_the_arithmetic_is_set_inside_a_run_and_restored_after_it(monkeypatch, t
 
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":16:8")
     before = flags()
-    with cuda_arithmetic(tf32, deterministic):
+    with arithmetic(torch.device("cuda"), tf32, deterministic):
         assert flags() == (tf32, tf32, deterministic)
     assert flags() == before
 

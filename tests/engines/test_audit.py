@@ -161,13 +161,64 @@ def test_the_audit_leaves_weights_state_and_random_streams_as_they_were():
     assert all(weight.grad is None for weight in maml.parameters())
 
 
-def test_a_python_number_that_changes_in_training_is_never_frozen():
-    network = zoo.Net(lambda net, h: h * net.gain, gain=1.0).double()
+CHANGES = {
+    "a number": lambda net, step: setattr(net, "gain", 1 - step / 10),
+    "a NumPy number": lambda net, step: setattr(net, "gain", np.cos(step)),
+    "a tensor": lambda net, step: net.plain.mul_(0.9),
+    "an entry": lambda net, step: net.options.update(gain=step),
+    "a hook": lambda net, step: net.head.register_forward_hook(lambda *call: 0.9 * call[2]),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_value_that_changes_in_training_is_never_frozen(change):
+    parts = {"gain": 1.0, "plain": torch.ones(4).double(), "options": {"gain": 1}}
+    network = zoo.Net(lambda net, h: h * net.gain * net.plain * net.options["gain"], **parts).double()
     maml, episodes = MAML(network).double(), random_episodes(1)
     engine = Choice(maml, episodes, "batch", recompute=True).choose("loop").engine
-    for network.gain in (0.9, 0.8, 0.7, 0.6, 0.5):
+    engine.meta_gradient(episodes, "batch")
+    assert not engine.changes.total()
+    for step in range(2, 7):
+        CHANGES[change](network, step)
         assert_close(engine.meta_gradient(episodes, "batch"), Engine(maml).meta_gradient(episodes, "batch"))
     assert list(engine.recordings.values()) == [None]
+
+
+def test_noise_that_a_flag_switches_on_later_is_not_frozen():
+    network = zoo.Net(lambda net, h: h * np.random.rand() if net.is_noisy else h, is_noisy=False).double()
+    episodes = random_episodes(2)
+    engine = Choice(MAML(network).double(), episodes, "batch", recompute=True).choose("vmap").engine
+    network.is_noisy = True
+    assert len({engine.meta_gradient(episodes, "batch")[0].item() for _ in range(3)}) == 3
+    assert type(engine.eager) is Engine
+
+
+def test_episodes_of_ever_new_shapes_stop_being_recorded():
+    maml = MAML(MLP((1,), 1, [2]), 0.01).double()
+    engine = Choice(maml, random_episodes(1, regression=True), "batch", recompute=True).choose("loop").engine
+    for n_points in range(1, 12):
+        episodes = random_episodes(1, regression=True)
+        episodes = episodes._replace(query=episodes.query.map(lambda x, n=n_points: x.repeat(1, n, 1)))
+        assert_close(engine.meta_gradient(episodes, "batch"), Engine(maml).meta_gradient(episodes, "batch"))
+    assert sum(recording is not None for recording in engine.recordings.values()) == static.MOST_SHAPES
+
+
+def test_a_fault_that_mixes_tasks_is_caught_under_dropout(monkeypatch):
+    over_tasks = VmapEngine.over_tasks
+    first_task = lambda x: x[:1].expand_as(x)  # noqa: E731
+    monkeypatch.setattr(VmapEngine, "over_tasks", lambda own, f, tasks: over_tasks(own, f, tasks.map(first_task)))
+    with pytest.raises(UsageError, match="off the loop's"):
+        Choice(MAML(zoo.SOME_ENGINES["dropout"]()).double(), random_episodes(2), "batch").choose("vmap")
+
+
+def test_casts_to_float32_raise_no_alarm():
+    class Casting(MAML):
+        def meta_loss(self, episode, query_norm):
+            loss, prediction = super().meta_loss(episode, query_norm)
+            return loss.float(), prediction
+
+    network = zoo.Net(lambda net, h: h.to(torch.float32))
+    assert choice_for(network, Casting).choose("loop").audit["finite_differences"] == "agree"
 
 
 USERS_FILE = """

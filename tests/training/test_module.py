@@ -12,7 +12,14 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from methods import CLASSIFIERS
-from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
+from pytorch_lightning.callbacks import (
+    BaseFinetuning,
+    EarlyStopping,
+    GradientAccumulationScheduler,
+    LearningRateMonitor,
+    ModelCheckpoint,
+    StochasticWeightAveraging,
+)
 from pytorch_lightning.loggers import CSVLogger
 from torch import nn
 from torch.testing import assert_close
@@ -187,6 +194,30 @@ def test_a_stock_trainer_gives_meta_trains_weights_bit_for_bit(optimizer, engine
     assert_close(module.algorithm.state_dict(), last_weights("run"), rtol=0, atol=0)
 
 
+def test_the_data_modules_loader_by_itself_never_repeats_a_batch():
+    ours, theirs = maml(), maml()
+    trainer(max_steps=6).fit(ours, sinusoids())
+    trainer(max_epochs=3, limit_train_batches=2).fit(theirs, sinusoids().train_dataloader())
+    assert_close(theirs.state_dict(), ours.state_dict(), rtol=0, atol=0)
+
+
+def test_a_layer_that_a_callback_unfreezes_is_audited_and_scheduled():
+    class Unfreezing(BaseFinetuning):
+        def freeze_before_training(self, module):
+            self.freeze(module.algorithm.learner.module.linear1)
+
+        def finetune_function(self, module, epoch, optimizer):
+            if epoch == 1:
+                assert module.audit["weights"] == 2
+                self.unfreeze_and_add_param_group(module.algorithm.learner.module.linear1, optimizer, lr=1.0)
+
+    module = maml(optimizer=SGD, schedule="linear")
+    stock = trainer(max_steps=4, val_check_interval=2, callbacks=[Unfreezing()])
+    stock.fit(module, sinusoids())
+    assert module.audit["weights"] == 4
+    assert [group["lr"] for group in stock.optimizers[0].param_groups] == [0, 0]
+
+
 def test_the_users_own_loaders_of_episodes_work_too():
     batches = [meta_exp.training_tasks(Sinusoid(), SHAPE, 2, seed=0, step=step) for step in range(3)]
     loader = torch.utils.data.DataLoader(batches, batch_size=None, collate_fn=lambda episodes: episodes)
@@ -216,16 +247,18 @@ def test_other_precisions_reach_the_network(precision, dtype):
         ({"precision": "bf16-true"}, "precision='bf16-true'"),
         ({"overfit_batches": 1}, "overfit_batches"),
         ({"max_epochs": -1, "max_steps": -1}, "max_epochs=-1"),
+        ({"callbacks": [GradientAccumulationScheduler({0: 2})]}, "callbacks=GradientAccumulationScheduler"),
+        ({"callbacks": [StochasticWeightAveraging(0.1)], "max_epochs": 1}, "callbacks=StochasticWeightAveraging"),
     ],
 )
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(options, name):
     with pytest.raises(UsageError, match=rf"Trainer\({name}"):
-        trainer(**{"max_steps": 1} | options).fit(MetaLearner(MAMLPlusPlus(MLP((1,), 1))), sinusoids())
+        trainer(**{"max_steps": 1} | options).fit(MetaLearner(MAMLPlusPlus(MLP((1,), 1, norm=True))), sinusoids())
 
 
 def test_batch_norm_is_never_shared_among_processes():
     with pytest.raises(UsageError, match="sync_batchnorm"):
-        refuse_unsupported(trainer(strategy="ddp", devices=2, sync_batchnorm=True), MetaLearner.precisions)
+        refuse_unsupported(trainer(strategy="ddp", devices=2, sync_batchnorm=True), MetaLearner.precisions, nn.ReLU())
 
 
 def test_a_method_that_does_not_suit_the_data_is_refused():

@@ -5,14 +5,16 @@ import random
 import re
 import traceback
 import warnings
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.devices import keeping_random_streams, seed_torch
@@ -100,7 +102,8 @@ class Bench:
             random.seed(0)
             torch.set_default_dtype(torch.float64 if self.in_float64 else default_dtype)
             try:
-                yield
+                with StayInFloat64() if self.in_float64 else nullcontext():
+                    yield
             finally:
                 torch.set_default_dtype(default_dtype)
 
@@ -149,6 +152,17 @@ class Bench:
 
     def _widens(self, tensor: Tensor) -> bool:
         return self.in_float64 and (tensor.is_floating_point() or tensor.is_complex())
+
+
+class StayInFloat64(TorchFunctionMode):
+    """Code often casts to a narrower float, as in `logits.float()`. That would round a small step away."""
+
+    def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        def widened(value: Any) -> Any:
+            return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
+
+        func = Tensor.double if func in (Tensor.float, Tensor.half, Tensor.bfloat16) else func
+        return func(*map(widened, args), **{name: widened(value) for name, value in (kwargs or {}).items()})
 
 
 def noise_like(tensor: Tensor, generator: torch.Generator) -> Tensor:

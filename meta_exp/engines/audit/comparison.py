@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from meta_exp.core.devices import seed_torch
+from meta_exp.core.devices import seed_torch, uses_tf32
 from meta_exp.core.episode import Episode
 from meta_exp.core.learner import Params
 from meta_exp.engines.audit.bench import TRIALS, Bench, is_finite, name_weights
@@ -81,28 +83,30 @@ class Comparison:
         raise Unsuitable("its scores in evaluation differ from the loop's")
 
     def _errors(self, bench: Bench, engine: Engine, tolerance: float) -> Errors:
+        """A recording is made for one size of chunk, so each size that the run will use is tried."""
+        sizes = {chunk.n_tasks for chunk in engine.chunks(bench.example)} if isinstance(engine, StaticEngine) else {2}
+        sizes = sizes if engine.is_batched else {2}
+        # A batch draws for all its tasks at once, so only with constant draws can it be compared task by task.
+        cases = [(n_tasks, self.is_random and engine.is_batched and n_tasks > 1) for n_tasks in sorted(sizes)]
+        if all(is_constant for _, is_constant in cases):
+            cases.append((1, False))
         errors = Errors()
-        for progress in bench.phases:
-
-            def both(trial: int, progress: float = progress) -> tuple[Params, Params]:
-                return self._with_the_loops(bench, engine, trial, progress)
-
-            errors = _worse(errors, _least_errors(both, tolerance))
+        for progress, (n_tasks, is_constant) in product(bench.phases, cases):
+            with self._same_draws(bench, is_constant):
+                both = partial(self._with_the_loops, bench, engine, progress, n_tasks)
+                errors = _worse(errors, _least_errors(both, tolerance))
         return errors
 
-    def _with_the_loops(self, bench: Bench, engine: Engine, trial: int, progress: float) -> tuple[Params, Params]:
-        """A recording is made for one size of chunk. Two tasks take turns to fill it, so the loop runs only two."""
-        n_tasks = max(2, engine.chunks(bench.example)[0].n_tasks) if isinstance(engine, StaticEngine) else 2
-        n_tasks = 1 if self.is_random or bench.example.n_tasks == 1 else n_tasks
+    def _with_the_loops(
+        self, bench: Bench, engine: Engine, progress: float, n_tasks: int, trial: int
+    ) -> tuple[Params, Params]:
+        """Two tasks take turns to fill the chunk, so the loop runs only two."""
         state, pair = bench.weights(trial), bench.tasks(trial, 2)
         counts = [(n_tasks + 1) // 2, n_tasks // 2][:n_tasks]
         chunk = pair.map(lambda x: x.repeat(counts[0], *[1] * (x.dim() - 1))[:n_tasks])
-        with self._same_draws(bench):
-            each = [
-                bench.gradient(Engine(bench.algorithm), state, pair.select(slice(n, n + 1)), progress)
-                for n in range(len(counts))
-            ]
-            found = bench.gradient(engine, state, chunk, progress)
+        loop, alone = Engine(bench.algorithm), (pair.select(slice(n, n + 1)) for n in range(len(counts)))
+        each = [bench.gradient(loop, state, task, progress) for task in alone]
+        found = bench.gradient(engine, state, chunk, progress)
         weighted = {name: [count * one[name] for count, one in zip(counts, each, strict=True)] for name in found}
         return found, {name: torch.stack(terms).sum(dim=0) / n_tasks for name, terms in weighted.items()}
 
@@ -112,7 +116,7 @@ class Comparison:
         rounding = 1e-6
         if bench.algorithm.learner.autocast:
             rounding = 1e-2
-        elif bench.device.type == "cuda" and (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32):
+        elif bench.device.type == "cuda" and any(uses_tf32()):
             rounding = 1e-3
         for progress in bench.phases:
             for trial in TRIALS[:2]:
@@ -122,28 +126,33 @@ class Comparison:
                 largest = max(largest, *_relative_errors(*pair).values()) if all(map(is_finite, pair)) else largest
         return largest
 
-    def _same_draws(self, bench: Bench) -> AbstractContextManager:
-        return SameDraws(bench.device) if self.is_random else nullcontext()
+    def _same_draws(self, bench: Bench, is_constant: bool = False) -> AbstractContextManager:
+        return SameDraws(bench.device, is_constant) if self.is_random else nullcontext()
 
 
 class SameDraws(TorchDispatchMode):
-    """Makes each random draw depend on its size alone, and not on an engine's order of calls or layout of memory."""
+    """Makes each random draw depend on its size alone, and not on an engine's order of calls or layout of memory.
 
-    def __init__(self, device: torch.device) -> None:
+    If `is_constant`, not even on its size: dropout then keeps everything, and any other draw is one fixed number.
+    """
+
+    def __init__(self, device: torch.device, is_constant: bool) -> None:
         super().__init__()
-        self.device = device
+        self.device, self.is_constant = device, is_constant
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if torch.Tag.nondeterministic_seeded not in func.tags or (args and getattr(args[0], "is_meta", False)):
+        is_meta = (args and getattr(args[0], "is_meta", False)) or str(kwargs.get("device")) == "meta"
+        if torch.Tag.nondeterministic_seeded not in func.tags or is_meta or kwargs.get("generator"):
             return func(*args, **kwargs)
         seed_torch(self.device, 0)
         if func is torch.ops.aten.native_dropout.default and args[2] is not False:  # a GPU's fused form
-            kept = args[0].new_empty(args[0].shape).bernoulli_(1 - args[1])
+            kept = args[0].new_empty(args[0].shape).bernoulli_(1 if self.is_constant else 1 - args[1])
             return args[0] * kept / (1 - args[1]), kept.bool()
-        if not (args and isinstance(args[0], Tensor)):
-            return func(*args, **kwargs)
-        drawn = func(args[0].clone(memory_format=torch.contiguous_format), *args[1:], **kwargs)
+        operands = [x.clone(memory_format=torch.contiguous_format) if isinstance(x, Tensor) else x for x in args[:1]]
+        drawn = func(*operands, *args[1:], **kwargs)
+        if self.is_constant and isinstance(drawn, Tensor):
+            drawn.fill_(1 if "bernoulli" in func.name() else 0.5 if drawn.is_floating_point() else 0)
         return args[0].copy_(drawn) if func.overloadpacket.__name__.endswith("_") else drawn
 
 

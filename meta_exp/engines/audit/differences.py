@@ -140,7 +140,8 @@ class Slopes:
                 return True
             if any(abs(slope - other) < abs(slope - expected) / 100 for other in slopes):
                 return False
-            slopes.append(slope)
+            if slope:  # A step that was rounded away says nothing.
+                slopes.append(slope)
         return None
 
     def _moved(self, names: list[str], step: float) -> float:

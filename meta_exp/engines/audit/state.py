@@ -20,6 +20,7 @@ from meta_exp.errors import UsageError
 TORCHS_OWN_ATTRIBUTES = frozenset(vars(nn.Module()))
 
 
+@torch.enable_grad()
 def find_hidden_state(bench: Bench) -> str | None:
     """Why running the method's Python code once, for many tasks or meta-steps, would change its results."""
     algorithm = bench.algorithm

@@ -1,0 +1,64 @@
+"""The values that a recording freezes: everything on a method's modules that is neither a parameter nor a buffer."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from meta_exp.core.learner import Learner
+from meta_exp.core.stand_ins import is_constant
+
+Values = dict[tuple[str, str], Any]  # by the names of the module and of the attribute
+
+UNWATCHED = frozenset(vars(nn.Module())) - {"training", "_forward_hooks", "_forward_pre_hooks"}
+MOST_ITEMS = 1000  # Of a longer list, dictionary or array, such as a vocabulary, only the length is watched.
+
+
+def python_values(algorithm: nn.Module, keep: bool = False) -> Values:
+    """Numbers, flags, hooks and plain tensors, in a form for `==`. Only values with `keep` may be the left side."""
+    return {
+        (prefix, name): _comparable(value, keep)
+        for prefix, module in algorithm.named_modules()
+        if not isinstance(module, Learner)
+        for name, value in vars(module).items()
+        if name not in UNWATCHED
+    }
+
+
+def changed_names(kept: Values, now: Values) -> list[tuple[str, str]]:
+    return [] if kept == now else [name for name in kept | now if kept.get(name) != now.get(name)]
+
+
+def _comparable(value: Any, keep: bool) -> Any:
+    if isinstance(value, int | float | str | Number | np.generic):
+        return "NaN" if value != value else value
+    if isinstance(value, Tensor):
+        is_plain = is_constant(value) and not (isinstance(value, nn.Parameter) or value.is_inference())
+        return _TensorValue(value, keep) if is_plain else None
+    if isinstance(value, np.ndarray):
+        return value.tobytes() if value.size <= MOST_ITEMS else value.size
+    if not isinstance(value, dict | list | tuple):
+        return None
+    if len(value) > MOST_ITEMS:
+        return len(value)
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: _comparable(item, keep) for key, item in items}
+
+
+class _TensorValue:
+    """Reading a tensor makes the CPU wait for a GPU, so it is read only if it has been replaced or written to."""
+
+    def __init__(self, tensor: Tensor, keep: bool) -> None:
+        self.tensor, self.version = tensor, tensor._version
+        self.copy = tensor.clone() if keep else tensor
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _TensorValue):
+            return False
+        if self.tensor is not other.tensor or self.version != other.version:
+            if self.copy.device != other.tensor.device or not torch.equal(self.copy, other.tensor):
+                return False
+            self.tensor, self.version = other.tensor, other.version
+        return True
