@@ -14,6 +14,7 @@ class MAML(GradientBased):
     """
 
     second_order = True
+    has_both_orders = True
 
     def __init__(
         self,

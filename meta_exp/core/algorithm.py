@@ -34,6 +34,7 @@ class Algorithm(nn.Module):
     objective: Objective | None = None  # the task source's. Without one, the loss is inferred from the targets
     metrics: ClassVar[tuple[Metric, ...]] = ("accuracy", "mse")  # the kinds of task that it can learn
     fixed_ways = True  # whether its head ties it to the number of classes it was built for
+    has_both_orders: ClassVar[bool] = False  # whether switching `second_order` gives a meta-gradient worth comparing
     sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
     favours_large_classes: ClassVar[bool] = True  # if so, `meta_exp.adapt` repeats the examples of smaller classes
     learns_inner_lr: ClassVar[bool] = False  # whether `inner_lr` is only a first value, which a checkpoint replaces

@@ -11,6 +11,7 @@ from meta_exp.core.episode import Episode, Shape, TaskSource, training_tasks
 from meta_exp.core.stand_ins import copy_module
 from meta_exp.errors import UsageError
 from meta_exp.keys import Settings
+from meta_exp.rl.tasks import TaskFamily
 
 MAX_TRAINING_INNER_STEPS = 1_000
 MAX_EPISODE_PIXELS = 25_000_000  # On a CPU. The default network holds about 500 bytes for each pixel.
@@ -47,7 +48,7 @@ def refuse_large_graph(
     """Measure what one more inner step keeps for the backward pass, and refuse if all of them can't fit."""
     if not isinstance(algorithm, GradientBased) or algorithm.inner_steps < LONG_INNER_LOOP or settings.recompute:
         return
-    if not settings.steps or settings.stage == "test" or source.metric == "return":
+    if not settings.steps or settings.stage == "test" or isinstance(source, TaskFamily):
         return
     if (memory := _total_memory(device)) is None:
         return

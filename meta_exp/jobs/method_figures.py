@@ -3,9 +3,9 @@
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from meta_exp.algorithms import MAML
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
+from meta_exp.core.objective import Regression
 from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.figures.baselines import sinusoid_baselines
@@ -45,7 +45,7 @@ def _supervised_figures(experiment: Experiment, can_batch: bool) -> dict[str, Fi
         return episodes.map(lambda tensor: tensor.to(experiment.device))
 
     figures: dict[str, Figure] = {}
-    if isinstance(experiment.source, Sinusoid):
+    if isinstance(experiment.source, Sinusoid) and type(experiment.source.objective) is Regression:
         baselines = sinusoid_baselines(tasks("val", min(available["val"], SINUSOID_TASKS)), settings.steps, algorithm)
         methods = {str(settings.choices["algorithm"]): engine} | {n: VmapEngine(b) for n, b in baselines.items()}
         episodes = tasks(split, min(available[split], SINUSOID_TASKS))
@@ -55,7 +55,7 @@ def _supervised_figures(experiment: Experiment, can_batch: bool) -> dict[str, Fi
         figures["episode"] = episode_figure(algorithm, tasks(split, 1).select(0), settings.query_norm)
     if isinstance(algorithm, GradientBased):
         figures |= rule_figures(algorithm, tasks(split, min(available[split], GATE_TASKS)))
-    if isinstance(algorithm, MAML) and settings.figures == "all":
+    if algorithm.has_both_orders and settings.figures == "all":
         size = settings.meta_batch_size
         batches = (tasks("val", start + size, start) for start in range(0, COSINE_BATCHES * size, size))
         figures["meta_gradient_cosine"] = cosine_figure(engine, batches, settings.train_query_norm)

@@ -11,6 +11,7 @@ from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks
 from meta_exp.errors import UsageError
 from meta_exp.keys import Config
 from meta_exp.ranges import Split
+from meta_exp.rl.tasks import TaskFamily
 from meta_exp.runs.checkpoint import Checkpoint, Progress, advice_without
 from meta_exp.runs.folder import RunFolder
 from meta_exp.training.evaluation import digest_tasks
@@ -66,7 +67,7 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
             f"The data's classes differ from those in {folder.splits_file}. Restore them, or start anew in another "
             "folder."
         )
-    if source.metric == "return" or not folder.results_file.exists():
+    if isinstance(source, TaskFamily) or not folder.results_file.exists():
         return
     results, shape = folder.read_results(), Shape(config["n_way"], config["k_shot"], config["n_query"])
     splits: tuple[Split, ...] = ("val",) if config["stage"] == "train" else ("val", "test")

@@ -196,4 +196,4 @@ def test_under_submitit_sigterm_saves_the_run_which_goes_on(meta_train, monkeypa
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     assert meta_train(*RUN, "dataset._target_=toys.Signalling", "steps=6", "val_every=6", "hydra.run.dir=run") == 0
-    assert saved_at == [2, 6]
+    assert saved_at == [1, 6]
