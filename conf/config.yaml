@@ -15,9 +15,11 @@ defaults:
   - optional learner_recipe: ${learner}
   - ways: null
   - shots: null
+  - launcher: null
+  - sweeper: null
   - experiment: null
   - debug: null
-  - optional search: ${experiment}/${algorithm}
+  - optional search: ${sweeper}/${algorithm}
 
 # The evaluation episode. Each data set has its own values.
 n_way: 5
@@ -66,3 +68,4 @@ resume: null
 trust: false
 data_dir: data
 compare: []
+prune: none

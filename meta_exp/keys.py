@@ -176,6 +176,10 @@ class Settings(Section):
     trust: Annotated[bool, Key("Lets a checkpoint import code outside meta_exp.", INCIDENTAL, IN_TEST)]
     data_dir: Annotated[str, Key("The folder that holds the benchmarks.", INCIDENTAL, ALWAYS)]
     compare: Annotated[list[str], Key("Further keys that a sweep doesn't select over.", INCIDENTAL, IN_TEST)]
+    prune: Annotated[
+        Literal["none", "halving"],
+        Key("Whether a sweep stops its worse settings early.", INCIDENTAL, ON_RESUME, implied="none"),
+    ]
 
 
 # A key within a section has the section's role, unless it is listed here. A constructor's annotations give the types.

@@ -22,7 +22,7 @@ from meta_exp.config.compose import Composer, composer, resolve
 from meta_exp.config.settings import check_settings, check_wandb_names
 from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
-from meta_exp.keys import ON_RESUME, Config, uses_wandb
+from meta_exp.keys import ON_RESUME
 from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
 
@@ -91,16 +91,39 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> dict[str,
         from meta_exp.sweeps.sweep import resume_sweep
 
         return resume_sweep(path, command)
-    if checkpoint := command.value("checkpoint"):
-        return _test(Path(checkpoint).expanduser(), command, multirun)
+    _refuse_lost_experiment(command)
     with composer(command.config_name, command.config_dir) as configs:
-        if multirun or configs.hydra.get_mode(command.config_name, command.overrides) == RunMode.MULTIRUN:
+        if multirun or _implies_sweep(configs, command):
             if not allow_sweeps:
                 _refuse_sweep()
             from meta_exp.sweeps.sweep import run_sweep
 
             return run_sweep(configs, command)
+        _refuse_pruning(command)
+        if checkpoint := command.value("checkpoint"):
+            return _test(Path(checkpoint).expanduser(), command)
         return _run(configs, command.overrides, str(command), fresh=True)
+
+
+def _implies_sweep(configs: Composer, command: Command) -> bool:
+    """Whether the command is a sweep even without -m."""
+    if not command.names("checkpoint"):
+        return configs.hydra.get_mode(command.config_name, command.overrides) == RunMode.MULTIRUN
+    launches = command.names("launcher") or command.value("experiment") in ("joblib", "slurm")
+    return launches or Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
+
+
+def _refuse_lost_experiment(command: Command) -> None:
+    """Of several experiments, Hydra would silently use only the last."""
+    named = {word.partition("=")[2] for word in command.overrides if word.startswith("experiment=")}
+    for name, group in {"optuna": "sweeper", "joblib": "launcher", "slurm": "launcher"}.items():
+        if name in named and len(named) > 1:
+            raise UsageError(f"A command takes one experiment. Write {group}={name} in place of experiment={name}.")
+
+
+def _refuse_pruning(command: Command) -> None:
+    if command.value("prune") == "halving":
+        raise UsageError("prune=halving chooses among the settings of a sweep. Add -m and a grid, or leave prune out.")
 
 
 def _resume(path: Path, command: Command) -> dict[str, Any]:
@@ -109,6 +132,7 @@ def _resume(path: Path, command: Command) -> dict[str, Any]:
         raise UsageError(f"resume: {path} holds no run or sweep. Name the folder that has config.yaml or sweep.json.")
     if command.value("hydra.run.dir") and Path(str(command.value("hydra.run.dir"))).resolve() != path:
         raise UsageError("resume continues a run in place. Leave hydra.run.dir out.")
+    _refuse_pruning(command)
     config = folder.read_config()
     command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
     overrides = [*stored.use_stored_config(config, command.overrides), override("hydra.run.dir", path)]
@@ -117,43 +141,11 @@ def _resume(path: Path, command: Command) -> dict[str, Any]:
         return _run(configs, overrides, str(command), fresh=False)
 
 
-def _test(path: Path, command: Command, multirun: bool) -> dict[str, Any]:
-    import_for_good(TRAINING)
-    from meta_exp.config.build import refuse_foreign_code
-    from meta_exp.runs.checkpoint import Checkpoint
-
-    if multirun:
-        raise UsageError("A sweep over meta-tests would select on the test split. Run each stage=test without -m.")
-    config = _as_new_run(Checkpoint.load(path).config)
-    if command.value("trust") == "True":
-        command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
-    else:
-        refuse_foreign_code(config | {"optimizer": _without_targets(config["optimizer"])}, path)
-    overrides = stored.use_stored_config(config, command.overrides)
-    with composer(stored.STORED, command.config_dir) as configs:
-        stored.refuse_changes_in_test(config, resolve(configs.compose(overrides)), overrides)
-        return _run(configs, overrides, str(command), fresh=True)
-
-
-def _as_new_run(config: Config) -> Config:
-    """A checkpoint's config without what belonged to the machine, the Trainer and the logger that trained it."""
-    logger, choices = None, config["choices"] | {"device": "auto", "logger": "none"}
-    if uses_wandb(config):
-        logger, choices["logger"] = config["logger"] | {"name": None, "group": None}, config["choices"]["logger"]
-    anew = {
-        "device": {"kind": "auto", "processes": 1},
-        "logger": logger,
-        "resume": None,
-        "callbacks": {},
-        "trainer": {},
-    }
-    precision = "float32" if config["precision"] == "tf32" else config["precision"]  # TF32 exists only on GPUs.
-    return config | anew | {"choices": choices, "precision": precision}
-
-
-def _without_targets(optimizer: str | Config) -> object:
-    """A test never builds the optimiser, so naming one needs no trust. Its other values are still resolved."""
-    return [*optimizer.values()] if isinstance(optimizer, dict) else optimizer
+def _test(path: Path, command: Command) -> dict[str, Any]:
+    test = stored.StoredTest.load(path, command)
+    test.config_for(command.overrides)  # This refuses the changes that a test can't make.
+    with composer(stored.STORED, test.config_dir) as configs:
+        return _run(configs, test.use(command.overrides), str(replace(command, config_dir=test.config_dir)), fresh=True)
 
 
 def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> dict[str, Any]:

@@ -1,7 +1,4 @@
 # @package _global_
-# Trials side by side on one machine: a core each, or a GPU each.
+# The same as launcher=joblib, which also combines with another experiment.
 defaults:
-  - override /hydra/launcher: joblib
-
-hydra:
-  mode: MULTIRUN
+  - override /launcher: joblib

@@ -1,10 +1,4 @@
 # @package _global_
-# Searches the algorithm's space in conf/search/optuna.yaml. The study is kept in the sweep's folder.
+# The same as sweeper=optuna, which also combines with another experiment.
 defaults:
-  - override /hydra/sweeper: optuna
-
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    n_trials: 30
-    n_jobs: 1
+  - override /sweeper: optuna

@@ -1,5 +1,5 @@
 # @package hydra.sweeper.params
-# The space that experiment=optuna searches for each algorithm.
+# The space that sweeper=optuna searches for each algorithm.
 
 maml, fomaml:
   meta_lr: tag(log, interval(3e-4, 2e-2))

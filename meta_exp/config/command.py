@@ -44,6 +44,11 @@ class Command:
             raise UsageError(f"{key} takes one value, and can't be swept.")
         return None if not given or given[-1].value() is None else str(given[-1].value())
 
+    def names(self, key: str) -> bool:
+        """Whether `key` is given any value but null, or several."""
+        given = [each for each in parse_overrides(self.overrides) if each.key_or_group == key]
+        return bool(given) and given[-1].value() is not None
+
     def __str__(self) -> str:
         options = ["--config-dir", str(Path(self.config_dir).resolve())] if self.config_dir else []
         options += ["--config-name", self.config_name] if self.config_name != "config" else []

@@ -57,7 +57,8 @@ def summary_table(cells: Sequence[Cell]) -> Table:
                 error = next(filter(None, (run.results.get("error") for run in setting.runs)), "")
                 state = ": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())]))
                 notes = Text("; ".join(filter(None, [*wording.damage(setting), state])), "red")
-                notes.style = "dim" if notes.plain == "pruned" else notes.style
+                if notes.plain == "pruned":
+                    notes = Text(f"pruned at step {setting.runs[0].results['steps_done']}", "dim")
                 notes.truncate(80, overflow="ellipsis")
                 table.add_row(
                     "*" if setting is winner else "",

@@ -28,9 +28,25 @@ ANY_TRIAL = "*"  # This stands for the hashes of a search's trials, which aren't
 @dataclass(frozen=True)
 class EarlierTrial:
     folder: RunFolder
-    config: Config
+    config: Config  # as it was before any extension of the sweep
     results: dict[str, Any]
     command: Command
+
+
+def read_trials(sweep: Path) -> list[EarlierTrial]:
+    """The readable trials of a sweep's folder, the latest first."""
+    trials = []
+    for file in sorted(sweep.glob("*/results.json"), key=lambda file: -file.stat().st_mtime):
+        with suppress(ValueError, OSError, KeyError, TypeError):  # The sweep names damaged trials later.
+            folder = RunFolder(file.parent)
+            config, results = folder.read_config(), folder.read_results()
+            config["steps"] = results.get("extended_from", config["steps"])
+            trials.append(EarlierTrial(folder, config, results, _parse(results["command"])))
+    return trials
+
+
+def with_experiments_compared(config: Config) -> Config:
+    return config | {"compare": list(dict.fromkeys([*config["compare"], "experiment"]))}
 
 
 @dataclass(frozen=True)
@@ -65,12 +81,7 @@ class EarlierTrials:
 
     def __init__(self, folder: Path, config_name: str, compose: Callable[[tuple[str, ...]], Config]) -> None:
         self.compose = compose
-        self.trials = []
-        for file in sorted(folder.glob("*/results.json"), key=lambda file: -file.stat().st_mtime):
-            with suppress(ValueError, OSError, KeyError, TypeError):  # The sweep names damaged trials later.
-                run = RunFolder(file.parent)
-                results = run.read_results()
-                self.trials.append(EarlierTrial(run, run.read_config(), results, _parse(results["command"])))
+        self.trials = [trial for trial in read_trials(folder) if trial.config["stage"] != "test"]
         self.hashes = {trial.folder.path.name.rpartition("-")[2] for trial in self.trials}
         # A trial that was resumed alone with other values, such as more steps, no longer shows the defaults.
         self.unedited = [
@@ -78,6 +89,16 @@ class EarlierTrials:
             for trial in self.trials
             if trial.command.config_name == config_name and trial.folder.path.name.endswith(trial_hash(trial.config))
         ]
+
+    def by_later_hashes(self) -> dict[str, RunFolder]:
+        """Each trial's folder under the hashes that it has since it was extended, or compared by its experiment."""
+        return {
+            trial_hash(config): trial.folder
+            for trial in self.trials
+            for length in (trial.config, trial.folder.read_config() if "extended_from" in trial.results else None)
+            if length
+            for config in (length, with_experiments_compared(length))
+        }
 
     def old_defaults(self, overrides: Sequence[str], config: Config, own_keys: Iterable[str]) -> OldDefaults | None:
         """What the planned trial must take from an earlier one, or None if it needs nothing."""

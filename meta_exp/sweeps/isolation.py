@@ -13,6 +13,7 @@ from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.jobs import stopping
 from meta_exp.logs import log_to_terminal
+from meta_exp.runs.code import identify_package
 
 # Forking saves each trial the seconds of importing torch. It is safe because this process never computes.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -23,6 +24,7 @@ def in_child(work: Callable[[], object]) -> str | None:
     """Returns why the work failed, if it did. If this process is interrupted or killed, the child saves and stops."""
     if START_METHOD == "fork":
         import_for_good(TRAINING, "meta_exp.algorithms", "torch._dynamo", "wandb")
+        identify_package()  # The children inherit the modules as they are now, whatever is edited later.
     context = multiprocessing.get_context(START_METHOD)
     ours, theirs = context.Pipe()
     child = context.Process(target=_serve, args=(work, theirs, ours))  # type: ignore[attr-defined]

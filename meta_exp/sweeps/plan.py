@@ -3,17 +3,14 @@
 import hashlib
 import json
 import logging
-import math
 import shutil
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from hydra.core.override_parser.types import IntervalSweep, Override
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides, resolve
@@ -21,26 +18,29 @@ from meta_exp.config.settings import check_settings, check_wandb_names
 from meta_exp.errors import UsageError
 from meta_exp.imports import TRAINING, import_for_good
 from meta_exp.keys import PROBLEM, Config, role_of
+from meta_exp.runs.code import changed_modules, identify_code
 from meta_exp.runs.selection import cell_values, describe, flatten, trial_hash, trial_values, varying_keys
-from meta_exp.sweeps.earlier import ANY_TRIAL, EarlierTrial, EarlierTrials, OldDefaults, keys_in_own_files
+from meta_exp.sweeps.earlier import ANY_TRIAL, EarlierTrial, EarlierTrials, keys_in_own_files
+from meta_exp.sweeps.grid import Grid, assignments, common_overrides, expand_grid
+from meta_exp.sweeps.halving import check_halving
 from meta_exp.sweeps.isolation import in_child
+from meta_exp.sweeps.trials import Trial, TrialMaker
 
 log = logging.getLogger(__name__)
-MAX_TRIALS = 10_000
 
 
 @dataclass(frozen=True)
 class Plan:
     master: DictConfig  # what Hydra's sweeper and launcher are built from
-    swept_keys: list[str]
-    examples: list[list[str]]  # the overrides of each trial of a grid, or of the ends of a search space
+    maker: TrialMaker
+    trials: list[Trial]  # those of a grid, or those at the ends of a search space
+    tests_winners: bool
     identity: str = ""  # a hash of what those trials train, wherever and however they run
-    old_defaults: dict[str, OldDefaults] = field(default_factory=dict)  # by the hash of a trial's config today
     earlier: list[EarlierTrial] = field(default_factory=list)  # the trials that the folder already holds
 
     @property
     def folder(self) -> Path:
-        return Path(str(self.master.hydra.sweep.dir)).expanduser().resolve()
+        return self.maker.sweep
 
     @property
     def is_search(self) -> bool:
@@ -48,91 +48,116 @@ class Plan:
 
 
 def plan_sweep(configs: Composer, command: Command, is_resumed: bool) -> Plan:
-    master = configs.compose(command.overrides, RunMode.MULTIRUN)
-    preset = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
-    parsed = parse_overrides([*preset, *master.hydra.overrides.task])
-    by_key = {override.get_key_element(): override for override in parsed}
-    values = [[f"{key}={value}" for value in _values(each, _is_search(master))] for key, each in by_key.items()]
+    master = configs.compose(common_overrides(configs, command.overrides), RunMode.MULTIRUN)
+    words = [str(each.input_line) for each in parse_overrides(command.overrides) if not each.is_hydra_override()]
     if _is_search(master):
-        examples = [[each[n % len(each)] for each in values] for n in range(max(map(len, values), default=1))]
-    elif math.prod(map(len, values)) > MAX_TRIALS:
-        raise UsageError(f"This grid has over {MAX_TRIALS:,} trials. Split it, or search with experiment=optuna.")
+        grid = _ends_of_search(master, words)
     else:
-        examples = [list(trial) for trial in product(*values)]
+        grid = expand_grid(configs, words, partial(_compose_branch, configs, master))
+    maker, settled, earlier = _compose_trials(configs, master, grid, command, is_resumed)
+    trials = [maker.training(config, point) for config, point in zip(settled, grid.points, strict=True)]
 
-    plan = Plan(master, [each.key_or_group for each in by_key.values() if each.is_sweep_override()], examples)
-    plan, trials = _compose_trials(configs, plan, command, is_resumed)
-    flat = [flatten(trial) for trial in trials]
-    identities = [json.dumps(trial_values(trial), sort_keys=True) for trial in flat]
+    flat = [flatten(config) for config in settled]
+    identities = [json.dumps(trial_values(config), sort_keys=True) for config in flat]
     _check_compare(flat)
-    if plan.is_search:
-        _check_search(plan, trials)
+    if _is_search(master):
+        _check_search(grid, settled)
     else:
         _refuse_repeats(flat, identities)
+    if not is_grid(master) and any(trial.may_be_pruned for trial in trials):
+        raise UsageError(
+            "prune=halving needs all the settings at the start, so it works on a grid and not on a search."
+        )
+    check_halving(trials)
+    check_before_launch(master, settled, earlier)
+    _warn_of_changed_code(settled, earlier)
+    identity = hashlib.sha256("".join(identities).encode()).hexdigest()[:8]
+    return Plan(master, maker, trials, any(config["stage"] != "train" for config in settled), identity, earlier)
+
+
+def sweep_folder(master: DictConfig) -> Path:
+    return Path(str(master.hydra.sweep.dir)).expanduser().resolve()
+
+
+def is_grid(master: DictConfig) -> bool:
+    return master.hydra.sweeper._target_.endswith(".BasicSweeper")
+
+
+def check_before_launch(master: DictConfig, trials: list[Config], earlier: list[EarlierTrial]) -> None:
     if "SlurmLauncher" in master.hydra.launcher._target_:
         if not shutil.which("srun"):
-            raise UsageError("This machine has no SLURM (srun). Launch from a login node, or use experiment=joblib.")
+            raise UsageError("This machine has no SLURM (srun). Launch from a login node, or use launcher=joblib.")
         on_login_node = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"}
         trials = [trial | on_login_node for trial in trials]
-    if problem := in_child(partial(_check_trials, trials, plan.earlier)):
+    if problem := in_child(partial(_check_trials, trials, earlier)):
         raise UsageError(problem)
-    return replace(plan, identity=hashlib.sha256("".join(identities).encode()).hexdigest()[:8])
 
 
 def _is_search(master: DictConfig) -> bool:
     return "optuna" in master.hydra.sweeper._target_
 
 
-def _values(override: Override, is_search: bool) -> list[str]:
-    value = override.value()
-    if not override.is_sweep_override():
-        return [override.get_value_element_as_str() if value is not None else "null"]
-    if isinstance(value, IntervalSweep):
-        if not is_search:
-            raise UsageError(f"{override.input_line}: a grid can't sweep an interval. Add experiment=optuna.")
-        return [str(value.start), str(value.end)]
-    return [each for each, _ in zip(override.sweep_string_iterator(), range(MAX_TRIALS + 1), strict=False)]
+def _ends_of_search(master: DictConfig, words: list[str]) -> Grid:
+    """A few trials, among which each end and each choice of the search space occurs."""
+    preset = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
+    overrides = {each.get_key_element(): each for each in parse_overrides([*preset, *words])}.values()
+    values = [assignments(each, is_search=True) for each in overrides]
+    points = [[each[n % len(each)] for each in values] for n in range(max(map(len, values), default=1))]
+    return Grid(points, [each.key_or_group for each in overrides if each.is_sweep_override()])
 
 
-def _compose_trials(configs: Composer, plan: Plan, command: Command, is_resumed: bool) -> tuple[Plan, list[Config]]:
-    """The config of each example, on the defaults that the sweep's folder began with."""
-    compose = cache(partial(_compose_trial, configs, plan))
-    earlier = EarlierTrials(plan.folder, command.config_name, lambda overrides: compose(overrides)[0])
-    trials, old_defaults = [], {}
+def _compose_branch(configs: Composer, master: DictConfig, choices: list[str]) -> Config:
+    branch = configs.compose([*choices, *master.hydra.overrides.hydra])
+    for part in ("launcher", "sweeper"):
+        if branch.hydra[part]._target_ != master.hydra[part]._target_:
+            raise UsageError(
+                f"{' '.join(choices)} names a {part} of its own, but a sweep has one {part} for all its trials. "
+                f"Name it on the command line instead, as {part}=NAME."
+            )
+    return cast(Config, OmegaConf.to_container(branch))
+
+
+def _compose_trials(
+    configs: Composer, master: DictConfig, grid: Grid, command: Command, is_resumed: bool
+) -> tuple[TrialMaker, list[Config], list[EarlierTrial]]:
+    """The config of each point, on the defaults that the sweep's folder began with."""
+    compose = cache(lambda overrides: configs.compose([*overrides, *master.hydra.overrides.hydra]))
+    earlier = EarlierTrials(sweep_folder(master), command.config_name, lambda overrides: resolve(compose(overrides)))
+    todays, old_defaults, sweeps_by_default = [], {}, False
     kept: dict[str, Any] = {}
-    for overrides in plan.examples:
-        today, choices = compose(tuple(overrides))
-        settings = check_settings(today)
+    for overrides in grid.points:
+        composed = compose.__wrapped__(overrides)  # Keeping each trial's would take too much memory.
+        todays.append(today := resolve(composed))
+        sweeps_by_default |= composed.hydra.mode == RunMode.MULTIRUN
+        settings, choices = check_settings(today), dict(composed.hydra.runtime.choices)
         if not is_resumed:
             check_wandb_names(settings)
         own_keys = keys_in_own_files(command, choices, today) if earlier.trials and not is_resumed else ()
-        old = earlier.old_defaults(overrides, today, own_keys)
-        trials.append(old.apply_to(today) if old else today)
-        if old:
-            old_defaults[ANY_TRIAL if plan.is_search else trial_hash(today)] = old
+        if old := earlier.old_defaults(overrides, today, own_keys):
+            old_defaults[ANY_TRIAL if _is_search(master) else trial_hash(today)] = old
             now = flatten(today)
-            kept |= {key: value for key, value in flatten(trials[-1]).items() if value != now.get(key, ...)}
+            kept |= {key: value for key, value in flatten(old.apply_to(today)).items() if value != now.get(key, ...)}
     if old_defaults:
         log.warning(
             "Defaults have changed since this sweep began, and its trials keep the earlier ones: %s. Add those to a "
             "command that reruns a trial. For today's defaults, sweep into another folder.",
             describe(kept),
         )
-    return replace(plan, old_defaults=old_defaults, earlier=earlier.trials), trials
+    by_name = "experiment" in grid.swept_keys or any("experiment" in each.config["compare"] for each in earlier.trials)
+    options = sweeps_by_default, by_name, old_defaults, earlier.by_later_hashes()
+    maker = TrialMaker(sweep_folder(master), command, grid.swept_keys, *options)
+    return maker, [maker.settle(today) for today in todays], earlier.trials
 
 
-def _compose_trial(configs: Composer, plan: Plan, overrides: tuple[str, ...]) -> tuple[Config, dict[str, Any]]:
-    """The config, and the file that Hydra chose in each group."""
-    try:
-        composed = configs.compose([*overrides, *plan.master.hydra.overrides.hydra])
-        return resolve(composed), dict(composed.hydra.runtime.choices)
-    except UsageError as error:
-        if "algorithm" in plan.swept_keys and str(error).startswith("algorithm=") and "has no key" in str(error):
-            raise UsageError(
-                f"{error}\nTo sweep different keys for each algorithm, run one sweep for each with the same "
-                "hydra.sweep.dir. They share one table and one report."
-            ) from None
-        raise
+def _warn_of_changed_code(trials: list[Config], earlier: list[EarlierTrial]) -> None:
+    by_targets = {str([v for key, v in flatten(each).items() if key.endswith("._target_")]): each for each in trials}
+    now = [identify_code(config) for config in by_targets.values()]
+    if changed := changed_modules([*now, *(trial.results.get("code") for trial in earlier)]):
+        log.warning(
+            "The code of %s has changed since earlier trials in this folder ran. Those aren't trained again, and "
+            "new trials would be averaged and ranked with them. To keep the versions apart, use another folder.",
+            ", ".join(changed),
+        )
 
 
 def _check_compare(trials: list[Config]) -> None:
@@ -151,11 +176,11 @@ def _refuse_repeats(trials: list[Config], identities: list[str]) -> None:
             raise UsageError(f"Two trials of this sweep would train the same model. {advice}.")
 
 
-def _check_search(plan: Plan, trials: list[Config]) -> None:
-    if not plan.swept_keys:
+def _check_search(grid: Grid, trials: list[Config]) -> None:
+    if not grid.swept_keys:
         raise UsageError("There is nothing to search. Add a range, such as 'meta_lr=tag(log,interval(1e-4,1e-2))'.")
-    if "seed" in plan.swept_keys or (fixed := varying_keys([cell_values(flatten(trial)) for trial in trials])):
-        key = "seed" if "seed" in plan.swept_keys else fixed[0].removeprefix("choices.")
+    if "seed" in grid.swept_keys or (fixed := varying_keys([cell_values(flatten(trial)) for trial in trials])):
+        key = "seed" if "seed" in grid.swept_keys else fixed[0].removeprefix("choices.")
         raise UsageError(f"A search would pick the luckiest or easiest {key}. Run one search for each {key}.")
 
 

@@ -47,7 +47,7 @@ def _study_of_command(plan: Plan, storage: str, name: str) -> str:
     names = [summary.study_name for summary in optuna.get_all_study_summaries(storage)]
     if name in names:
         return name
-    fixed = {key: value for key, value in _values(plan.examples[0]).items() if key not in plan.swept_keys}
+    fixed = {key: value for key, value in _values(plan.trials[0].overrides).items() if key not in plan.maker.swept_keys}
     started = [_values(trial.command.overrides) for trial in plan.earlier]
     matches = [
         each

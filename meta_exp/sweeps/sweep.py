@@ -4,34 +4,42 @@ import logging
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import rich
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.config.command import Command, override, shell_override
 from meta_exp.config.compose import Composer, composer, parse_overrides
+from meta_exp.config.paths import for_shell
 from meta_exp.errors import UsageError
 from meta_exp.keys import INCIDENTAL, ON_RESUME, changeable, uses_wandb
 from meta_exp.report import write_report
 from meta_exp.report.collect import collect_runs
+from meta_exp.report.commands import rerun_command
 from meta_exp.report.summary import summary_rows, summary_table, write_summary_csv
+from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import locked
 from meta_exp.runs.selection import Cell, Run, group_into_cells
 from meta_exp.sweeps import record
+from meta_exp.sweeps.evaluations import plan_evaluations
+from meta_exp.sweeps.extension import check_extension, extend, unfinished_extensions
+from meta_exp.sweeps.halving import halve
 from meta_exp.sweeps.isolation import in_child
-from meta_exp.sweeps.plan import Plan, plan_sweep
+from meta_exp.sweeps.plan import Plan, is_grid, plan_sweep
 from meta_exp.sweeps.search import continue_study
-from meta_exp.sweeps.trials import Jobs
+from meta_exp.sweeps.trials import Trial
+from meta_exp.sweeps.workers import Worker, needs_running
 
 log = logging.getLogger(__name__)
-# Only incidental keys: any other would turn the sweep's trials into different ones.
-MAY_CHANGE_ON_RESUME = ("hydra", *changeable(ON_RESUME, INCIDENTAL))
+# Any other key would turn the sweep's trials into different ones.
+MAY_CHANGE_ON_RESUME = ("steps", "hydra", "launcher", *changeable(ON_RESUME, INCIDENTAL))
 
 
 def run_sweep(configs: Composer, command: Command) -> int:
@@ -39,31 +47,38 @@ def run_sweep(configs: Composer, command: Command) -> int:
     sweep = Sweep.plan_for(configs, command)
     with _running(sweep.folder):
         record.add_command(sweep.folder, command)
-        sweep.train()
+        sweep.run_trials()
         return sweep.conclude()
 
 
 def resume_sweep(folder: Path, given: Command) -> int:
+    """Run each of the sweep's commands again, which finishes what they have left. Then extend it, if that is asked."""
     changes = [each for each in parse_overrides(given.overrides) if each.key_or_group != "resume"]
     changed = [change.key_or_group.replace("/", ".").split(".")[0] for change in changes]
     for change, key in zip(changes, changed, strict=True):
         if key not in MAY_CHANGE_ON_RESUME:
             raise UsageError(
                 f"{change.input_line}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
-                f"To add trials, run a new sweep with {shell_override('hydra.sweep.dir', folder)}"
+                f"To add trials, run a new sweep with hydra.sweep.dir={folder}."
             )
-    extra = [*(str(change.input_line) for change in changes), override("hydra.sweep.dir", folder)]
+    steps = check_extension(folder, given.value("steps")) if "steps" in changed else None
+    extra = [str(change.input_line) for change in changes if change.key_or_group != "steps"]
+    extra.append(override("hydra.sweep.dir", folder))
     replaced_groups = tuple(f"{change.key_or_group}." for change in changes)
-    commands, code = record.read_commands(folder), 1
+    # Tests come last, because they may be of this sweep's own winners.
+    commands = sorted(record.read_commands(folder), key=lambda entry: entry[0].names("checkpoint"))
+    last_to_train, code = sum(not command.names("checkpoint") for command, _ in commands), 0
     with _running(folder):
         for number, (command, cwd) in enumerate(commands, 1):
             with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
                 sys.path.append(str(Path.cwd()))
                 kept = [word for word in command.overrides if not word.startswith(replaced_groups)]
                 sweep = Sweep.plan_for(configs, replace(command, overrides=[*kept, *extra]), is_resumed=True)
-                sweep.train()
-                if number == len(commands):  # choose only when every trial has run
-                    code = sweep.conclude(changed)
+                sweep.run_trials()
+                if steps and number == last_to_train:
+                    extend(folder, steps)
+                if number in (last_to_train, len(commands)):  # A winner is chosen only when every trial has run.
+                    code |= sweep.conclude([key for key in changed if key != "steps"])
     return code
 
 
@@ -72,61 +87,100 @@ class Sweep:
     configs: Composer
     command: Command
     plan: Plan
-    folder: Path
     is_resumed: bool
 
     @classmethod
     def plan_for(cls, configs: Composer, command: Command, is_resumed: bool = False) -> "Sweep":
         if command.value("hydra.run.dir"):
             raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
-        plan = plan_sweep(configs, command, is_resumed)
+        is_evaluation = command.names("checkpoint")
+        plan = plan_evaluations(configs, command) if is_evaluation else plan_sweep(configs, command, is_resumed)
         record.refuse_foreign_folder(plan.folder)
-        return cls(configs, command, plan, plan.folder, is_resumed)
+        return cls(configs, command, plan, is_resumed)
 
     @property
-    def jobs(self) -> Jobs:
-        sweeps_by_default = self.plan.master.hydra.mode == RunMode.MULTIRUN
+    def folder(self) -> Path:
+        return self.plan.folder
+
+    @property
+    def is_evaluation(self) -> bool:
+        return self.command.names("checkpoint")
+
+    @property
+    def fixed_overrides(self) -> list[str]:
+        return [override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
+
+    @cached_property
+    def master(self) -> DictConfig:
+        """The plan's, with the folder's name fixed. That name may hold the time."""
+        given = self.plan.master.hydra.overrides
+        return self.configs.compose([*given.task, *given.hydra, *self.fixed_overrides], RunMode.MULTIRUN)
+
+    def run_trials(self) -> None:
         plan = self.plan
-        return Jobs(self.folder, self.command, plan.swept_keys, list(sys.path), sweeps_by_default, plan.old_defaults)
-
-    @property
-    def overrides(self) -> list[str]:
-        ours = [override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
-        return [*self.command.overrides, *ours]
-
-    def train(self) -> None:
-        overrides = self.overrides
-        if self.plan.is_search:
-            if (remainder := continue_study(self.plan, self.is_resumed)) is None:
-                return
-            overrides += remainder
-        else:
-            log.info("%d trials, in %s", len(self.plan.examples), self.folder)
-        self.configs.hydra.multirun(self.configs.config_name, self.jobs.train, overrides)
+        if not is_grid(plan.master):  # The sweeper decides on each trial when its turn comes.
+            if (remainder := continue_study(plan, self.is_resumed) if plan.is_search else []) is not None:
+                overrides = [*self.command.overrides, *self.fixed_overrides, *remainder]
+                self.configs.hydra.multirun(
+                    self.configs.config_name, partial(Worker().run_suggested, plan.maker), overrides
+                )
+            return
+        log.info("%d %s, in %s", len(plan.trials), "tests" if self.is_evaluation else "trials", self.folder)
+        OmegaConf.save(self.master, self.folder / "multirun.yaml")
+        callbacks = Callbacks(self.master)
+        callbacks.on_multirun_start(config=self.master, config_name=self.configs.config_name)
+        self._launch(list(filter(needs_running, halve(plan.trials, self._launch))))
+        callbacks.on_multirun_end(config=self.master, config_name=self.configs.config_name)
 
     def conclude(self, changed: Sequence[str] = ()) -> int:
-        """`changed` has the keys in which the meta-tests follow this command, and not their trials."""
-        cells = self._cells()
-        _refuse_mixed_data(cells)
-        untested = [run for run in _winning_runs(cells) if run.results["test"] is None]
-        if self.plan.master.stage == "train":
-            untested = []
-        elif untested:
-            self._test(untested, changed)
+        """Meta-test the winners, write the report, and return the exit code.
 
+        For the keys in `changed`, such as `device`, use this command's value instead of a trial's stored one.
+        """
+        if self.is_evaluation:
+            tests = self.plan.trials
+        else:
+            self._launch([self._again(trial.folder, changed, "train") for trial in unfinished_extensions(self.folder)])
+            tests = self._finish_winners(changed)
         cells = self._cells()
         write_summary_csv(cells, self.folder / "summary.csv")
         write_report([self.folder], self.folder / "report.html")
-        if tracked := [run for run in untested if uses_wandb(run.folder.read_config())]:
-            in_child(partial(_log_table, tracked[0], summary_rows(cells)))
+        tested = {run.folder for cell in cells for each in cell.settings for run in each.runs if run.results["test"]}
+        if tracked := [trial.folder for trial in tests if trial.folder in tested and uses_wandb(trial.config)]:
+            in_child(partial(_log_table, Run.read(tracked[0]), summary_rows(cells)))
         log.info("")
         rich.print(summary_table(cells))
         if any(len({len(setting.runs) for setting in cell.settings}) > 1 for cell in cells):
             log.warning("Some settings have fewer seeds than their rivals, and may win or lose by luck.")
-        _show_rerun_commands(cells)
+        if not self.is_evaluation:
+            _show_rerun_commands(cells)
         log.info("\nSweep folder: %s\nReport: %s", self.folder, self.folder / "report.html")
-        tests_ran = all(Run.read(run.folder).results["test"] for run in untested)
-        return 0 if _winning_runs(cells) and tests_ran else 1
+        has_results = self.is_evaluation or _winning_runs(cells)
+        return 0 if has_results and all(map(_is_tested, tests)) else 1
+
+    def _finish_winners(self, changed: Sequence[str]) -> list[Trial]:
+        """Meta-test the winners and draw their figures. Returns the meta-tests that were due."""
+        cells = self._cells()
+        _refuse_mixed_data(cells)
+        untested = [run.folder for run in _winning_runs(cells) if run.results["test"] is None]
+        stage = "all" if self.plan.tests_winners else "train"
+        winners = [replace(self._again(folder, changed, stage), is_winner=True) for folder in untested]
+        if self.plan.tests_winners:
+            self._launch(winners)
+            return winners
+        self._launch(
+            [each for each in winners if each.config["figures"] != "none" and not each.folder.figures.exists()]
+        )
+        return []
+
+    def _again(self, folder: RunFolder, changed: Sequence[str], stage: str) -> Trial:
+        """A trial of the folder, whichever command made it."""
+        config, example = folder.read_config(), self.plan.trials[0]
+        now = {key: example.config[key] for key in changed if key in example.config}
+        if "logger" in now and uses_wandb(now) and uses_wandb(config):
+            now["logger"] = now["logger"] | {key: config["logger"][key] for key in ("name", "group")}
+        command = folder.read_results()["command"]
+        return Trial(folder.path.name, config | now | {"stage": stage}, folder, command, example.overrides)
 
     def _cells(self) -> list[Cell]:
         runs, omissions = collect_runs([self.folder])
@@ -134,14 +188,22 @@ class Sweep:
             log.warning("%s: %s", omission.path, omission.reason)
         return group_into_cells(runs)
 
-    def _test(self, runs: list[Run], changed: Sequence[str]) -> None:
-        """Through the same launcher as the trials, so that nothing heavy runs on a cluster's login node."""
-        master = self.configs.compose(self.overrides, RunMode.MULTIRUN)
-        context = HydraContext(self.configs.hydra.config_loader, Callbacks(master))
-        task = partial(self.jobs.test, [run.folder for run in runs], changed)
-        launcher = Plugins.instance().instantiate_launcher(context, task, master)
-        for job in launcher.launch([self.plan.examples[0]] * len(runs), initial_job_idx=0):
-            _ = job.return_value  # raises what the job raised
+    def _launch(self, trials: list[Trial]) -> None:
+        """All the work goes through the launcher, so that nothing heavy runs on a cluster's login node."""
+        context = HydraContext(self.configs.hydra.config_loader, Callbacks(self.master))
+        size = self.master.hydra.sweeper.get("max_batch_size") or len(trials) or 1
+        for batch in (trials[first : first + size] for first in range(0, len(trials), size)):
+            launcher = Plugins.instance().instantiate_launcher(
+                context, partial(Worker().run_listed, batch), self.master
+            )
+            for job in launcher.launch([trial.overrides for trial in batch], initial_job_idx=0):
+                _ = job.return_value  # raises what the job raised
+
+
+def _is_tested(trial: Trial) -> bool:
+    with suppress(UsageError):  # The table has named a damaged trial.
+        return bool(trial.read_results().get("test"))
+    return False
 
 
 def _winning_runs(cells: list[Cell]) -> list[Run]:
@@ -165,7 +227,7 @@ def _show_rerun_commands(cells: list[Cell]) -> None:
     log.info("To rerun a winner:" if winners else "No setting finished with all its seeds, so none was meta-tested.")
     for runs in winners:
         seeds = f"  # seeds {', '.join(str(run.config['seed']) for run in runs)}" if len(runs) > 1 else ""
-        log.info("  %s%s", runs[0].folder.read_results()["command"], seeds)
+        log.info("  %s%s", rerun_command(runs[0]), seeds)
 
 
 def _log_table(run: Run, rows: list[dict]) -> None:
@@ -181,6 +243,7 @@ def _log_table(run: Run, rows: list[dict]) -> None:
 def _running(folder: Path) -> Iterator[None]:
     """One process at a time runs a sweep folder, and SIGTERM stops it as Ctrl-C does."""
     with locked(folder):
+        log.info("To watch it live: meta-report %s --serve", for_shell(str(folder)))
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             yield

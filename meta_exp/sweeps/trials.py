@@ -1,107 +1,75 @@
-"""The jobs that Hydra's launcher runs, here or on another machine: training a trial, and testing a winner."""
+"""A trial: its config, its name, and its folder within the sweep."""
 
-import logging
-import math
+import copy
 import re
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import cycle
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from typing import Any
 
 from meta_exp.config.command import Command
-from meta_exp.config.compose import parse_overrides, resolve
-from meta_exp.errors import UsageError
+from meta_exp.config.compose import parse_overrides
 from meta_exp.keys import Config, uses_wandb
-from meta_exp.logs import log_to_terminal
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.lock import is_running
-from meta_exp.runs.results import has_diverged, higher_is_better, new_results
-from meta_exp.runs.selection import Run, merit, trial_hash
-from meta_exp.sweeps.earlier import ANY_TRIAL, OldDefaults
-from meta_exp.sweeps.isolation import in_child
-
-log = logging.getLogger(__name__)
+from meta_exp.runs.results import has_diverged
+from meta_exp.runs.selection import trial_hash
+from meta_exp.sweeps.earlier import ANY_TRIAL, OldDefaults, with_experiments_compared
 
 
 @dataclass(frozen=True)
-class Jobs:
+class Trial:
+    name: str
+    config: Config
+    folder: RunFolder
+    command: str  # the one that makes the same run without a sweep
+    overrides: list[str]  # from which the launcher composes the job's own settings
+    may_be_pruned: bool = False
+    is_winner: bool = False
+    pause_at: int | None = None  # a meta-step
+
+    def read_results(self) -> dict[str, Any]:
+        """They are empty if the trial hasn't started. Damaged ones raise `UsageError`."""
+        return self.folder.read_results() if self.folder.results_file.exists() else {}
+
+
+def has_ended(results: dict[str, Any]) -> bool:
+    """A divergence would only repeat itself. Other failures, such as a kill, get another try."""
+    return results.get("status") == "finished" or has_diverged(results)
+
+
+@dataclass(frozen=True)
+class TrialMaker:
+    """Makes the trials of one command. A search takes it along to wherever its jobs run."""
+
     sweep: Path
     command: Command
     swept_keys: list[str]
-    import_path: list[str]
-    sweeps_by_default: bool  # the config itself turns multirun on
-    old_defaults: dict[str, OldDefaults]  # as in Plan
+    sweeps_by_default: bool = False  # the config itself turns multirun on
+    compares_experiments: bool = False
+    old_defaults: dict[str, OldDefaults] = field(default_factory=dict)  # by the hash of a trial's config today
+    renamed: dict[str, RunFolder] = field(default_factory=dict)  # by a hash other than the one in the folder's name
 
-    def train(self, composed: DictConfig) -> float:
-        """Returns the score for a search to maximise. A trial that has ended isn't run again."""
-        self._enter()
-        hydra = HydraConfig.get()
-        overrides = list(hydra.overrides.task)
-        config: Config = resolve(composed, hydra.runtime.choices) | {"stage": "train"}
-        if old := self.old_defaults.get(trial_hash(config)) or self.old_defaults.get(ANY_TRIAL):
-            config = old.apply_to(config)
+    def settle(self, today: Config) -> Config:
+        """The config that a trial gets in this folder, given the one that its overrides compose today."""
+        old = self.old_defaults.get(trial_hash(today)) or self.old_defaults.get(ANY_TRIAL)
+        config = old.apply_to(today) if old else today
+        return with_experiments_compared(config) if self.compares_experiments else config
+
+    def training(self, config: Config, overrides: list[str]) -> Trial:
+        words = [word for word in overrides if not word.startswith("prune=")]
+        rerun = replace(self.command, overrides=words + ["hydra.mode=RUN"] * self.sweeps_by_default)
+        trial = self.make(config | {"stage": "train", "prune": "none"}, overrides, rerun, trial_hash(config))
+        return replace(trial, may_be_pruned=config["prune"] == "halving")
+
+    def make(self, config: Config, overrides: list[str], rerun: Command, key: str) -> Trial:
+        """The folder is found by `key`, so that the same trial has one folder however it was asked for."""
+        config = copy.deepcopy(config)
         name, group = self._names(config, overrides)
-        folder = self._folder(config, name)
         if uses_wandb(config):
             config["logger"]["name"] = " ".join(filter(None, [config["logger"]["name"], name]))
             config["logger"]["group"] = f"{config['logger']['group'] or self.sweep.name} {group}"
-
-        try:
-            has_ended = _has_ended(folder)
-        except UsageError as error:
-            log.warning("Trial %s is skipped: %s", name, error)
-            return -math.inf
-        if has_ended:
-            log.info("Trial %s has already run.", name)
-            if config["compare"]:  # cells are made from what each run stores
-                folder.write_config(folder.read_config() | {"compare": config["compare"]})
-        else:
-            log.info("\nTrial %s", name)
-            rerun = replace(self.command, overrides=overrides + ["hydra.mode=RUN"] * self.sweeps_by_default)
-            self._run(config, folder, str(rerun))
-        run = Run.read(folder)
-        return merit(run.val_score, higher_is_better(run.results))
-
-    def test(self, winners: list[RunFolder], changed: Sequence[str], composed: DictConfig) -> None:
-        """A winner whose meta-test fails stays the winner, untested."""
-        self._enter()
-        hydra = HydraConfig.get()
-        folder, now = winners[hydra.job.num], resolve(composed, hydra.runtime.choices)
-        config = folder.read_config()
-        if uses_wandb(now) and uses_wandb(config):
-            now["logger"] |= {key: config["logger"][key] for key in ("name", "group")}
-        config |= {key: now[key] for key in changed if key in now} | {"stage": "all"}
-        log.info("\nMeta-testing %s", folder.path.name)
-        self._run(config, folder, folder.read_results()["command"])
-        if (results := folder.read_results())["status"] == "failed":
-            folder.write_results(results | {"status": "finished", "error": f"The meta-test failed: {results['error']}"})
-
-    def _enter(self) -> None:
-        log_to_terminal()
-        sys.path.extend(entry for entry in self.import_path if entry not in sys.path)
-
-    def _run(self, config: Config, folder: RunFolder, command: str) -> None:
-        gpu_locks = self.sweep / ".gpus" if "joblib" in HydraConfig.get().launcher._target_ else None
-        problem = in_child(partial(_run_here, config, folder, command, gpu_locks))
-        if problem and is_running(folder.path):  # The folder belongs to another process.
-            log.warning("%s", problem)
-            return
-        results = folder.read_results() if folder.results_file.exists() else new_results(config, command)
-        if problem or results["status"] == "interrupted":
-            results.update(status="failed", error=problem or "Stopped by a signal.")
-            if not folder.holds_run():
-                folder.write_config(config)
-            folder.write_results(results)
-        if results["status"] == "failed":
-            log.warning("%s failed: %s", folder.path.name, results["error"])
+        readable = re.sub(r"[^A-Za-z0-9._]+", "-", name.replace("=", "_").replace("+", ""))[:100]
+        found = next(map(RunFolder, self.sweep.glob(f"*-{key}")), None) or self.renamed.get(key)
+        return Trial(name, config, found or RunFolder(self.sweep / f"{readable}-{key}"), str(rerun), overrides)
 
     def _names(self, config: Config, overrides: list[str]) -> tuple[str, str]:
         """The trial's name, from what varies, and the name that it shares with its other seeds."""
@@ -111,51 +79,8 @@ class Jobs:
             for key, value in values.items()
             if key in self.swept_keys and key != "algorithm"
         }
+        if words.pop("checkpoint", None):  # Its path is too long for a name, and its seed tells most checkpoints apart.
+            words["seed"] = f"seed={config['seed']}"
         seed = words.pop("seed", None)
         group = " ".join([config["choices"]["algorithm"], *words.values()])
         return (f"{group} {seed}" if seed else group), group
-
-    def _folder(self, config: Config, name: str) -> RunFolder:
-        """Found by the config's hash, so that the same trial has one folder however it was asked for."""
-        key = trial_hash(config)
-        readable = re.sub(r"[^A-Za-z0-9._]+", "-", name.replace("=", "_").replace("+", ""))[:100]
-        return RunFolder(next(self.sweep.glob(f"*-{key}"), self.sweep / f"{readable}-{key}"))
-
-
-def _has_ended(folder: RunFolder) -> bool:
-    """A divergence would only repeat itself. Other failures, such as a kill, get another try."""
-    results = Run.read(folder).results if folder.results_file.exists() else {}
-    return results.get("status") == "finished" or has_diverged(results)
-
-
-def _run_here(config: Config, folder: RunFolder, command: str, gpu_locks: Path | None) -> None:
-    from meta_exp.jobs.run import Manner, run
-
-    with ExitStack() as stack:
-        if gpu_locks and config["device"]["kind"] in ("auto", "gpu"):
-            stack.enter_context(_own_gpu(gpu_locks))
-        run(config, folder, command, manner=Manner(bar=gpu_locks is None))
-
-
-@contextmanager
-def _own_gpu(locks: Path) -> Iterator[None]:
-    """Wait for a GPU that no other trial of this sweep is using. Without GPUs, go ahead."""
-    import torch
-
-    if not torch.cuda.is_available():
-        yield
-        return
-    with free_slot(locks, torch.cuda.device_count()) as index:
-        torch.cuda.set_device(index)
-        yield
-
-
-@contextmanager
-def free_slot(locks: Path, n_slots: int) -> Iterator[int]:
-    with ExitStack() as held:
-        for index in cycle(range(n_slots)):
-            with suppress(Timeout):
-                held.enter_context(FileLock(locks / f"{index}.lock", timeout=0))
-                break
-            time.sleep(0.1)
-        yield index

@@ -78,4 +78,6 @@ def test_help_lists_only_the_groups_that_users_pick(show):
     Path("mine/recipe/maml").mkdir(parents=True)
     Path("mine/recipe/maml/custom.yaml").write_text("# @package _global_\nsteps: 1")
     groups = show("--help", "--config-dir", "mine").partition("(group=option)")[2].partition("==")[0]
-    assert sorted(line.partition(":")[0] for line in groups.split("\n") if line) == sorted(GROUPS)
+    assert sorted(line.partition(":")[0] for line in groups.split("\n") if line) == sorted(
+        [*GROUPS, "launcher", "sweeper"]
+    )

@@ -14,7 +14,7 @@ from toys import SINUSOID, read_results
 from wandb_server import WandbServer
 
 from meta_exp.config.compose import CONF
-from meta_exp.sweeps.trials import free_slot
+from meta_exp.sweeps.workers import free_slot
 
 SWEEP = ["-m", *SINUSOID, "hydra.sweep.dir=sweep"]
 STOPPABLE = [*SWEEP, "logger=none", "dataset._target_=toys.Signalling"]
@@ -118,13 +118,19 @@ def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ("algorithm=maml,lstm algorithm.inner_lr=0.1,0.4", "one sweep for each with the same hydra.sweep.dir"),
+        ("algorithm=maml,lstm algorithm.innr_lr=0.1,0.4", "Did you mean algorithm.inner_lr?"),
+        ("algorithm=maml,lstm anil.meta_lr=0.1,0.4", "no trial has algorithm=anil"),
+        ("experiment=omniglot_fast experiment=optuna", "Write sweeper=optuna"),
+        ("experiment=maml_sinusoid_paper,joblib", "one launcher for all its trials"),
+        ("prune=halving seed=0,1", "no cell has two settings"),
+        ("prune=halving meta_lr=0.1,0.2 steps=16 val_every=16", "Set val_every=2"),
+        ("prune=halving sweeper=optuna", "not on a search"),
         ("algorithm.inner_lr=0.1,0.4 compare=[algorithm.innr_lr]", "no trial has the key"),
         ("chunk_size=1,2", "add compare=[chunk_size]"),
         ("seed=0,1 logger.project=team/few-shot", "W&B allows"),
         ("algorithm.inner_steps=1,10000", "the limit in training is 1,000"),
         ("meta_lr=0.1,-1", "meta_lr=-1"),
-        ("meta_lr=interval(0.1,1.0)", "experiment=optuna"),
+        ("meta_lr=interval(0.1,1.0)", "sweeper=optuna"),
         ("experiment=optuna k_shot=1,5", "one search for each k_shot"),
         ("experiment=optuna seed=0,1", "one search for each seed"),
         ("seed=range(1000000000)", "over 10,000 trials"),

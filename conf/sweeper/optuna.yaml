@@ -1,0 +1,10 @@
+# @package _global_
+# Searches the algorithm's space in conf/search/optuna.yaml. The study is kept in the sweep's folder.
+defaults:
+  - override /hydra/sweeper: optuna
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    n_trials: 30
+    n_jobs: 1

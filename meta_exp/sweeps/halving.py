@@ -1,0 +1,107 @@
+"""Successive halving (Jamieson and Talwalkar, 2016): at each rung, the worse half of each cell's settings stops.
+
+A trial pauses at a validation that it would have made anyway, so a survivor is the unpruned run to the last bit.
+Nothing is stored but the trials' curves. A resumed sweep reads those again, and so makes the same decisions.
+"""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from statistics import fmean
+
+from meta_exp.errors import UsageError
+from meta_exp.keys import flatten
+from meta_exp.runs.results import higher_is_better
+from meta_exp.runs.selection import Run, group_into_cells, merit
+from meta_exp.sweeps.trials import Trial, has_ended
+
+log = logging.getLogger(__name__)
+Seeds = list[Trial]  # the trials of one setting
+
+
+def check_halving(trials: Sequence[Trial]) -> None:
+    contests = _contests(trials)
+    if not contests and any(trial.may_be_pruned for trial in trials):
+        raise UsageError(
+            "prune=halving: no cell has two settings to compare. Sweep a key such as meta_lr, or leave prune out."
+        )
+    for config in (seeds[0].config for settings in contests for seeds in settings):
+        if config["val_every"] >= config["steps"]:
+            raise UsageError(
+                f"prune=halving compares trials at their validations, but with val_every={config['val_every']} and "
+                f"steps={config['steps']} there is none before the end. Set val_every={max(1, config['steps'] // 8)}."
+            )
+
+
+def halve(trials: Sequence[Trial], launch: Callable[[list[Trial]], None]) -> list[Trial]:
+    """Take the trials through the rungs, and return those that are to be trained to their end."""
+    contests = [(count_rungs(len(settings)), settings) for settings in _contests(trials)]
+    pruned: set[int] = set()
+    for level in range(max((rungs for rungs, _ in contests), default=0), 0, -1):
+        active = [settings for rungs, settings in contests if rungs >= level]
+        paused = [replace(t, pause_at=rung(t, level)) for settings in active for seeds in settings for t in seeds]
+        launch([trial for trial in paused if _is_short_of_its_rung(trial)])
+        for settings in active:
+            scores = {id(seeds): fmean(_score(trial, rung(trial, level)) for trial in seeds) for seeds in settings}
+            settings.sort(key=lambda seeds: -scores[id(seeds)])
+            while len(settings) > math.ceil(len(scores) / 2):
+                pruned |= {id(trial) for trial in map(_prune, settings.pop())}
+        counts = sum(map(len, active)), 2**level
+        log.info("\nHalving: %d settings go on from the rung at about 1/%d of training.", *counts)
+    return [trial for trial in trials if id(trial) not in pruned]
+
+
+def count_rungs(n_settings: int) -> int:
+    """As many as leave two to four settings for the end, as early scores can't tell the best few apart."""
+    return max(1, n_settings.bit_length() - 2)
+
+
+def rung(trial: Trial, level: int) -> int:
+    """The meta-step of the last validation within 1/2^level of training, or else of the first."""
+    steps, val_every = trial.config["steps"], trial.config["val_every"]
+    return max(1, steps // 2**level // val_every) * val_every
+
+
+def _contests(trials: Sequence[Trial]) -> list[list[Seeds]]:
+    """The settings of each cell that has more than one."""
+    by_folder = {trial.folder: trial for trial in trials if trial.may_be_pruned}
+    cells = group_into_cells([Run(folder, flatten(trial.config), {}) for folder, trial in by_folder.items()])
+    rivals = [cell.settings for cell in cells if len(cell.settings) > 1]
+    return [[[by_folder[run.folder] for run in setting.runs] for setting in settings] for settings in rivals]
+
+
+def _is_short_of_its_rung(trial: Trial) -> bool:
+    try:
+        results = trial.read_results()
+    except UsageError:  # The sweep names damaged trials at its end.
+        return False
+    return not has_ended(results) and not _has_validated(trial, results, trial.pause_at or 0)
+
+
+def _has_validated(trial: Trial, results: dict, step: int) -> bool:
+    """A trial that was stopped at this very step may have been saved before its validation."""
+    if results.get("steps_done", 0) != step:
+        return results.get("steps_done", 0) > step
+    return any(row["split"] == "val" and row["step"] == step for row in trial.folder.read_metrics())
+
+
+def _score(trial: Trial, step: int) -> float:
+    """The best validation up to `step`, turned so that higher is better. It is lowest if the trial failed before."""
+    try:
+        results, rows = trial.read_results(), trial.folder.read_metrics()
+    except UsageError:
+        return -math.inf
+    if results.get("status") != "finished" and not _has_validated(trial, results, step):
+        return -math.inf
+    scores = [row["score"] for row in rows if row["split"] == "val" and row["step"] <= step]
+    return max((merit(score, higher_is_better(results)) for score in scores), default=-math.inf)
+
+
+def _prune(trial: Trial) -> Trial:
+    """A trial that has finished or failed keeps its status."""
+    with suppress(UsageError):
+        if (results := trial.read_results()).get("status") in ("paused", "interrupted"):
+            trial.folder.write_results(results | {"status": "pruned"})
+    return trial

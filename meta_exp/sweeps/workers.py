@@ -1,0 +1,129 @@
+"""What Hydra's launcher runs for each trial, here or on another machine."""
+
+import logging
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from meta_exp.config.compose import resolve
+from meta_exp.errors import UsageError
+from meta_exp.logs import log_to_terminal
+from meta_exp.runs.lock import is_running
+from meta_exp.runs.results import higher_is_better, new_results
+from meta_exp.runs.selection import Run, merit
+from meta_exp.sweeps.isolation import in_child
+from meta_exp.sweeps.trials import Trial, TrialMaker, has_ended
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Worker:
+    import_path: list[str] = field(default_factory=lambda: list(sys.path))
+
+    def run_listed(self, trials: list[Trial], composed: DictConfig) -> None:
+        """The job's number says which of the trials to run."""
+        self._enter()
+        _run(trials[HydraConfig.get().job.num])
+
+    def run_suggested(self, maker: TrialMaker, composed: DictConfig) -> float:
+        """Run the trial that a search suggests, and return the score for the search to maximise."""
+        self._enter()
+        hydra = HydraConfig.get()
+        trial = maker.training(maker.settle(resolve(composed, hydra.runtime.choices)), list(hydra.overrides.task))
+        if needs_running(trial):
+            _run(trial)
+        try:
+            run = Run.read(trial.folder)
+        except UsageError:
+            return -math.inf
+        return merit(run.val_score, higher_is_better(run.results))
+
+    def _enter(self) -> None:
+        log_to_terminal()
+        sys.path.extend(entry for entry in self.import_path if entry not in sys.path)
+
+
+def needs_running(trial: Trial) -> bool:
+    """False for a trial that has ended or is damaged, with a line that says so."""
+    try:
+        if not (trial.folder.results_file.exists() and has_ended(Run.read(trial.folder).results)):
+            return True
+    except UsageError as error:
+        log.warning("Trial %s is skipped: %s", trial.name, error)
+        return False
+    log.info("Trial %s has already run.", trial.name)
+    if compare := trial.config["compare"]:  # Cells are made from what each run stores.
+        trial.folder.write_config(trial.folder.read_config() | {"compare": compare})
+    return False
+
+
+def _run(trial: Trial) -> None:
+    """A winner whose meta-test fails stays the winner, untested."""
+    folder, is_test = trial.folder, trial.config["stage"] != "train"
+    doing = "Meta-testing" if is_test else "Drawing the figures of" if trial.is_winner else "Trial"
+    log.info("\n%s %s", doing, trial.name)
+    if "extended_from" in trial.read_results():
+        trial = replace(trial, config=trial.config | {"steps": folder.read_config()["steps"]})
+    gpu_locks = folder.path.parent / ".gpus" if "joblib" in HydraConfig.get().launcher._target_ else None
+    problem = in_child(partial(_run_here, trial, gpu_locks))
+    if problem and is_running(folder.path):  # The folder belongs to another process.
+        log.warning("%s", problem)
+        return
+    results = trial.read_results() or new_results(trial.config, trial.command)
+    if problem or results["status"] == "interrupted":
+        results.update(status="failed", error=problem or "Stopped by a signal.")
+    if results["status"] == "failed":
+        log.warning("%s failed: %s", folder.path.name, results["error"])
+        if trial.is_winner:
+            results.update(
+                status="finished", error=f"The {'meta-test' if is_test else 'figures'} failed: {results['error']}"
+            )
+        if not folder.holds_run():
+            folder.write_config(trial.config)
+        folder.write_results(results)
+
+
+def _run_here(trial: Trial, gpu_locks: Path | None) -> None:
+    from meta_exp.jobs.run import Manner, run
+
+    # Figures can take longer than a short trial. Those that a trial has from before must not go stale.
+    draws = trial.is_winner or trial.config["figures"] == "all" or trial.folder.figures.exists()
+    with ExitStack() as stack:
+        if gpu_locks and trial.config["device"]["kind"] in ("auto", "gpu"):
+            stack.enter_context(_own_gpu(gpu_locks))
+        run(trial.config, trial.folder, trial.command, manner=Manner(gpu_locks is None, draws, trial.pause_at))
+
+
+@contextmanager
+def _own_gpu(locks: Path) -> Iterator[None]:
+    """Wait for a GPU that no other trial of this sweep is using. Without GPUs, go ahead."""
+    import torch
+
+    if not torch.cuda.is_available():
+        yield
+        return
+    with free_slot(locks, torch.cuda.device_count()) as index:
+        torch.cuda.set_device(index)
+        yield
+
+
+@contextmanager
+def free_slot(locks: Path, n_slots: int) -> Iterator[int]:
+    with ExitStack() as held:
+        for index in cycle(range(n_slots)):
+            with suppress(Timeout):
+                held.enter_context(FileLock(locks / f"{index}.lock", timeout=0))
+                break
+            time.sleep(0.1)
+        yield index

@@ -1,0 +1,93 @@
+"""Rows for checkpoints that were tested on another problem than they were trained on."""
+
+from pathlib import Path
+
+import pytest
+from report.made_up_runs import write_run
+
+from meta_exp.report.collect import collect_runs
+from meta_exp.report.export import to_markdown
+from meta_exp.report.grid import methods_by_shots
+from meta_exp.report.leaderboard import rank_problems
+from meta_exp.report.page import build_report
+from meta_exp.report.paper_figures import report_figures
+from meta_exp.runs.selection import group_into_cells
+
+OPTIONS = {"split": "characters", "rotate": True}
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def trained(dataset, score, **results):
+    write_run(Path("runs", dataset), test=[score - 0.01, score + 0.01], config={"choices.dataset": dataset}, **results)
+
+
+def scored(name, origin, dataset, score, seed=0, recorded=True, command="meta-train", **config):
+    config |= {"choices.dataset": dataset, "stage": "test", "checkpoint": str(Path("runs", origin).absolute())}
+    results = {"trained_on": {"dataset": origin, "n_way": 5, "k_shot": 1, "options": OPTIONS}} if recorded else {}
+    test = [score - 0.01, score + 0.01]
+    write_run(Path("runs", name), val=None, test=test, seed=seed, config=config, command=command, **results)
+
+
+def problems():
+    return rank_problems(group_into_cells(collect_runs([Path("runs")])[0]))
+
+
+def rows(problem):
+    return {entry.name: round(entry.test.mean, 2) for entry in problem.entries}
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["today", "first release"])
+def test_a_transfer_is_a_row_of_its_own_and_not_a_further_seed(recorded):
+    trained("glyphs", 0.95)
+    trained("omniglot", 0.9)
+    scored("transfer", "glyphs", "omniglot", 0.5, seed=1, recorded=recorded)
+    assert rows(problems()[1]) == {"maml": 0.9, "maml glyphs → omniglot": 0.5}
+
+
+def test_an_old_test_whose_checkpoint_is_gone_is_not_taken_for_a_seed_either():
+    trained("omniglot", 0.9)
+    scored("transfer", "gone", "omniglot", 0.5, seed=1, recorded=False, command="meta-train dataset=omniglot")
+    assert rows(problems()[0]) == {"maml": 0.9, "maml unknown data → omniglot": 0.5}
+
+
+def test_tests_of_different_settings_are_all_shown_and_seeds_are_averaged():
+    for name, seed, rate, score in [("a", 0, 0.1, 0.4), ("b", 1, 0.1, 0.6), ("c", 0, 0.2, 0.7)]:
+        scored(name, "omniglot", "omniglot", score, seed=seed, meta_lr=rate)
+    (problem,) = problems()
+    assert rows(problem) == {"maml meta_lr=0.2": 0.7, "maml meta_lr=0.1": 0.5}
+    assert [entry.cell.winner for entry in problem.entries] == [None, None]
+
+
+def test_one_model_is_one_line_across_shots():
+    trained("omniglot", 0.8)
+    for k_shot, score in [(5, 0.9), (10, 0.95)]:
+        scored(str(k_shot), "omniglot", "omniglot", score, k_shot=k_shot)
+    (grid,) = methods_by_shots(problems())
+    lines = {name: [entry.test.mean for entry in row] for name, row in grid.rows.items()}
+    assert lines == {"maml trained on 1-shot": pytest.approx([0.8, 0.9, 0.95])}
+
+
+def test_the_matrix_has_training_data_down_and_test_data_across(open_page):
+    trained("glyphs", 0.95)
+    trained("omniglot", 0.9)
+    scored("there", "glyphs", "omniglot", 0.5)
+    scored("back", "omniglot", "glyphs", 0.7)
+    write_run(Path("runs/lost"), config={"meta_lr": 1.0}, val=0.1, status="pruned", steps_done=200)
+    table = [line for line in to_markdown(problems()).splitlines() if line.startswith(("| Method | Tr", "| maml | "))]
+    start = table.index("| Method | Trained on | → glyphs | → omniglot |")
+    assert table[start + 1 : start + 3] == [
+        "| maml | glyphs | 95.00 ± 12.71 | 50.00 ± 12.71 |",
+        "| maml | omniglot | 70.00 ± 12.71 | 90.00 ± 12.71 |",
+    ]
+    report = build_report([Path("runs")], *collect_runs([Path("runs")]))
+    Path("report.html").write_text(report.html(), encoding="utf-8")
+    page = open_page(Path("report.html").absolute().as_uri())
+    assert page.locator("#transfer td div b:visible").all_inner_texts() == ["95.00", "50.00", "70.00", "90.00"]
+    assert page.locator("#transfer .own b").all_inner_texts() == ["95.00", "90.00"]
+    assert "No run has failed" in page.inner_text("#failures")
+    ((axes,),) = [figure.axes for name, figure in report_figures(report) if name.endswith("transfer")]
+    assert [text.get_text()[:5] for text in axes.texts] == ["95.00", "50.00", "70.00", "90.00"]

@@ -1,0 +1,104 @@
+"""Successive halving: its decisions on made-up curves, and one real sweep that is then extended."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from processes import forked
+from toys import SINUSOID, read_results
+
+from meta_exp.runs.folder import RunFolder
+from meta_exp.sweeps.halving import halve
+from meta_exp.sweeps.trials import Trial
+
+
+class MadeUpTraining:
+    """Writes the curve `score(config, step)` in place of training, and counts the meta-steps."""
+
+    def __init__(self, root, configs, score, steps=80, val_every=10):
+        shared = {"steps": steps, "val_every": val_every, "choices": {"algorithm": "maml"}}
+        self.trials = [
+            Trial("", shared | config, RunFolder(root / str(number)), "", [], may_be_pruned=True)
+            for number, config in enumerate(configs)
+        ]
+        self.score, self.steps = score, 0
+
+    def launch(self, trials):
+        for trial in trials:
+            config, step = trial.config, trial.read_results().get("steps_done", 0)
+            status = "paused" if trial.pause_at else "finished"
+            trial.folder.path.mkdir(exist_ok=True)
+            while step < (trial.pause_at or config["steps"]):
+                if (score := self.score(config, step + config["val_every"])) is None:
+                    status = "failed"
+                    break
+                step, self.steps = step + config["val_every"], self.steps + config["val_every"]
+                trial.folder.append_metrics({"split": "val", "step": step, "score": score})
+            results = {"status": status, "steps_done": step, "metric": "mse", "diverged": status == "failed"}
+            trial.folder.write_results(results)
+
+    def run(self):
+        self.launch(survivors := halve(self.trials, self.launch))
+        return [trial.config for trial in survivors]
+
+
+@pytest.mark.parametrize("validations", [4, 6, 8, 10, 25])
+def test_27_settings_take_at_most_two_fifths_of_the_steps_and_a_resume_takes_none(tmp_path, validations):
+    settings = [{"meta_lr": 7 * number % 27} for number in range(27)]
+    sweep = MadeUpTraining(tmp_path, settings, lambda config, step: config["meta_lr"] + 1 / step, 10 * validations)
+    survivors, spent = sweep.run(), sweep.steps
+    assert sorted(config["meta_lr"] for config in survivors) == [0, 1, 2, 3]
+    assert spent <= 0.4 * 27 * 10 * validations
+    assert [trial.read_results()["status"] for trial in sweep.trials].count("pruned") == 23
+    assert (sweep.run(), sweep.steps) == (survivors, spent)
+
+
+def test_seeds_stay_together_and_cells_stay_apart(tmp_path):
+    errors = {"lucky": [0.0, 9.0], "steady": [2.0, 2.0], "diverging": [0.0, None], "fair": [3.0, 3.0]}
+    configs = [{"k_shot": k, "optimizer": name, "seed": seed} for k in (1, 5) for name in errors for seed in (0, 1)]
+
+    def score(config, step):
+        error = errors[config["optimizer"]][config["seed"]]
+        return None if error is None else error + 100 / config["k_shot"]
+
+    survivors = MadeUpTraining(tmp_path, configs, score).run()
+    assert survivors == [each for each in survivors if each["optimizer"] in ("steady", "fair")]
+    assert len(survivors) == 8
+
+
+def test_a_resume_decides_by_the_scores_at_the_rung_and_not_by_later_ones(tmp_path):
+    def score(config, step):
+        return config["meta_lr"] if step <= 40 else None  # Whichever goes on diverges.
+
+    sweep = MadeUpTraining(tmp_path, [{"meta_lr": 1}, {"meta_lr": 2}], score)
+    assert [config["meta_lr"] for config in sweep.run() + sweep.run()] == [1, 1]
+
+
+def weights(run):
+    return torch.load(Path(run, "checkpoints/last.ckpt"), weights_only=True)["state_dict"]
+
+
+def test_a_survivor_is_its_unpruned_run_and_so_is_its_extension(meta_train, tmp_path):
+    common = [*SINUSOID, "logger=none", "schedule=cosine", "learner._target_=toys.DropoutNet", "log_every=3"]
+    grid = ["-m", *common, "meta_lr=1e-6,0.02", "prune=halving", "hydra.sweep.dir=sweep"]
+    code, output = forked(*grid, cwd=tmp_path)
+    assert code == 0, output
+    assert f"meta-report {tmp_path / 'sweep'} --serve" in output
+    survivor, pruned = sorted(Path("sweep").glob("maml-*"), key=lambda run: read_results(run)["status"])
+    assert (read_results(pruned)["status"], read_results(pruned)["steps_done"]) == ("pruned", 2)
+    rate = f"meta_lr={RunFolder(survivor).read_config()['meta_lr']}"
+    assert meta_train(*common, rate, "hydra.run.dir=alone") == 0
+    torch.testing.assert_close(weights(survivor), weights("alone"), rtol=0, atol=0)
+    assert read_results(survivor)["test"] == read_results("alone")["test"]
+
+    assert meta_train("resume=sweep", "steps=3") == 2
+    code, output = forked("resume=sweep", "steps=8", cwd=tmp_path)
+    assert meta_train("resume=alone", "steps=8") == code == 0, output
+    torch.testing.assert_close(weights(survivor), weights("alone"), rtol=0, atol=0)
+    assert read_results(survivor)["test"] == read_results("alone")["test"]
+    assert re.findall(r"\bsteps=\d+|prune=", output.partition("To rerun a winner:")[2]) == ["steps=8"]
+
+    code, output = forked(*grid, "steps=8", "prune=none", cwd=tmp_path)
+    assert [read_results(run)["steps_done"] for run in Path("sweep").glob("maml-*")] == [8, 8], output
+    assert output.count("has already run") == 1
