@@ -43,7 +43,7 @@ class Manner:
     """What a sweep changes about how a trial runs. None of it changes the weights or the scores."""
 
     bar: bool = True  # whether to show a progress bar
-    draws: bool = True  # False leaves the figures for a later call
+    is_thorough: bool = True  # False leaves the figures, and W&B's list of packages, for a later call
     pause_at: int | None = None  # The run pauses at its first validation from this meta-step on.
 
 
@@ -82,10 +82,10 @@ def _lead(job: Job, results: dict[str, Any], manner: Manner) -> None:
     tracker = (
         LightningTracker(job.logger, experiment.config, metric)
         if job.logger
-        else Tracker(experiment.config, folder, metric)
+        else Tracker(experiment.config, folder, metric, lists_packages=manner.is_thorough)
     )
     recorder = Recorder(job, results, tracker, manner.pause_at)
-    draws = manner.draws and experiment.settings.figures != "none"
+    draws = manner.is_thorough and experiment.settings.figures != "none"
     try:
         job.run_stages([recorder, Display(job, manner.bar)])
         if draws:

@@ -26,8 +26,9 @@ class Tracker:
     It is online with a key and offline without one, and no failure of W&B's ends the run.
     """
 
-    def __init__(self, config: Config, folder: RunFolder, metric: str) -> None:
+    def __init__(self, config: Config, folder: RunFolder, metric: str, lists_packages: bool = True) -> None:
         self.options, self.folder, self.metric = config["logger"], folder, metric
+        self.lists_packages = lists_packages  # Listing the installed packages takes half of W&B's time to start.
         self.run: Any = None
         self.logging_failed = False
         if self.options:
@@ -89,7 +90,11 @@ class Tracker:
                 dir=Path(self.folder.path),
                 config=config,
                 settings=wandb.Settings(
-                    init_timeout=PATIENCE, finish_timeout=FINISH_PATIENCE, console="off", silent=True
+                    init_timeout=PATIENCE,
+                    finish_timeout=FINISH_PATIENCE,
+                    console="off",
+                    silent=True,
+                    x_save_requirements=self.lists_packages,
                 ),
             )
 

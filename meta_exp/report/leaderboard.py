@@ -48,7 +48,10 @@ class Entry:
 
     @cached_property
     def published(self) -> Published | None:
-        return find_published(self.chosen.runs[0].config) if self.chosen else None
+        """A paper's figure is for a model that was trained on the problem, so a transfer has none."""
+        return (
+            find_published(self.chosen.runs[0].config) if self.chosen and not origins.is_transfer(self.cell) else None
+        )
 
     @property
     def caveats(self) -> list[str]:

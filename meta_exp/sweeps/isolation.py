@@ -17,13 +17,15 @@ from meta_exp.runs.code import identify_package
 
 # Forking saves each trial the seconds of importing torch. It is safe because this process never computes.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+# Every trial would import these for itself.
+IMPORTED_LATE = ("meta_exp.algorithms", "meta_exp.engines.audit.comparison", "torch._dynamo", "wandb")
 SIGKILL = 9  # The signal module lacks this name on Windows.
 
 
 def in_child(work: Callable[[], object]) -> str | None:
     """Returns why the work failed, if it did. If this process is interrupted or killed, the child saves and stops."""
     if START_METHOD == "fork":
-        import_for_good(TRAINING, "meta_exp.algorithms", "torch._dynamo", "wandb")
+        import_for_good(TRAINING, *IMPORTED_LATE)
         identify_package()  # The children inherit the modules as they are now, whatever is edited later.
     context = multiprocessing.get_context(START_METHOD)
     ours, theirs = context.Pipe()

@@ -35,7 +35,7 @@ from meta_exp.sweeps.isolation import in_child
 from meta_exp.sweeps.plan import Plan, is_grid, plan_sweep
 from meta_exp.sweeps.search import continue_study
 from meta_exp.sweeps.trials import Trial
-from meta_exp.sweeps.workers import Worker, needs_running
+from meta_exp.sweeps.workers import Worker, needs_running, run_trial
 
 log = logging.getLogger(__name__)
 # Any other key would turn the sweep's trials into different ones.
@@ -190,6 +190,13 @@ class Sweep:
 
     def _launch(self, trials: list[Trial]) -> None:
         """All the work goes through the launcher, so that nothing heavy runs on a cluster's login node."""
+        hydra = self.master.hydra
+        if hydra.launcher._target_.endswith(".BasicLauncher") and not (
+            hydra.callbacks or hydra.job.env_set or hydra.job.chdir
+        ):
+            for trial in trials:  # Hydra's own loop would add nothing but composing each config a second time.
+                run_trial(trial)
+            return
         context = HydraContext(self.configs.hydra.config_loader, Callbacks(self.master))
         size = self.master.hydra.sweeper.get("max_batch_size") or len(trials) or 1
         for batch in (trials[first : first + size] for first in range(0, len(trials), size)):

@@ -34,7 +34,7 @@ class Worker:
     def run_listed(self, trials: list[Trial], composed: DictConfig) -> None:
         """The job's number says which of the trials to run."""
         self._enter()
-        _run(trials[HydraConfig.get().job.num])
+        run_trial(trials[HydraConfig.get().job.num], _shares_a_machine())
 
     def run_suggested(self, maker: TrialMaker, composed: DictConfig) -> float:
         """Run the trial that a search suggests, and return the score for the search to maximise."""
@@ -42,7 +42,7 @@ class Worker:
         hydra = HydraConfig.get()
         trial = maker.training(maker.settle(resolve(composed, hydra.runtime.choices)), list(hydra.overrides.task))
         if needs_running(trial):
-            _run(trial)
+            run_trial(trial, _shares_a_machine())
         try:
             run = Run.read(trial.folder)
         except UsageError:
@@ -68,14 +68,18 @@ def needs_running(trial: Trial) -> bool:
     return False
 
 
-def _run(trial: Trial) -> None:
+def _shares_a_machine() -> bool:
+    return "joblib" in HydraConfig.get().launcher._target_
+
+
+def run_trial(trial: Trial, shares_a_machine: bool = False) -> None:
     """A winner whose meta-test fails stays the winner, untested."""
     folder, is_test = trial.folder, trial.config["stage"] != "train"
     doing = "Meta-testing" if is_test else "Drawing the figures of" if trial.is_winner else "Trial"
     log.info("\n%s %s", doing, trial.name)
     if "extended_from" in trial.read_results():
         trial = replace(trial, config=trial.config | {"steps": folder.read_config()["steps"]})
-    gpu_locks = folder.path.parent / ".gpus" if "joblib" in HydraConfig.get().launcher._target_ else None
+    gpu_locks = folder.path.parent / ".gpus" if shares_a_machine else None
     problem = in_child(partial(_run_here, trial, gpu_locks))
     if problem and is_running(folder.path):  # The folder belongs to another process.
         log.warning("%s", problem)

@@ -46,6 +46,7 @@ def test_a_transfer_is_a_row_of_its_own_and_not_a_further_seed(recorded):
     trained("omniglot", 0.9)
     scored("transfer", "glyphs", "omniglot", 0.5, seed=1, recorded=recorded)
     assert rows(problems()[1]) == {"maml": 0.9, "maml glyphs → omniglot": 0.5}
+    assert [bool(entry.published) for entry in problems()[1].entries] == [True, False]
 
 
 def test_an_old_test_whose_checkpoint_is_gone_is_not_taken_for_a_seed_either():
