@@ -18,7 +18,7 @@ from omegaconf import DictConfig
 
 from meta_exp.config import stored
 from meta_exp.config.command import Command, override, shell_override
-from meta_exp.config.compose import Composer, composer, resolve
+from meta_exp.config.compose import Composer, composer, parse_overrides, resolve
 from meta_exp.config.settings import check_settings, check_wandb_names
 from meta_exp.errors import UsageError, is_disk_full
 from meta_exp.imports import TRAINING, import_for_good
@@ -110,7 +110,10 @@ def _implies_sweep(configs: Composer, command: Command) -> bool:
     if not command.names("checkpoint"):
         return configs.hydra.get_mode(command.config_name, command.overrides) == RunMode.MULTIRUN
     launches = command.names("launcher") or command.value("experiment") in ("joblib", "slurm")
-    return launches or Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
+    has_several = any(
+        o.key_or_group == "checkpoint" and o.is_sweep_override() for o in parse_overrides(command.overrides)
+    )
+    return launches or has_several or Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
 
 
 def _refuse_lost_experiment(command: Command) -> None:

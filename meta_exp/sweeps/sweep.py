@@ -177,8 +177,9 @@ class Sweep:
         """A trial of the folder, whichever command made it."""
         config, example = folder.read_config(), self.plan.trials[0]
         now = {key: example.config[key] for key in changed if key in example.config}
-        if "logger" in now and uses_wandb(now) and uses_wandb(config):
-            now["logger"] = now["logger"] | {key: config["logger"][key] for key in ("name", "group")}
+        if "logger" in now and uses_wandb(now):
+            own = config["logger"] if uses_wandb(config) else {}
+            now["logger"] = now["logger"] | {key: own.get(key) for key in ("name", "group")}
         command = folder.read_results()["command"]
         return Trial(folder.path.name, config | now | {"stage": stage}, folder, command, example.overrides)
 

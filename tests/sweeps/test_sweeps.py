@@ -98,13 +98,23 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
     assert best == -ranked[0]["val"]["mean"]
 
 
-def test_joblib_gives_each_trial_its_share_of_the_cores(tmp_path, monkeypatch):
-    sweep = [*SWEEP, "logger=none", "experiment=joblib", "hydra.launcher.n_jobs=2", "algorithm=maml,lstm"]
+def test_joblib_gives_each_trial_its_share_of_the_cores_and_prunes(tmp_path, monkeypatch):
+    sweep = [
+        *SWEEP,
+        "logger=none",
+        "experiment=joblib",
+        "hydra.launcher.n_jobs=2",
+        "prune=halving",
+        "meta_lr=0.01,0.02",
+    ]
     code, output = launched(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2")
     assert code == 0, output
-    assert [(each["hardware"], each["test"]["tasks"]) for each in trials(tmp_path).values()] == [
-        ("CPU, 1 thread", 6)
-    ] * 2
+    assert sorted(
+        (t["status"], t["steps_done"], bool(t["test"]), t["hardware"]) for t in trials(tmp_path).values()
+    ) == [
+        ("finished", 4, True, "CPU, 1 thread"),
+        ("pruned", 2, False, "CPU, 1 thread"),
+    ]
 
 
 def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(tmp_path):
