@@ -108,6 +108,8 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> dict[str,
 def _implies_sweep(configs: Composer, command: Command) -> bool:
     """Whether the command is a sweep even without -m."""
     if not command.names("checkpoint"):
+        with suppress(UsageError):  # A command with lists of values can't be composed as one run.
+            return configs.compose_once(command.overrides).hydra.mode == RunMode.MULTIRUN
         return configs.hydra.get_mode(command.config_name, command.overrides) == RunMode.MULTIRUN
     launches = command.names("launcher") or command.value("experiment") in ("joblib", "slurm")
     has_several = any(
@@ -140,7 +142,7 @@ def _resume(path: Path, command: Command) -> dict[str, Any]:
     command = replace(command, config_dir=command.config_dir or Command.config_dir_of(path))
     overrides = [*stored.use_stored_config(config, command.overrides), override("hydra.run.dir", path)]
     with composer(stored.STORED, command.config_dir) as configs:
-        stored.refuse_changes(config, resolve(configs.compose(overrides)), ON_RESUME)
+        stored.refuse_changes(config, resolve(configs.compose_once(overrides)), ON_RESUME)
         return _run(configs, overrides, str(command), fresh=False)
 
 
@@ -152,7 +154,7 @@ def _test(path: Path, command: Command) -> dict[str, Any]:
 
 
 def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> dict[str, Any]:
-    composed = configs.compose(overrides)
+    composed = configs.compose_once(overrides)
     settings = check_settings(resolve(composed))  # before the seconds that importing torch takes
     is_stored = not fresh or settings.checkpoint  # A stored run opens even if W&B has always refused its names.
     if not is_stored or any(word.startswith("logger.") for word in overrides):
@@ -177,8 +179,8 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
             return error
 
     try:
-        overrides = [*overrides, override("hydra.run.dir", path)]
-        results = configs.hydra.run(configs.config_name, task, overrides).return_value
+        composed.hydra.run.dir = str(path).replace("${", r"\${")
+        results = configs.run(composed, task)
         if isinstance(results, Exception):
             if is_disk_full(results) and folder.holds_run():
                 log.info("To continue: meta-train %s", shell_override("resume", path))

@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
@@ -16,8 +17,9 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
+from hydra.core.utils import run_job
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import RunMode
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -63,6 +65,22 @@ class Composer:
 
     hydra: Hydra
     config_name: str
+    composed: dict[tuple[str, ...], DictConfig] = field(default_factory=dict)
+
+    def compose_once(self, overrides: Sequence[str]) -> DictConfig:
+        """A run's config is checked in several steps, and composing it again would slow down every start."""
+        if tuple(overrides) not in self.composed:
+            self.composed[tuple(overrides)] = self.compose(overrides)
+        return self.composed[tuple(overrides)]
+
+    def run(self, config: DictConfig, task: Callable[[DictConfig], Any]) -> Any:
+        """What `Hydra.run` does after composing, so that Hydra's callbacks and job settings apply."""
+        config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
+        callbacks.on_run_start(config=config, config_name=self.config_name)
+        context = HydraContext(self.hydra.config_loader, callbacks)
+        job = run_job(task, config, "hydra.run.dir", None, context, configure_logging=True)
+        callbacks.on_run_end(config=config, config_name=self.config_name, job_return=job)
+        return job.return_value
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         for group in GROUPS:

@@ -1,6 +1,7 @@
 """Running a module on other tensors, and on copies of its Python state, so that the module stays as it was."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import CellType, FunctionType
@@ -89,6 +90,8 @@ def is_constant(tensor: Tensor) -> bool:
 
 def _copy_if_possible(value: Any, memo: dict[int, Any]) -> Any:
     """A lock, an open file or the like is shared with the original."""
+    if type(value) in (dict, OrderedDict, set) and not value:  # A module has a dozen, and deepcopy is slow on them.
+        return type(value)()
     with suppress(TypeError, RuntimeError):
         return copy.deepcopy(value, memo)
     return value
