@@ -1,5 +1,6 @@
 """Writes docs/results.md from rows.yaml and the files in results/."""
 
+import functools
 import json
 import shlex
 from pathlib import Path
@@ -77,6 +78,11 @@ def _cells(row: Row, steps: list[int] | None) -> list[str]:
 
 
 def compose(overrides: list[str]) -> dict[str, Any]:
+    return _compose(*overrides)
+
+
+@functools.cache
+def _compose(*overrides: str) -> dict[str, Any]:
     with composer() as configs:
         return flatten(resolve(configs.compose(overrides)))
 

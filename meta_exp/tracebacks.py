@@ -11,12 +11,12 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def describe_error(error: BaseException, frames: Iterable[traceback.FrameSummary] = ()) -> str:
-    """The error's kind and first line, then the deepest line of the user's own code that led to it, if any.
+def describe_error(error: BaseException, frames: Iterable[traceback.FrameSummary] = (), whole: bool = False) -> str:
+    """The error's kind and first line, or its `whole` text, then the deepest line of the user's own code.
 
     `frames` are searched if the error's own traceback has no such line.
     """
-    text = f"{type(error).__name__}: {first_line(error)}"
+    text = f"{type(error).__name__}: {error if whole else first_line(error)}"
     if frame := users_frame(error) or _last_of_users(frames):
         text += f'\n  File "{frame.filename}", line {frame.lineno}, in {frame.name}\n    {frame.line}'
     return text

@@ -29,6 +29,7 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("META_EXP_CACHE", str(shared / "meta_exp_cache"))
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("WANDB_ERROR_REPORTING", "false")
+        patch.setenv("CXXFLAGS", "-O0")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
 
@@ -55,6 +56,6 @@ def meta_train(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def unoptimised(monkeypatch):
-    """For tests of the traced graph, which would mostly wait for the C++ optimiser. The other tests keep it."""
-    monkeypatch.setenv("CXXFLAGS", "-O0")
+def optimised(monkeypatch):
+    """Most tests would only wait for the C++ optimiser, so it is off unless a test of the kernels asks for it."""
+    monkeypatch.delenv("CXXFLAGS")

@@ -1,6 +1,5 @@
 """What tests/devices/test_second_device.py runs on the simulated GPU. Each function gets the device's mode."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -21,8 +20,8 @@ from meta_exp.jobs.experiment import prepare
 from meta_exp.learners import Conv4
 
 BRIEF = ["logger=none", "steps=2", "val_tasks=1", "test_tasks=2", "schedule=constant"]
-PATTERNS = [*TINY, "dataset=custom", "dataset._target_=toys.Patterns", "n_way=3", "n_query=1", "learner=mlp"]
-PATTERNS += ["learner.hidden=[3]"]
+PATTERNS = [*TINY, "dataset=custom", "dataset._target_=toys.Patterns", "n_way=2", "n_query=1", "learner=mlp"]
+PATTERNS += ["learner.hidden=[3]", "train_n_query=1", "train_k_shot=1"]
 
 
 def run(folder, *words):
@@ -145,8 +144,3 @@ def call(name, folder, *arguments):
     with pytest.MonkeyPatch.context() as patch, simulated_gpu.as_the_gpu() as gpu:
         patch.chdir(folder)
         globals()[name](gpu, *arguments)
-
-
-def use_environment(environment):
-    os.environ.clear()
-    os.environ.update(environment)

@@ -2,18 +2,21 @@
 
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
 
+import meta_exp
 from meta_exp import train
 
 TIMEOUT = 900
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["meta_exp.train", "meta_exp.jobs.run", "meta_exp.algorithms", "wandb"])
+SERVER.set_forkserver_preload(["meta_exp.train", "meta_exp.jobs.run", "meta_exp.algorithms", "wandb", "torch._dynamo"])
 
 
 def launched(*arguments, cwd, **environment):
@@ -33,11 +36,31 @@ def forked(*arguments, cwd, **environment):
         return process.exitcode, output.read()
 
 
-def _main(arguments, cwd, environment, output):
+def in_new_process(function, *arguments):
+    """Returns what `function` returns in a process that has imported torch, and has computed nothing."""
+    with ProcessPoolExecutor(1, SERVER, use_environment, (dict(os.environ), Path.cwd())) as pool:
+        return pool.submit(function, *arguments).result(TIMEOUT)
+
+
+def use_environment(environment, cwd="."):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
     torch.set_num_threads(1)
+
+
+def modules_imported_by(*arguments):
+    meta_exp.run(arguments)
+    return list(sys.modules)
+
+
+def run_script(*command):
+    sys.argv = list(command)
+    runpy.run_path(command[0], run_name="__main__")
+
+
+def _main(arguments, cwd, environment, output):
+    use_environment(environment, cwd)
     file = os.open(output, os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(file, stream)

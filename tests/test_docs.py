@@ -15,6 +15,8 @@ from meta_exp.engines.eager import VmapEngine
 from meta_exp.learners import Conv4
 from meta_exp.runs.folder import RunFolder
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = [*TINY, "logger=none"]

@@ -1,6 +1,7 @@
 """The values that a recording freezes: everything on a method's modules that is neither a parameter nor a buffer."""
 
 from numbers import Number
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def changed_names(kept: Values, now: Values) -> list[tuple[str, str]]:
     return [] if kept == now else [name for name in kept | now if kept.get(name) != now.get(name)]
 
 
-def _comparable(value: Any, keep: bool) -> Any:
+def _comparable(value: Any, keep: bool, depth: int = 3) -> Any:
     if isinstance(value, int | float | str | Number | np.generic):
         return "NaN" if value != value else value
     if isinstance(value, Tensor):
@@ -39,12 +40,14 @@ def _comparable(value: Any, keep: bool) -> Any:
         return _TensorValue(value, keep) if is_plain else None
     if isinstance(value, np.ndarray):
         return value.tobytes() if value.size <= MOST_ITEMS else value.size
-    if not isinstance(value, dict | list | tuple):
-        return None
+    if depth and hasattr(value, "__dict__") and not callable(value) and not isinstance(value, dict | ModuleType):
+        return type(value), _comparable(vars(value), keep, depth - 1)  # such as an objective, or an object of options
+    if not (depth and isinstance(value, dict | list | tuple)):
+        return type(value)
     if len(value) > MOST_ITEMS:
         return len(value)
     items = value.items() if isinstance(value, dict) else enumerate(value)
-    return {key: _comparable(item, keep) for key, item in items}
+    return {key: _comparable(item, keep, depth - 1) for key, item in items}
 
 
 class _TensorValue:

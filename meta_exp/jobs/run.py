@@ -170,7 +170,7 @@ def _explain_failure(error: Exception) -> str:
         return str(error)
     if is_out_of_memory(error):
         return OUT_OF_MEMORY
-    return f"{describe_error(error)}\nThe run's train.log has the traceback."
+    return f"{describe_error(error, whole=True)}\nThe run's train.log has the traceback."
 
 
 @contextmanager

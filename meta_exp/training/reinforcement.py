@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pytorch_lightning import Callback
@@ -99,11 +99,18 @@ class PolicyMetaLearner(MetaModule):
             objective.weights, gradient.split([w.numel() for w in objective.weights]), strict=True
         ):
             weight.grad = piece.view_as(weight)
-        for optimizer in self.trainer.optimizers:
-            assert isinstance(optimizer, TrustRegion)
-            optimizer.problem = objective, loss
         mean_return = average(_returns(attempts[-1]).mean())
-        return Outcome(torch.stack([torch.full_like(mean_return, loss), mean_return]), [])
+        values = torch.stack([torch.full_like(mean_return, loss), mean_return])
+        self._trust_region.problem, self._trust_region.loss = (objective, loss), values[0]
+        return Outcome(values, [])
+
+    def optimizer_step(self, *arguments: Any, **named: Any) -> None:
+        super().optimizer_step(*arguments, **named)
+        self.log("train/loss", self._trust_region.loss, prog_bar=True, logger=self._to_logger, batch_size=1)
+
+    @property
+    def _trust_region(self) -> "TrustRegion":
+        return cast(TrustRegion, self.trainer.optimizers[0])
 
     def score_tasks(self, batch: Goals) -> TaskScores:
         returns = torch.stack([_returns(step) for step in self.explore(batch)], dim=-1)
@@ -159,6 +166,7 @@ class TrustRegion(torch.optim.Optimizer):
     """TRPO's step as an optimiser, so that hooks and schedules apply to it. Its `lr` is the limit on the KL."""
 
     problem: tuple[MetaObjective, float]  # the meta-batch that gave the gradient, and its loss
+    loss: Tensor  # It is set to the loss after the step, because the surrogate loss is always zero before it.
 
     def __init__(self, params: Iterable[Tensor], max_kl: float) -> None:
         super().__init__(params, {"lr": max_kl})
@@ -167,7 +175,9 @@ class TrustRegion(torch.optim.Optimizer):
         result = closure() if closure else None
         objective, loss = vars(self).pop("problem")
         gradient = torch.cat([weight.grad.flatten() for weight in self.param_groups[0]["params"]])
-        if not objective.improve(self.param_groups[0]["lr"], (loss, gradient)).fraction:
+        step = objective.improve(self.param_groups[0]["lr"], (loss, gradient))
+        self.loss.fill_(step.loss)
+        if not step.fraction:
             log.info("The line search found no better policy in this meta-step, so the weights stay.")
         return result
 

@@ -7,6 +7,7 @@ from toys import GLYPHS, SINUSOID, read_results
 
 from meta_exp.config.compose import CONF
 
+pytestmark = pytest.mark.slow
 RUN = ["logger=none", "hydra.run.dir=run"]
 METHODS = sorted(file.stem for file in (CONF / "algorithm").glob("*.yaml"))
 

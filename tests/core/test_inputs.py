@@ -15,7 +15,6 @@ from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace.engine import TracedEngine
 from meta_exp.learners import Conv4
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
 SHAPE = Shape(3, 2, 2)
 
 

@@ -36,7 +36,7 @@ def test_a_head_that_starts_from_prototypes_is_protonet_and_has_the_true_meta_gr
 
 
 @pytest.mark.parametrize(("engine", "recompute"), [("vmap", False), ("compile", False), ("compile", True)])
-def test_such_a_start_passes_the_audit_on_every_engine(engine, recompute, unoptimised):
+def test_such_a_start_passes_the_audit_on_every_engine(engine, recompute):
     method, episodes = PrototypeStart(network(), 0.3, inner_steps=2), random_episodes(2)
     method.learner.module[1].requires_grad_(False)  # the prototypes replace the head, so it gets no gradient
     chosen = Choice(method, episodes, "batch", recompute=recompute).choose(engine)

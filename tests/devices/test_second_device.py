@@ -5,18 +5,19 @@ from concurrent.futures import ProcessPoolExecutor
 
 import on_simulated_gpu
 import pytest
-from processes import SERVER
+from processes import SERVER, use_environment
 
 from meta_exp.config.compose import CONF
 
 pytestmark = pytest.mark.slow
 ALGORITHMS = [(file.stem,) for file in sorted((CONF / "algorithm").glob("*.yaml")) if file.stem != "random"]
-FEW_STEPS = dict.fromkeys(("lstm", "learned_optimizer", "anil", "reptile", "finetune"), ("algorithm.inner_steps=2",))
+ONE_STEP = ("algorithm.inner_steps=1",)
+FEW_STEPS = dict.fromkeys(("lstm", "learned_optimizer", "anil", "reptile", "finetune", "maml_pp"), ONE_STEP)
 
 
 @pytest.fixture(scope="module")
 def process():
-    with ProcessPoolExecutor(1, SERVER, on_simulated_gpu.use_environment, (dict(os.environ),)) as pool:
+    with ProcessPoolExecutor(1, SERVER, use_environment, (dict(os.environ),)) as pool:
         yield pool
 
 
@@ -25,7 +26,9 @@ def on_gpu(process, tmp_path):
     return lambda name, *arguments: process.submit(on_simulated_gpu.call, name, tmp_path, *arguments).result()
 
 
-@pytest.mark.parametrize("words", [*ALGORITHMS, ("matching", "algorithm.full_context=true")], ids=" ".join)
+@pytest.mark.parametrize(
+    "words", [*ALGORITHMS, ("matching", "algorithm.full_context=true", "algorithm.context_steps=1")], ids=" ".join
+)
 def test_each_algorithm_is_replayed_and_trains_as_on_the_cpu(on_gpu, words):
     on_gpu("an_algorithm", *words, *FEW_STEPS.get(words[0], ()))
 

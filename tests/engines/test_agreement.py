@@ -16,6 +16,8 @@ from meta_exp.engines.trace.layers import FastLayers
 from meta_exp.engines.trace.recorder import CompileError
 from meta_exp.learners import MLP, Conv4, ResNet12
 
+pytestmark = pytest.mark.slow
+
 
 class PatchEngine(TracedEngine):
     """The graph that a GPU compiles, run as it is."""
@@ -59,6 +61,12 @@ class Writing(nn.Module):
         return self.head(features.tanh().flatten(1))
 
 
+def two_blocks():
+    """Half of conv4, for the tests that are about methods and not about layers."""
+    first, second, *_, flatten, _ = Conv4((1, 8, 8), 3, width=3)
+    return nn.Sequential(first, second, flatten, nn.Linear(12, 3))
+
+
 LEARNERS = {
     "writes_a_slice": lambda: Writing(lambda features: features[:, 1:3].mul_(2)),
     "strided": lambda: Conv4((1, 9, 9), 3, width=5, downsample="stride", head_init="normal", norm_scale=False),
@@ -76,8 +84,8 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_each_method_compiles(name, unoptimised):
-    method, episodes = build(name), three_way_episodes()
+def test_each_method_compiles(name):
+    method, episodes = build(name, two_blocks()), three_way_episodes()
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
 
 
@@ -90,6 +98,12 @@ def test_each_learner_compiles(name):
     assert_close(outcome(VARIANTS["patches"](method), episodes, "support"), expected)
 
 
+def test_optimised_convolutions_norms_and_pooling(optimised):
+    network = nn.Sequential(nn.Conv2d(1, 3, 3), nn.BatchNorm2d(3), nn.MaxPool2d(2), nn.ReLU(), nn.Conv2d(3, 3, 2, 2))
+    method, episodes = MAML(nn.Sequential(network, nn.Flatten())).double(), random_episodes()
+    assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
+
+
 def test_a_write_that_the_trace_would_lose_is_refused():
     method = build("maml", Writing(lambda features: features.view(len(features), -1).mul_(2)))
     with pytest.raises(CompileError, match="writes in place"):
@@ -98,13 +112,13 @@ def test_a_write_that_the_trace_would_lose_is_refused():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("name", ["maml", "lstm"])
-def test_chunking_and_recomputing_leave_the_gradient_unchanged(name, variant, unoptimised):
-    method, episodes = build(name), random_episodes(3)
+def test_chunking_and_recomputing_leave_the_gradient_unchanged(name, variant):
+    method, episodes = build(name, two_blocks()), random_episodes(3)
     assert_close(outcome(VARIANTS[variant](method), episodes), outcome(Engine(method), episodes))
 
 
 @pytest.mark.parametrize("kind", [MAML, LSTMMetaLearner])
-def test_float32_regression_with_its_own_exponential(kind):
+def test_float32_regression_with_its_own_exponential(kind, optimised):
     method, episodes = kind(MLP((1,), 1), inner_steps=2), random_episodes(regression=True).map(torch.Tensor.float)
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes), rtol=1e-3, atol=1e-5)
 
@@ -114,15 +128,15 @@ def test_a_batch_of_tiny_tasks_compiles_as_one_program():
     assert_close(outcome(CompiledEngine(method, 2, batched=True), episodes), outcome(Engine(method), episodes))
 
 
-def test_a_rule_over_thousands_of_weights_is_shared_among_threads():
+def test_a_rule_over_thousands_of_weights_is_shared_among_threads(optimised):
     method = LSTMMetaLearner(MLP((1,), 1, hidden=(53, 47)), inner_steps=2, hidden_size=5, bias_init=False).double()
     episodes = random_episodes(1, regression=True)
     torch.set_num_threads(2)
     assert_close(outcome(CompiledEngine(method), episodes), outcome(Engine(method), episodes))
 
 
-def test_compiled_code_follows_new_weights_rates_and_phases(unoptimised):
-    method, episodes = build("maml_pp"), random_episodes()
+def test_compiled_code_follows_new_weights_rates_and_phases():
+    method, episodes = build("maml_pp", two_blocks()), random_episodes()
     method.first_order_until = 0.05
     engines = CompiledEngine(method), Engine(method)
     for progress in (0.0, 0.02, 0.07, 0.5):
@@ -135,7 +149,7 @@ def test_compiled_code_follows_new_weights_rates_and_phases(unoptimised):
 
 
 def test_a_diverged_task_stays_visible_when_compiled():
-    method, episodes = build("maml").eval(), random_episodes()
+    method, episodes = build("maml", two_blocks()).eval(), random_episodes()
     episodes.support.x[1, 0, 0, 3, 3] = torch.nan
     scores = CompiledEngine(method).scores(episodes, ("batch",))
     assert scores[:, 0, -1].isnan().tolist() == [False, True]

@@ -10,7 +10,7 @@ import pytest
 import torch
 import zoo
 from methods import CLASSIFIERS, build, three_way_episodes
-from processes import launched
+from processes import in_new_process, modules_imported_by
 from torch import nn
 from torch.testing import assert_close
 from toys import SINUSOID, random_episodes, read_results
@@ -25,8 +25,6 @@ from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import layers
 from meta_exp.errors import UsageError
 from meta_exp.learners import MLP, Conv4
-
-pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 def in_float32(episodes):
@@ -281,9 +279,9 @@ def test_a_compiler_that_cannot_be_imported_stops_no_run(meta_train, monkeypatch
 
 
 def test_the_loop_imports_no_compiler(tmp_path):
-    _, output = launched(*SINUSOID, "logger=none", "engine=loop", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
-    assert "meta_exp.engines.choose" in output
-    assert not [name for name in ("trace", "cpu", "cuda", "workload") if f"meta_exp.engines.{name}" in output]
+    imported = in_new_process(modules_imported_by, *SINUSOID, "logger=none", "engine=loop", f"hydra.run.dir={tmp_path}")
+    assert "meta_exp.engines.choose" in imported
+    assert not {f"meta_exp.engines.{name}" for name in ("trace", "cpu", "cuda", "workload")} & set(imported)
 
 
 def test_a_method_that_trains_on_more_classes_than_its_head_has_is_checked_in_full():

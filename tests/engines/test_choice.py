@@ -16,6 +16,7 @@ from meta_exp.engines.eager import Engine
 from meta_exp.errors import UsageError
 from meta_exp.learners import MLP, Conv4
 
+pytestmark = pytest.mark.slow
 LONG = 100_000
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from meta_exp.engines.cpu.toolchain import load_library
 
+pytestmark = pytest.mark.slow
+
 SOURCE = 'extern "C" int answer() { return 1000 * logistic(choose(true, 1.f, 2.f)); }'
 
 

@@ -18,7 +18,7 @@ from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.errors import UsageError
 
-pytestmark = pytest.mark.usefixtures("unoptimised")
+pytestmark = pytest.mark.slow
 RATE = 0.25
 # Part of the gradient is stopped on purpose in these, so plain finite differences aren't their truth.
 STOP_GRADIENTS = ("padded embedding", "straight-through by detach", "under no_grad", "running average", "spectral norm")

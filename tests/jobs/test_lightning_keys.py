@@ -20,6 +20,7 @@ from meta_exp.report import cli
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 
+pytestmark = pytest.mark.slow
 RUN = [*SINUSOID, "logger=none", "engine=loop", "algorithm.test_inner_steps=1", "learner.hidden=[8]"]
 IMAGES = [*TINY, "dataset=custom", "dataset._target_=toys.Patterns", "n_way=3", "learner.width=2", "logger=none"]
 IMAGES += ["engine=loop", "steps=2"]
@@ -95,7 +96,7 @@ def test_a_run_that_stops_early_is_finished_and_tested(meta_train, stopping):
 
 
 @pytest.mark.parametrize("engine", ["loop", "vmap", "compile"])
-def test_a_methods_own_metric_reaches_the_rows_a_logger_and_the_report(meta_train, engine, unoptimised):
+def test_a_methods_own_metric_reaches_the_rows_a_logger_and_the_report(meta_train, engine):
     logger = {"loop": "csv", "vmap": "tensorboard", "compile": "wandb"}[engine]
     words = [word for word in RUN if not word.startswith("logger")]
     assert (

@@ -17,6 +17,7 @@ from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.selection import Run, group_into_cells, trial_hash
 
+pytestmark = pytest.mark.slow
 EXPECTED = json.loads((HERE / "expected.json").read_text())
 NEW_DEFAULTS = {"meta_lr": 0.05, "schedule": "linear", "k_shot": 3, "algorithm": {"test_inner_steps": 2}}
 

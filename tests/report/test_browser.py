@@ -11,6 +11,7 @@ from toys import SINUSOID, read_results
 
 from meta_exp.report import write_report
 
+pytestmark = pytest.mark.slow
 WINNERS = ["maml inner_lr=0.4", "fomaml inner_lr=0.4", "lstm inner_lr=0.4"]
 MARKUP = "</script><img src=x onerror=console.error(1)><b>%{y}&amp;"
 

@@ -13,6 +13,8 @@ from meta_exp.report.collect import collect_runs
 from meta_exp.report.gallery import embed_figures
 from meta_exp.runs.selection import Setting
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):

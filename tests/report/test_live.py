@@ -12,6 +12,8 @@ from report.pages import lines, names, x_range, zoom
 from meta_exp.report.cli import main
 from meta_exp.report.live import LiveServer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def server(tmp_path):

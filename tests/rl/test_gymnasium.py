@@ -21,6 +21,7 @@ from meta_exp.rl.tasks import evaluation_tasks, training_tasks
 pytest.importorskip("gymnasium")
 from toy_envs import Probe
 
+pytestmark = pytest.mark.slow
 TINY = ["logger=none", "steps=1", "meta_batch_size=2", "k_shot=2", "val_tasks=2", "test_tasks=2", "dataset.horizon=4"]
 OWN = ["dataset=gymnasium", "dataset.env._target_=toy_envs.Probe", "dataset.goal_range=[-1,1]", *TINY]
 

@@ -9,6 +9,7 @@ from toys import read_results
 from meta_exp.config.compose import CONF
 from meta_exp.report import cli
 
+pytestmark = pytest.mark.slow
 TINY = ["dataset=navigation", "logger=none", "dataset.horizon=10", "learner.hidden=[16]", "meta_batch_size=4"]
 TINY += ["val_tasks=2", "test_tasks=4", "val_every=2"]
 METHODS = {"maml": "MAML", "fomaml": "FOMAML", "finetune": "Pretrained", "random": "Untrained", "oracle": "Oracle"}

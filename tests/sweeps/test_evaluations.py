@@ -16,6 +16,8 @@ from meta_exp.core.episode import Shape, evaluation_tasks
 from meta_exp.data import Glyphs
 from meta_exp.keys import flatten
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def sweep(tmp_path_factory):

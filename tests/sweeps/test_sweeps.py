@@ -16,6 +16,7 @@ from wandb_server import WandbServer
 from meta_exp.config.compose import CONF
 from meta_exp.sweeps.workers import free_slot
 
+pytestmark = pytest.mark.slow
 SWEEP = ["-m", *SINUSOID, "hydra.sweep.dir=sweep"]
 STOPPABLE = [*SWEEP, "logger=none", "dataset._target_=toys.Signalling"]
 

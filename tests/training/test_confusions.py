@@ -17,7 +17,7 @@ NAMES, SHAPE, TASKS = list("abcde"), Shape(3, 1, 2), 8
 
 
 @pytest.mark.parametrize("engine", ["loop", "vmap", "compile"])
-def test_each_query_is_counted_under_its_class_and_its_prediction(engine, unoptimised, monkeypatch):
+def test_each_query_is_counted_under_its_class_and_its_prediction(engine, monkeypatch):
     monkeypatch.setattr("meta_exp.engines.workload.Workload.is_tiny", lambda self: False)
     # A class's central pixel gives it away to this test, however the image is turned.
     images = torch.randint(50, 256, (20, 1, 3, 3), dtype=torch.uint8)

@@ -12,6 +12,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from methods import CLASSIFIERS
+from processes import in_new_process, run_script
 from pytorch_lightning.callbacks import (
     BaseFinetuning,
     EarlyStopping,
@@ -155,7 +156,7 @@ def test_early_stopping_and_the_optimisers_hooks():
 
 
 @pytest.mark.parametrize("engine", ["loop", "vmap", "compile"])
-def test_a_resume_is_exact_from_every_kind_of_checkpoint(engine, unoptimised):
+def test_a_resume_is_exact_from_every_kind_of_checkpoint(engine):
     def fit(path=None, callbacks=()):
         module = maml(DropoutNet, engine=engine, schedule="cosine")
         trainer(max_steps=7, val_check_interval=3, callbacks=list(callbacks)).fit(module, sinusoids(), ckpt_path=path)
@@ -179,7 +180,7 @@ def test_every_algorithm_fits_and_tests_in_inference_mode(name):
 
 
 @pytest.mark.parametrize(("optimizer", "engine"), [("adamw", "compile"), ("muon", "vmap")])
-def test_a_stock_trainer_gives_meta_trains_weights_bit_for_bit(optimizer, engine, unoptimised):
+def test_a_stock_trainer_gives_meta_trains_weights_bit_for_bit(optimizer, engine):
     words = "dataset=custom dataset._target_=toys.Patterns n_way=3 n_query=2 learner.width=2 steps=7 val_every=3"
     words += " log_every=2 val_tasks=2 meta_batch_size=2 meta_lr=0.01 schedule=cosine warmup_steps=2 grad_clip=0.5"
     words += f" optimizer={optimizer} engine={engine} stage=train figures=none logger=none hydra.run.dir=run"
@@ -324,7 +325,9 @@ def test_lightnings_ddp_gives_one_processs_gradient_and_counts_each_task_once(st
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     Path("script.py").write_text(DDP_SCRIPT)
-    done = subprocess.run([sys.executable, "script.py", strategy], capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    if strategy == "ddp":  # It starts the script again for each further process.
+        subprocess.run([sys.executable, "script.py", strategy], check=True, timeout=600)
+    else:
+        in_new_process(run_script, "script.py", strategy)
     exec(DDP_SCRIPT, script := {"__name__": "script"})
     assert_close(torch.load("shared.pt", weights_only=True), script["run"]())

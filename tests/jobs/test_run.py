@@ -13,6 +13,7 @@ from meta_exp.core.objective import objective_named
 from meta_exp.runs.folder import RunFolder
 from meta_exp.training.evaluation import TaskScores, summarise
 
+pytestmark = pytest.mark.slow
 QUIET = "logger=none"
 
 

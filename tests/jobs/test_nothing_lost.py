@@ -19,6 +19,7 @@ from meta_exp.errors import UsageError
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 
+pytestmark = pytest.mark.slow
 RUN = [*SINUSOID, "logger=none", "learner.hidden=[4]"]
 PHOTOS = ["dataset=folder", "dataset.path=photos", "learner.width=4", "n_query=2", "train_n_query=2", "logger=none"]
 PHOTOS += TINY

@@ -11,6 +11,7 @@ from wandb_server import WandbServer
 from meta_exp import workspace
 from meta_exp.jobs import tracking
 
+pytestmark = pytest.mark.slow
 RUN = [*SINUSOID, "hydra.run.dir=run"]
 
 

@@ -18,6 +18,8 @@ from meta_exp.errors import UsageError
 from meta_exp.jobs.experiment import check_config
 from meta_exp.runs.selection import flatten
 
+pytestmark = pytest.mark.slow
+
 
 def compose(*overrides):
     with composer() as configs:

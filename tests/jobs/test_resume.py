@@ -9,6 +9,7 @@ from toys import SINUSOID, read_results
 
 from meta_exp.runs.folder import RunFolder
 
+pytestmark = pytest.mark.slow
 RUN = [*SINUSOID, "logger=none", "steps=10", "val_every=4", "log_every=3"]
 RUN += ["dataset._target_=toys.Signalling", "learner._target_=toys.DropoutNet"]
 
@@ -37,7 +38,7 @@ def test_after_a_signal(meta_train, monkeypatch, capsys, signal, split, draw):
 
 
 @pytest.mark.parametrize("network", ["toys.DropoutNet", "meta_exp.learners.MLP"])
-def test_under_the_compiler(meta_train, monkeypatch, network, unoptimised):
+def test_under_the_compiler(meta_train, monkeypatch, network):
     run = [*RUN, "engine=compile", "optimizer=adamw", "warmup_steps=2", f"learner._target_={network}"]
     assert meta_train(*run, "hydra.run.dir=unbroken") == 0
     for name, value in {"SIGNAL": "SIGTERM", "DRAW": "6", "MARK": "mark"}.items():
