@@ -15,7 +15,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from meta_exp.config.command import Command, override, shell_override
+from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, parse_overrides
 from meta_exp.config.paths import for_shell
 from meta_exp.errors import UsageError
@@ -61,6 +61,8 @@ def resume_sweep(folder: Path, given: Command) -> int:
                 f"{change.input_line}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
                 f"To add trials, run a new sweep with hydra.sweep.dir={folder}."
             )
+    if (target := given.value("hydra.sweep.dir")) and Path(target).expanduser().resolve() != folder:
+        raise UsageError("resume continues a sweep in place. Leave hydra.sweep.dir out.")
     steps = check_extension(folder, given.value("steps")) if "steps" in changed else None
     extra = [str(change.input_line) for change in changes if change.key_or_group != "steps"]
     extra.append(override("hydra.sweep.dir", folder))
@@ -68,7 +70,7 @@ def resume_sweep(folder: Path, given: Command) -> int:
     # Tests come last, because they may be of this sweep's own winners.
     commands = sorted(record.read_commands(folder), key=lambda entry: entry[0].names("checkpoint"))
     last_to_train, code = sum(not command.names("checkpoint") for command, _ in commands), 0
-    with _running(folder):
+    with _running(folder, [str(change.input_line) for change in changes]):
         for number, (command, cwd) in enumerate(commands, 1):
             with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
                 sys.path.append(str(Path.cwd()))
@@ -248,15 +250,18 @@ def _log_table(run: Run, rows: list[dict]) -> None:
 
 
 @contextmanager
-def _running(folder: Path) -> Iterator[None]:
-    """One process at a time runs a sweep folder, and SIGTERM stops it as Ctrl-C does."""
+def _running(folder: Path, changes: Sequence[str] = ()) -> Iterator[None]:
+    """One process at a time runs a sweep folder, and SIGTERM stops it as Ctrl-C does.
+
+    The `changes` of a resume aren't recorded, so the command that continues it has to repeat them.
+    """
     with locked(folder):
         log.info("To watch it live: meta-report %s --serve", for_shell(str(folder)))
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             yield
         except KeyboardInterrupt:
-            log.info("To continue: meta-train %s", shell_override("resume", folder))
+            log.info("To continue: %s", Command([override("resume", folder), *changes]))
             raise
         finally:
             signal.signal(signal.SIGTERM, previous)
