@@ -108,6 +108,9 @@ class StoredTest:
             with composer(STORED, self.config_dir) as configs:
                 composed = configs.compose(use_stored_config(config, [f"dataset={name}"]))
             section = cast(Config, OmegaConf.to_container(composed.dataset))
+            # It changes no test image, but it tells these weights from others that were trained without it.
+            if "augment" in section and "augment" in config["dataset"]:
+                section["augment"] = config["dataset"]["augment"]
         elif not path or str(Path(path).expanduser().resolve()) == section.get("path"):
             return config
         # Other images must be read as the network's own were.

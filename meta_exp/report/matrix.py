@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from meta_exp.report import origins, wording
 from meta_exp.report.leaderboard import Entry, Problem
-from meta_exp.runs.origin import LAST_WEIGHTS
-from meta_exp.runs.selection import Setting, merit, setting_values, varying_keys
+from meta_exp.runs.selection import Setting, merit, varying_keys
 
 PROTOCOL_KEYS = ("n_query", "test_tasks")
 
@@ -112,9 +111,7 @@ def _method(entry: Entry, rows: list[Entry]) -> str:
     """The algorithm, with the keys that tell the row from others of the same algorithm and origin."""
 
     def values(setting: Setting | None) -> origins.Values:
-        config = setting.runs[0].config if setting else {}
-        named = {"query_norm": config.get("query_norm"), LAST_WEIGHTS: config.get(LAST_WEIGHTS, "best")}
-        return setting_values(config) | named | {"choices.experiment": config.get("choices.experiment")}
+        return origins.model_values(setting) if setting else {}
 
     origin = origins.trained_on(entry.cell)
     twins = [values(e.chosen) for e in rows if (e.algorithm, origins.trained_on(e.cell)) == (entry.algorithm, origin)]

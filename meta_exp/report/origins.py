@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from meta_exp.keys import PROBLEM, role_of
 from meta_exp.report import wording
 from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON
-from meta_exp.runs.selection import Cell, Setting, setting_values, varying_keys
+from meta_exp.runs.selection import Cell, Setting, cell_values, setting_values, varying_keys
 
 Values = dict[str, Any]  # a data set with its options, N and K, under the config's dotted keys
 SHAPE_KEYS = ("n_way", "k_shot")
@@ -30,11 +31,21 @@ def data_of(values: Values) -> Values:
     return {key: value for key, value in values.items() if _is_of_data(key)}
 
 
+def model_values(setting: Setting) -> Values:
+    """How the weights were trained and are used. Unlike a setting's values, these include the keys in `compare`."""
+    config = setting.runs[0].config
+    compared = {
+        key: value
+        for key, value in cell_values(config).items()
+        if role_of(key) is not PROBLEM and not key.startswith(TRAINED_ON)
+    }
+    named = {key: config.get(key) for key in ("choices.algorithm", "query_norm", "choices.experiment")}
+    return setting_values(config) | compared | named | {LAST_WEIGHTS: config.get(LAST_WEIGHTS, "best")}
+
+
 def model_identity(cell: Cell, setting: Setting) -> str:
     """It is the same for every test of the same weights with the same inner loop, whatever the episodes."""
-    config = setting.runs[0].config
-    method = [config.get(key) for key in ("choices.algorithm", "query_norm", LAST_WEIGHTS, "choices.experiment")]
-    return json.dumps([method, trained_on(cell), setting_values(config)], sort_keys=True)
+    return json.dumps([trained_on(cell), model_values(setting)], sort_keys=True)
 
 
 def transfer_label(cell: Cell, rivals: Sequence[Cell]) -> str:

@@ -31,6 +31,10 @@ class Run:
         return cls(folder, flatten(config) | origin_keys(config, results), results)
 
     @property
+    def is_evaluation(self) -> bool:
+        return self.config.get("stage") == "test"
+
+    @property
     def val_score(self) -> float | None:
         """The best meta-validation score, if the run finished."""
         return (self.results["val"] or {}).get("mean") if self.results["status"] == "finished" else None
@@ -46,7 +50,7 @@ class Setting:
     @property
     def is_evaluation(self) -> bool:
         """Whether it only scores checkpoints. It then has no meta-validation, so it takes no part in a selection."""
-        return all(run.config.get("stage") == "test" for run in self.runs)
+        return all(run.is_evaluation for run in self.runs)
 
     @property
     def val_score(self) -> float | None:
@@ -88,11 +92,15 @@ def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
     """A setting that only scores checkpoints is a cell of its own, as the test score must never pick a winner."""
     cells = []
     for cell_runs in _group(runs, lambda run: cell_values(run.config)):
-        shared, by_setting = cell_values(cell_runs[0].config), _group(cell_runs, lambda run: setting_values(run.config))
-        settings = _told_apart(by_setting)
-        if trained := [setting.runs for setting in settings if not setting.is_evaluation]:
-            cells.append(Cell(shared, _told_apart(trained)))
-        cells += [Cell(shared | each.values, [Setting({}, each.runs)]) for each in settings if each.is_evaluation]
+        shared = cell_values(cell_runs[0].config)
+        # A test has no meta-validation, so as a further seed it would keep a trained setting from winning.
+        settings = _told_apart(_group(cell_runs, lambda run: setting_values(run.config) | {"stage": run.is_evaluation}))
+        trained = [setting for setting in settings if not setting.is_evaluation]
+        if trained:
+            cells.append(Cell(shared, _told_apart([setting.runs for setting in trained])))
+        for test in (setting for setting in settings if setting.is_evaluation):
+            mark = {"stage": "test"} if any(test.values == setting.values for setting in trained) else {}
+            cells.append(Cell(shared | test.values | mark, [Setting({}, test.runs)]))
     return cells
 
 

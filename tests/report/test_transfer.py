@@ -9,6 +9,7 @@ from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_markdown
 from meta_exp.report.grid import methods_by_shots
 from meta_exp.report.leaderboard import rank_problems
+from meta_exp.report.matrix import transfer_matrices
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import report_figures
 from meta_exp.runs.selection import group_into_cells
@@ -92,3 +93,21 @@ def test_the_matrix_has_training_data_down_and_test_data_across(open_page):
     assert "No run has failed" in page.inner_text("#failures")
     ((axes,),) = [figure.axes for name, figure in report_figures(report) if name.endswith("transfer")]
     assert [text.get_text()[:5] for text in axes.texts] == ["95.00", "50.00", "70.00", "90.00"]
+
+
+def test_models_that_differ_in_a_compared_key_are_never_one_row():
+    for width, (own, more_shots, other_data) in {8: (0.6, 0.7, 0.3), 16: (0.8, 0.9, 0.4)}.items():
+        config = {"learner.width": width, "compare": ["learner.width"]}
+        write_run(Path("runs", str(width)), test=[own - 0.01, own + 0.01], config=config)
+        scored(f"shots{width}", "omniglot", "omniglot", more_shots, k_shot=5, **config)
+        scored(f"data{width}", "omniglot", "glyphs", other_data, **config)
+    grid = next(grid for grid in methods_by_shots(problems()) if grid.title == "omniglot")
+    assert {name: [round(entry.test.mean, 2) for entry in row] for name, row in grid.rows.items()} == {
+        "maml learner.width=8 trained on 1-shot": [0.6, 0.7],
+        "maml learner.width=16 trained on 1-shot": [0.8, 0.9],
+    }
+    (matrix,) = transfer_matrices(problems())
+    assert {row.method: [round(field.entry.test.mean, 2) for (field,) in row.fields] for row in matrix.rows} == {
+        "maml learner.width=8": [0.3, 0.6],
+        "maml learner.width=16": [0.4, 0.8],
+    }

@@ -37,6 +37,12 @@ def test_another_data_set_changes_nothing_but_the_data(sweep):
     assert after["dataset._target_"].endswith("Omniglot")
 
 
+def test_the_augmentation_of_training_is_remembered_on_another_data_set(sweep):
+    test = StoredTest.load(next(sweep.glob("maml-*")), Command([]))
+    test.config["dataset"]["augment"]["mirror_classes"] = True
+    assert test.config_for(["dataset=omniglot"])["dataset"]["augment"]["mirror_classes"]
+
+
 def test_other_ways_are_scored_as_meta_predict_would(meta_train, sweep):
     run = next(sweep.glob("maml-*"))
     assert meta_train("stage=test", f"checkpoint={run}", "n_way=7", "query_norm=support", "hydra.run.dir=run") == 0

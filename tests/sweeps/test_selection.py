@@ -40,3 +40,10 @@ def test_keys_of_the_problem_are_never_selected_over(key):
 def test_compared_keys_make_cells_too():
     runs = [run(lr / 10, compare=["width"], width=width, meta_lr=lr) for width in (8, 16) for lr in (1, 2)]
     assert winners(*runs) == [{"meta_lr": 2}] * 2
+
+
+def test_a_tested_checkpoint_with_another_seed_does_not_unseat_the_winner():
+    trained = run(0.9, meta_lr=1, seed=0), run(0.5, meta_lr=2, seed=0)
+    cell, tested = group_into_cells([*trained, run(None, meta_lr=1, seed=1, stage="test")])
+    assert (cell.winner.values, cell.winner.runs) == ({"meta_lr": 1}, [trained[0]])
+    assert (tested.values["stage"], tested.winner) == ("test", None)
