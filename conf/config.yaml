@@ -17,9 +17,9 @@ defaults:
   - shots: null
   - launcher: null
   - sweeper: null
+  - optional search: ${sweeper}/${algorithm}
   - experiment: null
   - debug: null
-  - optional search: ${sweeper}/${algorithm}
 
 # The evaluation episode. Each data set has its own values.
 n_way: 5

@@ -31,7 +31,7 @@ from meta_exp.logs import log_to_file
 from meta_exp.runs.code import Code, changed_modules, continued_code, identify_code
 from meta_exp.runs.folder import RunFolder, atomic_write, write_json
 from meta_exp.runs.lock import locked
-from meta_exp.runs.origin import run_of_checkpoint, trained_on
+from meta_exp.runs.origin import run_of_checkpoint, trained_on, trained_with
 from meta_exp.runs.results import new_results
 from meta_exp.tracebacks import describe_error
 
@@ -128,7 +128,8 @@ def _describe(job: Job, results: dict[str, Any]) -> None:
     if job.is_training or not results["hardware"]:
         versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.update(test=None, hardware=hardware, versions=versions)
-    results.update(trained_on=trained_on((experiment.tested or experiment).config), code=_code(job, results))
+    training = (experiment.tested or experiment).config
+    results.update(trained_on=trained_on(training), trained_with=trained_with(training), code=_code(job, results))
     # The rows after the checkpoint are dropped, because the run will write them again.
     rows = [row for row in folder.read_metrics(progress.metric_rows) if row["step"] <= progress.step]
     folder.write_config(experiment.config | {"resume": None})

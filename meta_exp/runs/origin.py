@@ -19,6 +19,12 @@ def trained_on(config: Config) -> dict[str, Any]:
     return {"dataset": config["choices"]["dataset"], **shape, "options": options}
 
 
+def trained_with(config: Config) -> dict[str, Any]:
+    """The `trained_with` entry of results.json: keys that shaped the weights, but that a test's own config resets."""
+    reset = flatten({key: config[key] for key in ("callbacks", "trainer")})
+    return reset | ({"precision": "tf32"} if config["precision"] == "tf32" else {})
+
+
 def run_of_checkpoint(checkpoint: Path) -> RunFolder:
     """The folder that the checkpoint is, or would lie in. It needn't hold a run."""
     return RunFolder(checkpoint if checkpoint.is_dir() else checkpoint.parent.parent)
@@ -29,6 +35,7 @@ def origin_keys(config: Config, results: dict[str, Any]) -> dict[str, Any]:
     if config.get("stage") != "test":
         return {}
     keys = {LAST_WEIGHTS: "last"} if Path(str(config.get("checkpoint"))).name == "last.ckpt" else {}
+    keys |= results.get("trained_with") or {}
     origin = results.get("trained_on") or _origin_in_first_release(config, results)
     if origin == trained_on(config):
         return keys

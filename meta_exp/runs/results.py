@@ -19,6 +19,7 @@ def new_results(config: dict[str, Any], command: str) -> dict[str, Any]:
         "command": command,
         "versions": {},
         "trained_on": None,
+        "trained_with": None,
         "code": None,
         "val": None,
         "test": None,

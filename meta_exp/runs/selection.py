@@ -13,6 +13,7 @@ from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON, origin_keys
 from meta_exp.runs.results import higher_is_better
 
 SHORT_NAMES = "choices."
+LIGHTNING_KEYS = ("callbacks.", "trainer.")
 
 
 @dataclass(frozen=True)
@@ -135,9 +136,12 @@ def trial_hash(config: dict[str, Any]) -> str:
 
 
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
-    """The keys whose value differs among the flat configs that have them."""
-    keys = dict.fromkeys(key for config in configs for key in config)
-    return [key for key in keys if len({json.dumps(config[key]) for config in configs if key in config}) > 1]
+    """The keys whose value differs among the flat configs that have them. To lack a Lightning key is a value too."""
+
+    def values(key: str) -> set[str]:
+        return {json.dumps(each.get(key)) for each in configs if key in each or key.startswith(LIGHTNING_KEYS)}
+
+    return [key for key in dict.fromkeys(key for config in configs for key in config) if len(values(key)) > 1]
 
 
 def describe(values: dict[str, Any]) -> str:

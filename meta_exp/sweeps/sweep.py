@@ -67,11 +67,13 @@ def resume_sweep(folder: Path, given: Command) -> int:
     extra = [str(change.input_line) for change in changes if change.key_or_group != "steps"]
     extra.append(override("hydra.sweep.dir", folder))
     replaced_groups = tuple(f"{change.key_or_group}." for change in changes)
+    moved_configs = given.config_dir and str(Path(given.config_dir).resolve())
     # Tests come last, because they may be of this sweep's own winners.
     commands = sorted(record.read_commands(folder), key=lambda entry: entry[0].names("checkpoint"))
     last_to_train, code = sum(not command.names("checkpoint") for command, _ in commands), 0
     with _running(folder, [str(change.input_line) for change in changes]):
         for number, (command, cwd) in enumerate(commands, 1):
+            command = replace(command, config_dir=moved_configs or command.config_dir)
             with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
                 sys.path.append(str(Path.cwd()))
                 kept = [word for word in command.overrides if not word.startswith(replaced_groups)]

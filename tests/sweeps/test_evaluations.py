@@ -15,6 +15,8 @@ from meta_exp.config.stored import StoredTest
 from meta_exp.core.episode import Shape, evaluation_tasks
 from meta_exp.data import Glyphs
 from meta_exp.keys import flatten
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.selection import Run, group_into_cells
 
 pytestmark = pytest.mark.slow
 
@@ -84,3 +86,12 @@ def test_a_sweep_tests_every_winner_on_every_problem_and_selects_none(meta_train
 def test_a_search_over_tests_is_refused(meta_train, sweep, capsys):
     assert meta_train("-m", "stage=test", f"checkpoint={sweep}", "sweeper=optuna") == 2
     assert "would select on the test split" in capsys.readouterr().err
+
+
+def test_checkpoints_that_differ_only_in_a_callback_are_not_taken_for_seeds(meta_train):
+    timer = "pytorch_lightning.callbacks.Timer"
+    for name, words in {"plain": [], "called": [f"+callbacks.timer._target_={timer}"]}.items():
+        assert meta_train(*GLYPHS, *words, "stage=train", f"hydra.run.dir={name}") == 0
+        assert meta_train("stage=test", f"checkpoint={name}", f"hydra.run.dir={name}-test") == 0
+    cells = group_into_cells([Run.read(RunFolder(Path(f"{name}-test"))) for name in ("plain", "called")])
+    assert [cell.values.get("callbacks.timer._target_") for cell in cells] == [None, timer]

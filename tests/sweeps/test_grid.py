@@ -60,3 +60,10 @@ def test_a_preset_combines_with_a_search_and_a_launcher(planned):
     assert set(values(sweep, "choices.experiment", "meta_lr")) == {
         ("maml_sinusoid_paper", rate) for rate in (3e-4, 2e-2)
     }
+
+
+def test_an_experiments_own_search_space_wins_over_the_algorithms(planned):
+    Path("mine/experiment").mkdir(parents=True)
+    space = "hydra: {sweeper: {params: {meta_lr: 'interval(0.001, 0.002)'}}}"
+    Path("mine/experiment/narrow.yaml").write_text(f"# @package _global_\n{space}")
+    assert set(values(planned("experiment=narrow sweeper=optuna", "mine"), "meta_lr")) == {(0.001,), (0.002,)}

@@ -26,3 +26,14 @@ def test_the_command_that_continues_a_resume_repeats_its_changes(tmp_path, monke
 def test_another_folder_is_refused_and_not_ignored(tmp_path):
     with pytest.raises(UsageError, match="continues a sweep in place"):
         sweep.resume_sweep(tmp_path, Command([override("resume", tmp_path), "hydra.sweep.dir=elsewhere"]))
+
+
+def test_a_config_folder_that_has_moved_can_be_named_again(tmp_path, monkeypatch):
+    def stop(configs, command, is_resumed):
+        raise UsageError(command.config_dir)
+
+    (tmp_path / "moved").mkdir()
+    record.add_command(tmp_path, Command(["meta_lr=0.1,0.2"], str(tmp_path / "gone")))
+    monkeypatch.setattr(sweep.Sweep, "plan_for", stop)
+    with pytest.raises(UsageError, match=r"moved$"):
+        sweep.resume_sweep(tmp_path, Command([override("resume", tmp_path)], str(tmp_path / "moved")))
