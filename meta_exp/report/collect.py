@@ -72,6 +72,7 @@ class _Results(BaseModel):
     hardware: str | None = None
     command: str | None = None
     trained_on: _Origin | None = None
+    trained_with: dict[str, Any] | None = None
     code: _Code | None = None
     val: _Evaluation | None = None
     test: _Evaluation | None = None

@@ -179,8 +179,8 @@ def test_a_sweep_never_ranks_scores_on_other_images(meta_train, capsys):
     from meta_exp.sweeps.sweep import Sweep
 
     with pytest.MonkeyPatch.context() as patch:
-        train = Sweep.train
-        patch.setattr(Sweep, "train", lambda self: (train(self), shutil.copytree(trial, "new" / Path(trial.name))))
+        train = Sweep.run_trials
+        patch.setattr(Sweep, "run_trials", lambda self: (train(self), shutil.copytree(trial, Path("new", trial.name))))
         assert meta_train(*sweep, "meta_lr=0.02", "hydra.sweep.dir=new") == 2
     assert "The data changed during the sweep" in capsys.readouterr().err
 

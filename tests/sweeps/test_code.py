@@ -1,6 +1,7 @@
 """What identifies the code that ran."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 from toys import SINUSOID, read_results
@@ -24,6 +25,7 @@ def test_an_edit_shows_in_any_module_that_the_method_imports_but_a_comment_does_
     for name, source in sources.items():
         (tmp_path / name).write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)  # Other tests import a module of that name.
     git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=0"]
     for words in (["init"], ["commit", "--allow-empty", "-m", "first"]):
         subprocess.run([*git, *words], check=True, capture_output=True)

@@ -15,8 +15,8 @@ from meta_exp.config.stored import StoredTest
 from meta_exp.core.episode import Shape, evaluation_tasks
 from meta_exp.data import Glyphs
 from meta_exp.keys import flatten
-from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Run, group_into_cells
+from meta_exp.report.collect import collect_runs
+from meta_exp.runs.selection import group_into_cells
 
 pytestmark = pytest.mark.slow
 
@@ -93,5 +93,5 @@ def test_checkpoints_that_differ_only_in_a_callback_are_not_taken_for_seeds(meta
     for name, words in {"plain": [], "called": [f"+callbacks.timer._target_={timer}"]}.items():
         assert meta_train(*GLYPHS, *words, "stage=train", f"hydra.run.dir={name}") == 0
         assert meta_train("stage=test", f"checkpoint={name}", f"hydra.run.dir={name}-test") == 0
-    cells = group_into_cells([Run.read(RunFolder(Path(f"{name}-test"))) for name in ("plain", "called")])
+    cells = group_into_cells(collect_runs([Path("plain-test"), Path("called-test")])[0])
     assert [cell.values.get("callbacks.timer._target_") for cell in cells] == [None, timer]
