@@ -1,5 +1,6 @@
 """The values that a recording freezes: everything on a method's modules that is neither a parameter nor a buffer."""
 
+from collections import OrderedDict
 from numbers import Number
 from types import ModuleType
 from typing import Any
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from meta_exp.core.learner import Learner
 from meta_exp.core.stand_ins import is_constant
 
-Values = dict[tuple[str, str], Any]  # by the names of the module and of the attribute
+Values = dict[str, dict[str, Any]]  # by the name of the module, and then of the attribute
 
 UNWATCHED = frozenset(vars(nn.Module())) - {"training", "_forward_hooks", "_forward_pre_hooks"}
 MOST_ITEMS = 1000  # Of a longer list, dictionary or array, such as a vocabulary, only the length is watched.
@@ -19,21 +20,32 @@ MOST_ITEMS = 1000  # Of a longer list, dictionary or array, such as a vocabulary
 
 def python_values(algorithm: nn.Module, keep: bool = False) -> Values:
     """Numbers, flags, hooks and plain tensors, in a form for `==`. Only values with `keep` may be the left side."""
-    return {
-        (prefix, name): _comparable(value, keep)
-        for prefix, module in algorithm.named_modules()
-        if not isinstance(module, Learner)
-        for name, value in vars(module).items()
-        if name not in UNWATCHED
-    }
+    values = {}
+    for prefix, module in algorithm.named_modules():
+        if not isinstance(module, Learner):
+            own = vars(module)
+            # This runs in every meta-step, so the usual kinds of value take the shortest way.
+            values[prefix] = {
+                name: value if type(value := own[name]) in (bool, int, str) else _comparable(value, keep)
+                for name in own.keys() - UNWATCHED
+            }
+    return values
 
 
 def changed_names(kept: Values, now: Values) -> list[tuple[str, str]]:
-    return [] if kept == now else [name for name in kept | now if kept.get(name) != now.get(name)]
+    """The name of the module and of the attribute, for each value that differs."""
+    if kept == now:
+        return []
+    pairs = {prefix: (kept.get(prefix, {}), now.get(prefix, {})) for prefix in kept | now}
+    return [
+        (prefix, name) for prefix, (old, new) in pairs.items() for name in old | new if old.get(name) != new.get(name)
+    ]
 
 
 def _comparable(value: Any, keep: bool, depth: int = 3) -> Any:
-    if isinstance(value, int | float | str | Number | np.generic):
+    if value is None or (type(value) is OrderedDict and not value):
+        return None
+    if isinstance(value, (int, float, str, Number, np.generic)):
         return "NaN" if value != value else value
     if isinstance(value, Tensor):
         is_plain = is_constant(value) and not (isinstance(value, nn.Parameter) or value.is_inference())

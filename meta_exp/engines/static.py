@@ -81,26 +81,32 @@ class StaticEngine(Engine):
         return self.eager.evaluate(episodes, query_norms)
 
     def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
-        total = self.run(self._summed_gradient, query_norm, episodes, add_up)
+        state = state_of(self.algorithm)
+        total = self.run(self._summed_gradient, query_norm, episodes, add_up, state)
         if total is None:
             outcome = self.eager.differentiate(episodes, query_norm)
             self.metric_names = self.eager.metric_names
             return outcome
-        weights, (self.metric_names, reached) = dict(self.algorithm.named_parameters()), self.contents[self.key]
-        sizes = [2 + len(self.metric_names), *(weights[name].numel() for name in reached)]
+        self.metric_names, reached = self.contents[self.key]
+        sizes = [2 + len(self.metric_names), *(state[name].numel() for name in reached)]
         outcome, *pieces = (total / episodes.n_tasks).split(sizes)
         gradients = dict(zip(reached, pieces, strict=True))
-        for name, weight in weights.items():
+        for name, weight in state.items():
             weight.grad = _unflatten(gradients[name], weight) if name in gradients else None
         return outcome.clone()  # a view would keep the gradients alive
 
     def run(
-        self, method: Callable[..., Tensor], option: Hashable, episodes: Episode, combine: Combine
+        self,
+        method: Callable[..., Tensor],
+        option: Hashable,
+        episodes: Episode,
+        combine: Combine,
+        state: State | None = None,
     ) -> Tensor | None:
         """`method(option, state, chunk)` for each chunk, combined. None if that must be done eagerly."""
         if self.is_abandoned:
             return None
-        state, results = state_of(self.algorithm), []
+        state, results = state or state_of(self.algorithm), []
         for _, group in groupby(self.chunks(episodes), lambda chunk: chunk.n_tasks):
             chunks = list(group)
             layouts = tuple((x.shape, x.dtype, x.requires_grad) for x in (*state.values(), *chunks[0].tensors()))
