@@ -104,6 +104,7 @@ def test_any_path_survives_being_printed_and_pasted():
     assert shell_override("resume", "/runs/archive (1)") == "'resume=/runs/archive (1)'"
 
 
+@pytest.mark.slow
 def test_a_run_trains_resumes_and_reruns_from_such_paths(meta_train):
     class_folders(Path("Kid's photos (1), données"), 15, size=16)
     data = ["dataset=folder", "dataset.path=Kid's photos (1), données"]

@@ -107,6 +107,7 @@ def test_a_tied_weight_answers_to_each_of_its_names():
     assert "body.0.weight" not in Learner(tied(), ["*", "-body.3"]).adapted_names
 
 
+@pytest.mark.slow
 def test_timm_weights_bring_their_normalisation_and_a_checkpoint_needs_them_no_more(meta_train):
     timm = pytest.importorskip("timm")
     original = with_statistics(timm.create_model("test_resnet", num_classes=1000)).eval()

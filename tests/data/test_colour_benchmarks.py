@@ -20,6 +20,7 @@ SPLITS = ("train", "val", "test")
 CIFAR_NAMES = sorted([*cifar_fs.VAL, *cifar_fs.TEST, "aquarium_fish", "train", *(f"other{n}" for n in range(62))])
 
 
+@pytest.mark.slow
 def test_mini_imagenet_with_the_real_index(tmp_path):
     """Three images of each class are there. All others of the 60,000 are found missing."""
     if not INDEX.exists():

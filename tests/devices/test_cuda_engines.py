@@ -29,6 +29,7 @@ def gradients(engine, episodes, progress=0.0):
 
 
 @pytest.mark.parametrize("options", [{}, {"chunk_size": 1}, {"recompute": True}], ids=str)
+@pytest.mark.slow
 def test_a_replay_follows_new_tasks_weights_and_phases_without_python(graphs, options):
     method, calls = build("maml_pp", zoo.layers(nn.BatchNorm2d(2))), []
     engine = Choice(method, three_way_episodes(), "batch", **options).choose("replay").engine
@@ -102,6 +103,7 @@ def test_the_arithmetic_is_set_inside_a_run_and_restored_after_it(monkeypatch, t
     assert flags() == before
 
 
+@pytest.mark.slow
 def test_bf16_and_deterministic_runs_stay_close_to_float32(meta_train):
     for name, key in {"plain": "precision=float32", "bf16": "precision=bf16", "same": "deterministic=true"}.items():
         assert meta_train(*SINUSOID, "logger=none", "engine=vmap", key, f"hydra.run.dir={name}") == 0

@@ -278,6 +278,7 @@ def test_a_compiler_that_cannot_be_imported_stops_no_run(meta_train, monkeypatch
     assert list(read_results("run")["audit"]["rejected"]) == ["compile"] * (engine == "auto")
 
 
+@pytest.mark.slow
 def test_the_loop_imports_no_compiler(tmp_path):
     imported = in_new_process(modules_imported_by, *SINUSOID, "logger=none", "engine=loop", f"hydra.run.dir={tmp_path}")
     assert "meta_exp.engines.choose" in imported

@@ -19,6 +19,7 @@ from meta_exp.sweeps import isolation
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+@pytest.mark.slow
 def test_each_command_prints_to_a_terminal_with_a_narrow_encoding(meta_train, monkeypatch, encoding):
     def narrow_terminal():
         monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding, write_through=True))

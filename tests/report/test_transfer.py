@@ -73,6 +73,7 @@ def test_one_model_is_one_line_across_shots():
     assert lines == {"maml trained on 1-shot": pytest.approx([0.8, 0.9, 0.95])}
 
 
+@pytest.mark.slow
 def test_the_matrix_has_training_data_down_and_test_data_across(open_page):
     trained("glyphs", 0.95)
     trained("omniglot", 0.9)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from toys import SINUSOID, read_results
 
 from meta_exp.runs.code import changed_modules, identify_code
@@ -39,6 +40,7 @@ def test_an_edit_shows_in_any_module_that_the_method_imports_but_a_comment_does_
     assert changed_modules([first, identify_code(CONFIG | OTHERS)]) == ["my_constants"]
 
 
+@pytest.mark.slow
 def test_a_resume_and_a_sweep_warn_of_an_edit(meta_train, capfd):
     Path("edited_net.py").write_text(NETWORK.format("ReLU"))
     common = [*SINUSOID, "logger=none", "learner=custom", "learner._target_=edited_net.build", "stage=train"]

@@ -27,6 +27,7 @@ def values(sweep, *keys):
     return [tuple(flatten(trial.config).get(key) for key in keys) for trial in sweep.trials]
 
 
+@pytest.mark.slow
 def test_each_swept_experiment_brings_its_own_grid_and_is_a_cell_of_its_own(planned):
     Path("mine/experiment").mkdir(parents=True)
     for name, rates in {"low": "0.001,0.01", "high": "0.01,0.1"}.items():
@@ -40,6 +41,7 @@ def test_each_swept_experiment_brings_its_own_grid_and_is_a_cell_of_its_own(plan
     assert values(planned("experiment=low,high meta_lr=0.5", "mine"), "meta_lr") == [(0.5,), (0.5,)]
 
 
+@pytest.mark.slow
 def test_a_key_goes_to_the_algorithms_that_have_it_or_that_it_names(planned):
     sweep = planned(
         "algorithm=maml,lstm algorithm.inner_lr=0.1,0.4 algorithm.layers=2 meta_lr=0.5 lstm.meta_lr=0.1,0.2"

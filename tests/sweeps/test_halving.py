@@ -79,6 +79,7 @@ def weights(run):
     return torch.load(Path(run, "checkpoints/last.ckpt"), weights_only=True)["state_dict"]
 
 
+@pytest.mark.slow
 def test_a_survivor_is_its_unpruned_run_and_so_is_its_extension(meta_train, tmp_path):
     common = [*SINUSOID, "logger=none", "schedule=cosine", "learner._target_=toys.DropoutNet", "log_every=3"]
     grid = ["-m", *common, "meta_lr=1e-6,0.02", "prune=halving", "hydra.sweep.dir=sweep"]

@@ -29,6 +29,7 @@ def test_kernels_move_as_torchs_muon_moves_them_flattened():
     assert not unreached.any()
 
 
+@pytest.mark.slow
 def test_a_continued_run_is_the_unbroken_one(meta_train):
     run = [*GLYPHS, "optimizer=muon", "schedule=constant", "logger=none", "stage=train"]
     assert meta_train(*run, "steps=4", "hydra.run.dir=unbroken") == 0
