@@ -115,7 +115,7 @@ def _cost(records: list[Record]) -> tuple[str, str]:
 def _cells(row: Row, steps: list[int] | None) -> list[str]:
     records, config = row.records(), compose(row.overrides)
     published = _published(config, steps) if config["steps"] or config["init_from"] else ""
-    command = f"`{' '.join(row.overrides)}`"
+    command = f"`{shlex.join(row.overrides)}`"
     if not records:
         return [row.label, "not run", *[""] * (not steps), published, "", "", "", "", command]
     if failed := [record for record in records if not record["test"]]:

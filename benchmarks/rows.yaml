@@ -64,8 +64,18 @@ tables:
         label: MAML, 20-way 5-shot, with the first seed of the row above
         run: experiment=omniglot_20way shots=5shot init_from=outputs/reproduce/omniglot_20way-0 steps=0
       omniglot_20way_best:
-        label: ANIL, trained on 64 ways, 20-way 1-shot
-        run: experiment=omniglot_best ways=20way val_tasks=500
+        label: ANIL, trained on 128 ways, 20-way 1-shot
+        run: experiment=omniglot_20way_best
+      omniglot_warm_20way_5shot:
+        label: MAML from that row's weights, 20-way 5-shot
+        run: >-
+          experiment=omniglot_20way shots=5shot learner.widths=[32,48,96,128,128,128]
+          init_from=outputs/reproduce/omniglot_20way_best-0 steps=300 meta_lr=1e-3
+      omniglot_warm_5shot:
+        label: MAML from the same weights, 5-way 5-shot
+        run: >-
+          experiment=omniglot_fast shots=5shot learner.widths=[32,48,96,128,128,128]
+          init_from=outputs/reproduce/omniglot_20way_best-0 steps=500 meta_lr=1e-3
 
   - title: Omniglot, the papers' settings
     text: |
@@ -270,11 +280,26 @@ tables:
         label: The same weights, 5-shot
         run: experiment=cifar_fs_fast shots=5shot init_from=outputs/reproduce/cifar_fs_fast-0 steps=0
       cifar_fs_best:
-        label: ANIL, trained on 24 ways, 1-shot
+        label: Nearest neighbour, 1-shot
         run: experiment=cifar_fs_best
+      cifar_fs_warm_maml:
+        label: MAML from that row's weights, 1-shot
+        run: >-
+          experiment=cifar_fs_fast learner.widths=[48,96,192,256,256] init_from=outputs/reproduce/cifar_fs_best-0
+          steps=500 meta_lr=1e-3
+      cifar_fs_turned:
+        label: Nearest neighbour, trained further on turned classes, 1-shot
+        run: >-
+          experiment=cifar_fs_best dataset.augment.turn_classes=true init_from=outputs/reproduce/cifar_fs_best-0
+          steps=2400 val_every=2400
+      cifar_fs_turned_maml:
+        label: MAML from that row's weights, 1-shot
+        run: >-
+          experiment=cifar_fs_fast learner.widths=[48,96,192,256,256] init_from=outputs/reproduce/cifar_fs_turned-0
+          steps=500 meta_lr=1e-3
       cifar_fs_best_5shot:
-        label: The same weights, 5-shot
-        run: experiment=cifar_fs_best shots=5shot init_from=outputs/reproduce/cifar_fs_best-0 steps=0
+        label: ProtoNet on the same weights, 5-shot
+        run: experiment=cifar_fs_best algorithm=protonet shots=5shot init_from=outputs/reproduce/cifar_fs_turned-0 steps=0
       cifar_fs_lstm:
         label: LSTM meta-learner, 1-shot
         run: experiment=cifar_fs_lstm

@@ -298,6 +298,9 @@ NESTED_KEYS = {
         "Whether to read the images as version 0.1.0 did.", PROBLEM, IN_TEST, implied=True, targets=FOLDER
     ),
     "dataset.augment": Key("Random changes to the training images.", TRAINING, IN_TEST),
+    "dataset.augment.turn_classes": Key(
+        "Whether turned training images are further classes.", TRAINING, IN_TEST, implied=False
+    ),
     "dataset.tokenizer": Key("The model that tokenises the texts. learner=transformer sets it.", TRAINING),
     "algorithm.test_inner_steps": Key(
         "The inner steps in evaluation. With null, there are as many as in training.", TRAINING, IN_TEST

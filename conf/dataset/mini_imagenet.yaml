@@ -2,7 +2,7 @@
 dataset:
   _target_: meta_exp.data.MiniImageNet
   skip_unreadable: false
-  augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false}
+  augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
 
 n_query: 15
 val_every: 500

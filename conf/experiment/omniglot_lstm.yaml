@@ -6,8 +6,9 @@ defaults:
   - override /learner: unit_conv
 
 dataset:
-  augment: {mirror_classes: true}
+  augment: {crop: 0.07, warp: 0.12, mirror_classes: true}
 learner:
+  widths: [32, 32, 64, 64, 64]
   feature_norm: 25.0  # the input gate starts near 0.01, and longer features make up for so small a step
 algorithm:
   layers: 1
@@ -17,8 +18,8 @@ train_n_query: 2
 optimizer: muon
 meta_lr: 3e-3
 grad_clip: null
-steps: 10000
+steps: 18000
 meta_batch_size: 4
-val_every: 5000
+val_every: 9000
 val_tasks: 2000
 log_every: 100

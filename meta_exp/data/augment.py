@@ -23,6 +23,7 @@ class Augment(TypedDict, total=False):
     warp: UpToHalf  # turn, shear and scale: each entry of the 2×2 identity matrix moves by up to this much
     colour: Fraction  # scale brightness, contrast and saturation by factors within this much of 1
     mirror_classes: bool  # a class's mirror image is one more class. The episode sampler does this one
+    turn_classes: bool  # a class turned by 90°, 180° and 270° is three more classes. The sampler does this one too
 
 
 def augmented(images: Tensor, settings: Augment, generator: torch.Generator) -> Tensor:

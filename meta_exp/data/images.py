@@ -43,6 +43,8 @@ class ImageTasks(TaskSource):
         self.augment = augment or {}
         if self.augment.get("flip") and self.augment.get("mirror_classes"):
             raise UsageError("dataset.augment: flip would undo mirror_classes. Switch one of them off.")
+        if rotate and self.augment.get("turn_classes"):
+            raise UsageError("dataset.augment.turn_classes: dataset.rotate turns the classes already. Switch one off.")
         self.device = torch.device("cpu")
         self.store, self.images = store, store.images
         self.input_shape = tuple(store.images.shape[1:])
@@ -61,11 +63,11 @@ class ImageTasks(TaskSource):
             self.images = self.store.intact_images(indices)
         # These are [tasks, ways, examples, channels, rows, columns].
         images = send(self.images[send(indices, self.images.device)], self.device)
-        for turn in range(1, self.rotations):
-            turned = self._places(poses % self.rotations == turn)
-            images[turned] = images[turned].rot90(turn, dims=(-2, -1))
-        if self._poses(split) > self.rotations:
-            mirrored = self._places(poses >= self.rotations)
+        turns = poses % self._turns(split)
+        if self.rotations > 1:
+            self._turn(images, turns)
+        if self._poses(split) > self._turns(split):
+            mirrored = self._places(poses >= self._turns(split))
             images[mirrored] = images[mirrored].flip(-1)
 
         def examples(pixels: Tensor) -> Examples:
@@ -74,6 +76,9 @@ class ImageTasks(TaskSource):
             x = pixels.flatten(1, 2) * (1 / 255)
             if split == "train":
                 x = augmented(x.flatten(0, 1), self.augment, generator).view(x.shape)
+                if self.augment.get("turn_classes"):
+                    # This comes last, because a later flip would make a quarter turn look like three quarters.
+                    self._turn(x.view(pixels.shape), turns)
             return Examples(x, labels.repeat(n_tasks, 1))
 
         support, query = images.split([shape.k_shot, shape.n_query], dim=2)
@@ -118,9 +123,18 @@ class ImageTasks(TaskSource):
         """The indices of the chosen classes. They are found on the CPU, which would have to wait for a GPU."""
         return send(chosen.nonzero().T, self.device).unbind()
 
+    def _turn(self, images: Tensor, turns: Tensor) -> None:
+        """Turn `[tasks, ways, ...]` in place, each class by its number of quarter turns."""
+        for turn in (1, 2, 3):
+            turned = self._places(turns == turn)
+            images[turned] = images[turned].rot90(turn, dims=(-2, -1))
+
+    def _turns(self, split: Split) -> int:
+        return 4 if split == "train" and self.augment.get("turn_classes") else self.rotations
+
     def _poses(self, split: Split) -> int:
         """The number of classes that one class becomes through rotating and mirroring."""
-        return self.rotations * (2 if split == "train" and self.augment.get("mirror_classes") else 1)
+        return self._turns(split) * (2 if split == "train" and self.augment.get("mirror_classes") else 1)
 
 
 def shuffled(names: Iterable[str]) -> list[str]:

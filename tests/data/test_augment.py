@@ -73,3 +73,21 @@ def test_a_mirrored_class_is_mirrored_throughout_and_has_its_own_number():
     assert len(task.unique()) == source.sizes(SHAPE)["n_train_classes"] == 24
     with pytest.raises(UsageError, match="flip would undo"):
         Glyphs({"flip": True, "mirror_classes": True})
+
+
+@pytest.mark.parametrize("other", ["flip", "mirror_classes"])
+def test_a_turned_class_keeps_its_turn_when_it_is_also_mirrored(other):
+    pixels = torch.randint(256, (3, 1, 4, 4), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    store = ImageStore(pixels.repeat_interleave(3, dim=0), dict.fromkeys("abc", 3))
+    source = ImageTasks(store, {"train": list("abc")}, augment={"turn_classes": True, other: True})
+    plain, mirrored = (
+        torch.stack([x.rot90(turn, (2, 3)) for turn in range(4)], dim=1) / 255 for x in (pixels, pixels.flip(-1))
+    )
+    allowed = [plain, mirrored] if other == "flip" else [torch.cat([plain, mirrored], dim=1)]
+    support, query, task = training_tasks(source, SHAPE, 100, 0, 0)
+    for x, y in (support, query):
+        matches = torch.stack([(x - poses.flatten(0, 1)[task.gather(1, y)]).abs().amax((2, 3, 4)) for poses in allowed])
+        assert (matches < 1e-5).any(dim=0).all() and (matches < 1e-5).flatten(1).any(dim=1).all()
+    assert len(task.unique()) == source.sizes(SHAPE)["n_train_classes"] == 24 // len(allowed)
+    with pytest.raises(UsageError, match="turns the classes already"):
+        ImageTasks(store, {"train": list("abc")}, rotate=True, augment={"turn_classes": True})

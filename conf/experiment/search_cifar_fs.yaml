@@ -1,0 +1,19 @@
+# @package _global_
+# The search behind the method of experiment=cifar_fs_best. Each method sees the same images with a smaller network.
+defaults:
+  - cifar_fs_best
+  - _self_
+
+stage: train
+figures: none
+learner:
+  widths: [48, 64, 128, 192, 192]
+train_n_way: 48
+steps: 750
+meta_batch_size: 1
+val_every: 750
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      algorithm: nearest_neighbor,matching,r2d2
