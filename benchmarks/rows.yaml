@@ -298,8 +298,8 @@ tables:
           experiment=cifar_fs_fast learner.widths=[48,96,192,256,256] init_from=outputs/reproduce/cifar_fs_turned-0
           steps=500 meta_lr=1e-3
       cifar_fs_best_5shot:
-        label: ProtoNet on the same weights, 5-shot
-        run: experiment=cifar_fs_best algorithm=protonet shots=5shot init_from=outputs/reproduce/cifar_fs_turned-0 steps=0
+        label: ProtoNet on that row's weights, 5-shot
+        run: experiment=cifar_fs_best algorithm=protonet shots=5shot init_from=outputs/reproduce/cifar_fs_turned_maml-0 steps=0
       cifar_fs_lstm:
         label: LSTM meta-learner, 1-shot
         run: experiment=cifar_fs_lstm
