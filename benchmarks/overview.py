@@ -37,6 +37,7 @@ class Point(NamedTuple):
     test: float
     minutes: float
     published: float | None
+    has_borrowed_weights: bool  # another method trained the weights that it started from
 
 
 def overview_lines(points: list[Point]) -> list[list[str]]:
@@ -47,7 +48,7 @@ def overview_lines(points: list[Point]) -> list[list[str]]:
         for benchmark in benchmarks:
             own = [point for point in points if (point.method, point.benchmark) == (method, benchmark)]
             best = max(own, key=lambda point: point.val, default=None)
-            cells.append("" if best is None else f"{best.test:.1f}" + f" ({best.published})" * bool(best.published))
+            cells.append("" if best is None else _cell(best))
         lines += [[name, *cells]] * any(cells)
     return [["", *map(_title, benchmarks)], *lines]
 
@@ -64,7 +65,7 @@ def draw_chart(points: list[Point], file: Path) -> None:
         for method, colour in COLOURS.items():
             if published := [point.published for point in own if point.method == method and point.published]:
                 axes.axhline(max(published), color=colour, linestyle="--", linewidth=1)
-        axes.set(title=_title(benchmark), xscale="log", xlim=(0.4, 150), xticks=[1, 3, 10, 30, 100], xlabel="minutes")
+        axes.set(title=_title(benchmark), xscale="log", xlim=(0.4, 200), xticks=[1, 3, 10, 30, 100], xlabel="minutes")
         axes.set_ylim(top=min(100.2, axes.get_ylim()[1]))
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.set_ylabel("meta-test accuracy (%)" if number % 3 == 1 else "")
@@ -74,6 +75,11 @@ def draw_chart(points: list[Point], file: Path) -> None:
     handles = [axes.plot([], [], style, color=colour, label=name)[0] for name, style, colour in styles]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize="small")
     figure.savefig(file, dpi=100)
+
+
+def _cell(point: Point) -> str:
+    score = f"{point.test:.1f}" + r"\*" * point.has_borrowed_weights
+    return f"{score} ({point.published})" if point.published else score
 
 
 def _benchmarks(points: list[Point]) -> list[tuple[str, int, int]]:

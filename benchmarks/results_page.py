@@ -76,7 +76,10 @@ def _points() -> list[Point]:
             published = float(found.figure.split()[0]) if found else None
             benchmark = config["choices.dataset"], config["n_way"], config["k_shot"]
             minutes = fmean(map(_seconds, records)) / 60
-            points.append(Point(config["choices.algorithm"], benchmark, val, test, minutes, published))
+            methods = {compose(each["overrides"])["choices.algorithm"] for each in _lineage(records[0])}
+            points.append(
+                Point(config["choices.algorithm"], benchmark, val, test, minutes, published, len(methods) > 1)
+            )
     return points
 
 
@@ -171,13 +174,19 @@ def _score(seeds: list[Record], scale: int) -> str:
     return f"{fmean(means):.{digits}f} ± {interval:.{digits}f}{spread}"
 
 
-def _seconds(record: Record) -> float:
-    """The time of a run, together with that of the row whose weights it started from."""
-    # One thread's processor time is what the run takes on a core of its own, whatever else the machine ran.
-    seconds = record["seconds"]["processor" if record["hardware"] == "CPU, 1 thread" else "wall"]
+def _lineage(record: Record) -> list[Record]:
+    """A run, the run whose weights it started from, and so on."""
     if start := compose(record["overrides"])["init_from"]:
-        seconds += _seconds(json.loads((RESULTS / f"{Path(start).name}.json").read_bytes()))
-    return seconds
+        return [record, *_lineage(json.loads((RESULTS / f"{Path(start).name}.json").read_bytes()))]
+    return [record]
+
+
+def _seconds(record: Record) -> float:
+    """The time of a run, together with that of the runs that trained its starting weights."""
+    # One thread's processor time is what the run takes on a core of its own, whatever else the machine ran.
+    return sum(
+        each["seconds"]["processor" if each["hardware"] == "CPU, 1 thread" else "wall"] for each in _lineage(record)
+    )
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ introduction: |
 
   <!-- Written by benchmarks/results_page.py. Edit benchmarks/rows.yaml. -->
 
-  How well does each method do when it is trained from scratch on a CPU? This is the meta-test accuracy in percent,
-  under `query_norm=batch`, with the published figure in brackets. Where a method has several runs below, meta-validation
-  picked one. The runs differ in network and length, so the table isn't a ranking of the methods. For that, see the
-  [runs of equal length](#omniglot-5-way-1-shot-2000-meta-steps-each).
+  How well does each method do when it is trained on a CPU, on nothing but a benchmark's training classes? This is the
+  meta-test accuracy in percent, under `query_norm=batch`, with the published figure in brackets. Where a method has
+  several runs below, meta-validation picked one. An asterisk marks a run that started from weights that another method
+  had trained on those classes. The runs differ in network and length, so the table isn't a ranking of the methods. For
+  that, see the [runs of equal length](#omniglot-5-way-1-shot-2000-meta-steps-each).
 
 after_overview: |
   The chart shows every run against its time, except that of the learned optimiser, which is far below the others.
@@ -35,8 +36,13 @@ tables:
   - title: Omniglot, tuned experiments
     text: |
       Our own settings, on the papers' split, with one model each. All use [`unit_conv`](learners.md), Muon, and mirror
-      images as further training classes. Those of ANIL and of 20 ways also train on shifted and warped
-      images. Rows are 5-way 1-shot unless they say otherwise, and there the best published figures are Meta-SGD's 99.53, and 99.47 from an ensemble of MAML++.
+      images as further training classes. Those of ANIL, of the LSTM and of 20 ways also train on shifted and warped
+      images. Rows are 5-way 1-shot unless they say otherwise, and there the best published figures are Meta-SGD's 99.53,
+      and 99.47 from an ensemble of MAML++.
+
+      The last two rows owe most of their accuracy to ANIL. From a head of zeros, the first inner step moves only the
+      head, so MAML with one step starts out as the ANIL that trained its weights. What remains of the error on 20 ways
+      comes largely from characters that look alike: 21 of the 423 test characters cause 37% of that ANIL's errors.
     rows:
       omniglot_fast:
         label: MAML, fast
@@ -270,8 +276,9 @@ tables:
 
   - title: CIFAR-FS 5-way, our own experiments
     text: |
-      All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. R2-D2, on a network that is
-      several times wider, has published figures of 65.3 and 79.4, which none of these rows reaches.
+      All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. The nearest neighbour rows train
+      an ordinary classifier of the 64 training classes, and MAML does better from those weights than from random ones.
+      R2-D2, on a wider network, has published figures of 65.3 and 79.4, which none of these rows reaches.
     rows:
       cifar_fs_fast:
         label: MAML, 1-shot

@@ -1,5 +1,5 @@
 # @package _global_
-# The LSTM meta-learner of omniglot_lstm, on CIFAR-FS. Its values haven't been searched.
+# The LSTM meta-learner on CIFAR-FS, with the gates and the inner loop of omniglot_lstm. Its values haven't been searched.
 defaults:
   - override /dataset: cifar_fs
   - override /algorithm: lstm
