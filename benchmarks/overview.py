@@ -37,6 +37,7 @@ class Point(NamedTuple):
     test: float
     minutes: float
     published: float | None
+    best_published: float  # by any method on this benchmark
     has_borrowed_weights: bool  # another method trained the weights that it started from
 
 
@@ -47,8 +48,7 @@ def overview_lines(points: list[Point]) -> list[list[str]]:
         cells = []
         for benchmark in benchmarks:
             own = [point for point in points if (point.method, point.benchmark) == (method, benchmark)]
-            best = max(own, key=lambda point: point.val, default=None)
-            cells.append("" if best is None else _cell(best))
+            cells.append(_cell(own) if own else "")
         lines += [[name, *cells]] * any(cells)
     return [["", *map(_title, benchmarks)], *lines]
 
@@ -61,7 +61,9 @@ def draw_chart(points: list[Point], file: Path) -> None:
         own = [point for point in points if point.benchmark == benchmark and point.method != "learned_optimizer"]
         for point in own:
             colour = COLOURS.get(point.method, "0.6")
-            axes.plot(point.minutes, point.test, "o", color=colour, zorder=2 + (point.method in COLOURS))
+            marker = "*" if point.has_borrowed_weights else "o"
+            axes.plot(point.minutes, point.test, marker, color=colour, zorder=2 + (point.method in COLOURS))
+        axes.axhline(own[0].best_published, color="black", linestyle=":", linewidth=1)
         for method, colour in COLOURS.items():
             if published := [point.published for point in own if point.method == method and point.published]:
                 axes.axhline(max(published), color=colour, linestyle="--", linewidth=1)
@@ -71,15 +73,21 @@ def draw_chart(points: list[Point], file: Path) -> None:
         axes.set_ylabel("meta-test accuracy (%)" if number % 3 == 1 else "")
         axes.grid(alpha=0.3)
     styles = [(METHODS[method], "o", colour) for method, colour in COLOURS.items()]
-    styles += [("other methods", "o", "0.6"), ("published", "--", "black")]
+    styles += [("other methods", "o", "0.6"), ("from another method's weights", "*", "black")]
+    styles += [("published for the method", "--", "black"), ("best published for any method here", ":", "black")]
     handles = [axes.plot([], [], style, color=colour, label=name)[0] for name, style, colour in styles]
-    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False, fontsize="small")
+    figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False, fontsize="small")
     figure.savefig(file, dpi=100)
 
 
-def _cell(point: Point) -> str:
-    score = f"{point.test:.1f}" + r"\*" * point.has_borrowed_weights
-    return f"{score} ({point.published})" if point.published else score
+def _cell(points: list[Point]) -> str:
+    """The best run from scratch, followed by the best that borrowed its weights, if that one is better."""
+    ranked = sorted(points, key=lambda point: point.val, reverse=True)
+    best, from_scratch = ranked[0], [point for point in ranked if not point.has_borrowed_weights]
+    scores = [f"{point.test:.1f}" for point in from_scratch[:1]]
+    if best.has_borrowed_weights:
+        scores.append(rf"{best.test:.1f}\*")
+    return ", ".join(scores) + (f" ({best.published})" if best.published else "")
 
 
 def _benchmarks(points: list[Point]) -> list[tuple[str, int, int]]:

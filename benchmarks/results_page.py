@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import yaml
-from overview import DATA_SETS, Point, draw_chart, overview_lines
+from overview import DATA_SETS, METHODS, Point, draw_chart, overview_lines
 
 from meta_exp.config.compose import composer, resolve
 from meta_exp.report.published import find_published
@@ -72,15 +72,32 @@ def _points() -> list[Point]:
         records, config = row.records(), compose(row.overrides)
         if records and all(record["test"] for record in records) and config["choices.dataset"] in DATA_SETS:
             val, test = (100 * fmean(_under(each[split], "batch")["mean"] for each in records) for split in SPLITS)
-            found = find_published(config)
-            published = float(found.figure.split()[0]) if found else None
+            published = _published_score(config)
             benchmark = config["choices.dataset"], config["n_way"], config["k_shot"]
             minutes = fmean(map(_seconds, records)) / 60
             methods = {compose(each["overrides"])["choices.algorithm"] for each in _lineage(records[0])}
             points.append(
-                Point(config["choices.algorithm"], benchmark, val, test, minutes, published, len(methods) > 1)
+                Point(
+                    config["choices.algorithm"],
+                    benchmark,
+                    val,
+                    test,
+                    minutes,
+                    published,
+                    _best_published(config),
+                    len(methods) > 1,
+                )
             )
     return points
+
+
+def _published_score(config: dict[str, Any]) -> float | None:
+    found = find_published(config)
+    return float(found.figure.split()[0]) if found else None
+
+
+def _best_published(config: dict[str, Any]) -> float:
+    return max(_published_score(config | {"choices.algorithm": method}) or 0 for method in METHODS)
 
 
 def _label(row: Row, records: list[Record]) -> str:

@@ -6,9 +6,10 @@ introduction: |
 
   How well does each method do when it is trained on a CPU, on nothing but a benchmark's training classes? This is the
   meta-test accuracy in percent, under `query_norm=batch`, with the published figure in brackets. Where a method has
-  several runs below, meta-validation picked one. An asterisk marks a run that started from weights that another method
-  had trained on those classes. The runs differ in network and length, so the table isn't a ranking of the methods. For
-  that, see the [runs of equal length](#omniglot-5-way-1-shot-2000-meta-steps-each).
+  several runs below, meta-validation picked one. A figure with an asterisk isn't from scratch: its run started from
+  weights that another method had trained on those classes. The runs differ in network and length, even within a row, so
+  the table isn't a ranking of the methods. For that, see the
+  [runs of equal length](#omniglot-5-way-1-shot-2000-meta-steps-each).
 
 after_overview: |
   The chart shows every run against its time, except that of the learned optimiser, which is far below the others.
@@ -40,9 +41,9 @@ tables:
       images. Rows are 5-way 1-shot unless they say otherwise, and there the best published figures are Meta-SGD's 99.53,
       and 99.47 from an ensemble of MAML++.
 
-      The last two rows owe most of their accuracy to ANIL. From a head of zeros, the first inner step moves only the
-      head, so MAML with one step starts out as the ANIL that trained its weights. What remains of the error on 20 ways
-      comes largely from characters that look alike: 21 of the 423 test characters cause 37% of that ANIL's errors.
+      The last two rows aren't MAML from scratch. From a head of zeros, the first inner step moves only the head, so they
+      start out as the ANIL that trained their weights. The two 5-shot rows that are from scratch use the small networks
+      of the 1-shot rows, and were trained on one shot.
     rows:
       omniglot_fast:
         label: MAML, fast
@@ -73,7 +74,7 @@ tables:
         label: ANIL, trained on 128 ways, 20-way 1-shot
         run: experiment=omniglot_20way_best
       omniglot_warm_20way_5shot:
-        label: MAML from that row's weights, 20-way 5-shot
+        label: MAML from that ANIL's weights, 20-way 5-shot
         run: >-
           experiment=omniglot_20way shots=5shot learner.widths=[32,48,96,128,128,128]
           init_from=outputs/reproduce/omniglot_20way_best-0 steps=300 meta_lr=1e-3
@@ -277,8 +278,8 @@ tables:
   - title: CIFAR-FS 5-way, our own experiments
     text: |
       All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. The nearest neighbour rows train
-      an ordinary classifier of the 64 training classes, and MAML does better from those weights than from random ones.
-      R2-D2, on a wider network, has published figures of 65.3 and 79.4, which none of these rows reaches.
+      an ordinary classifier of the 64 training classes, on a larger network than that of `cifar_fs_fast`.
+      R2-D2, on a still wider network, has published figures of 65.3 and 79.4, which none of these rows reaches.
     rows:
       cifar_fs_fast:
         label: MAML, 1-shot
@@ -290,7 +291,7 @@ tables:
         label: Nearest neighbour, 1-shot
         run: experiment=cifar_fs_best
       cifar_fs_warm_maml:
-        label: MAML from that row's weights, 1-shot
+        label: MAML from the nearest neighbour's weights, 1-shot
         run: >-
           experiment=cifar_fs_fast learner.widths=[48,96,192,256,256] init_from=outputs/reproduce/cifar_fs_best-0
           steps=500 meta_lr=1e-3
@@ -300,12 +301,12 @@ tables:
           experiment=cifar_fs_best dataset.augment.turn_classes=true init_from=outputs/reproduce/cifar_fs_best-0
           steps=2400 val_every=2400
       cifar_fs_turned_maml:
-        label: MAML from that row's weights, 1-shot
+        label: MAML from the weights trained on turned classes, 1-shot
         run: >-
           experiment=cifar_fs_fast learner.widths=[48,96,192,256,256] init_from=outputs/reproduce/cifar_fs_turned-0
           steps=500 meta_lr=1e-3
       cifar_fs_best_5shot:
-        label: ProtoNet on that row's weights, 5-shot
+        label: ProtoNet on that MAML's weights, 5-shot
         run: experiment=cifar_fs_best algorithm=protonet shots=5shot init_from=outputs/reproduce/cifar_fs_turned_maml-0 steps=0
       cifar_fs_lstm:
         label: LSTM meta-learner, 1-shot

@@ -1,6 +1,6 @@
 # @package _global_
-# A classifier of all 64 training classes, whose features are then compared by their cosine. In short runs it learned
-# much faster than any episodic method. Other methods can start from its weights with init_from.
+# A classifier of all 64 training classes, whose features are then compared by their cosine. Only the method was
+# searched, by experiment=search_cifar_fs. Other methods can start from its weights with init_from.
 defaults:
   - override /dataset: cifar_fs
   - override /algorithm: nearest_neighbor

@@ -1,6 +1,7 @@
 # @package _global_
 # ANIL from a head of zeros on 20-way tasks, with a deeper network and wider training episodes than omniglot_best.
-# Chosen by experiment=search_omniglot_20way_best. Other methods can start from its weights with init_from.
+# Its depth wins experiment=search_omniglot_20way_best, in which the rate makes no difference. Other methods can start
+# from its weights with init_from.
 defaults:
   - override /dataset: omniglot
   - override /algorithm: anil

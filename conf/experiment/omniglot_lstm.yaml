@@ -1,5 +1,6 @@
 # @package _global_
-# The paper's equations, first-order, with every layer adapting. Chosen on meta-validation.
+# The paper's equations, first-order, with every layer adapting. Its values were compared on
+# meta-validation, but in no sweep.
 defaults:
   - override /dataset: omniglot
   - override /algorithm: lstm

@@ -1,5 +1,5 @@
 # @package _global_
-# The search behind the method of experiment=cifar_fs_best. Each method sees the same images with a smaller network.
+# Compares methods for experiment=cifar_fs_best. Each one sees the same images, with a smaller network.
 defaults:
   - cifar_fs_best
   - _self_

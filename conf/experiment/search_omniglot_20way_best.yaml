@@ -1,5 +1,5 @@
 # @package _global_
-# The search behind the depth and the rate of experiment=omniglot_20way_best, on short runs.
+# Compares depths and rates for experiment=omniglot_20way_best, on short runs.
 defaults:
   - omniglot_20way_best
   - _self_

@@ -109,8 +109,10 @@ class Folder(FileTasks):
         super().__init__(decoded, hold_out(splits, wanted, root, advice), augment, skip_unreadable)
 
     def check_splits(self, shapes: dict[Split, Shape]) -> None:
-        n_classes, needed = sum(map(len, self.splits.values())), sum(shape.n_way or 0 for shape in shapes.values())
-        if "train" in shapes and n_classes < needed:
+        ways = {split: shape.n_way or 0 for split, shape in shapes.items()}
+        n_classes, needed = sum(map(len, self.splits.values())), sum(ways.values())
+        # A larger train_n_way is named by the check of the train split, because a smaller n_way wouldn't help.
+        if "train" in shapes and n_classes < needed and ways["train"] <= ways.get("val", 0):
             raise UsageError(
                 f"{self.root} has too few classes: {n_classes}, where these episodes need {needed} for training, "
                 f"validation and test, which share none. {_few_classes_advice(n_classes)}"

@@ -43,8 +43,6 @@ class ImageTasks(TaskSource):
         self.augment = augment or {}
         if self.augment.get("flip") and self.augment.get("mirror_classes"):
             raise UsageError("dataset.augment: flip would undo mirror_classes. Switch one of them off.")
-        if rotate and self.augment.get("turn_classes"):
-            raise UsageError("dataset.augment.turn_classes: dataset.rotate turns the classes already. Switch one off.")
         self.device = torch.device("cpu")
         self.store, self.images = store, store.images
         self.input_shape = tuple(store.images.shape[1:])
@@ -86,6 +84,7 @@ class ImageTasks(TaskSource):
 
     def check(self, split: Split, shape: Shape) -> None:
         super().check(split, shape)
+        self._check_turns(split)
         prefix = "train_" if split == "train" else ""
         counts = self.counts[split]
         if problem := self.too_few_classes(split, shape):
@@ -118,6 +117,20 @@ class ImageTasks(TaskSource):
         if device.type == "cuda" and self.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
             self.images = self.store.intact_images().to(device)
         return self
+
+    def _check_turns(self, split: Split) -> None:
+        # Only training is refused, because weights that were trained with turn_classes may be tested on any data.
+        if split == "train" and self.rotations > 1 and self.augment.get("turn_classes"):
+            raise UsageError(
+                "dataset.augment.turn_classes would add nothing, because dataset.rotate turns the classes already. "
+                "Leave it out. To turn only the training classes, and test on upright ones, add dataset.rotate=false."
+            )
+        rows, columns = self.input_shape[-2:]
+        if self._turns(split) > 1 and rows != columns:
+            raise UsageError(
+                f"Only square images can be turned, and these have {rows} rows and {columns} columns. "
+                "Make them square, or switch off rotate and turn_classes."
+            )
 
     def _places(self, chosen: Tensor) -> tuple[Tensor, ...]:
         """The indices of the chosen classes. They are found on the CPU, which would have to wait for a GPU."""

@@ -89,5 +89,30 @@ def test_a_turned_class_keeps_its_turn_when_it_is_also_mirrored(other):
         matches = torch.stack([(x - poses.flatten(0, 1)[task.gather(1, y)]).abs().amax((2, 3, 4)) for poses in allowed])
         assert (matches < 1e-5).any(dim=0).all() and (matches < 1e-5).flatten(1).any(dim=1).all()
     assert len(task.unique()) == source.sizes(SHAPE)["n_train_classes"] == 24 // len(allowed)
-    with pytest.raises(UsageError, match="turns the classes already"):
-        ImageTasks(store, {"train": list("abc")}, rotate=True, augment={"turn_classes": True})
+
+
+def six_classes(columns=4, **keys):
+    pixels = torch.randint(256, (18, 1, 4, columns), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    return ImageTasks(
+        ImageStore(pixels, dict.fromkeys("abcdef", 3)), {"train": list("abc"), "test": list("def")}, **keys
+    )
+
+
+@pytest.mark.parametrize("rotate", [False, True])
+def test_turned_training_classes_change_no_test_image(rotate):
+    sources = six_classes(rotate=rotate), six_classes(rotate=rotate, augment={"turn_classes": True})
+    plain, turned = (evaluation_tasks(source, "test", SHAPE, range(8)) for source in sources)
+    assert torch.equal(plain.query.x, turned.query.x) and torch.equal(plain.support.x, turned.support.x)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"rotate": True, "augment": {"turn_classes": True}}, "turns the classes already"),
+        ({"columns": 6, "augment": {"turn_classes": True}}, "4 rows and 6 columns"),
+        ({"columns": 6, "rotate": True}, "4 rows and 6 columns"),
+    ],
+)
+def test_turns_that_cannot_be_made_are_refused(keys, message):
+    with pytest.raises(UsageError, match=message):
+        training_tasks(six_classes(**keys), SHAPE, 1, 0, 0)

@@ -97,6 +97,13 @@ def test_the_usual_size_is_the_largest_that_is_chosen(tmp_path):
     ]
 
 
+def test_too_many_training_ways_are_blamed_on_their_own_key(tmp_path):
+    class_folders(tmp_path / "twelve", 12)
+    source = Folder(tmp_path / "twelve", val_classes=2, test_classes=2)
+    with pytest.raises(UsageError, match="train_n_way=16, but the train split has 8 classes"):
+        source.check_splits({"train": Shape(16, 1, 1), "val": Shape(2, 1, 1), "test": Shape(2, 1, 1)})
+
+
 @pytest.mark.slow
 def test_the_routes_for_few_classes_work(tmp_path, meta_train, capsys):
     class_folders(tmp_path / "seven", 7)
