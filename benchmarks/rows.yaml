@@ -26,8 +26,9 @@ after_overview: |
   [`published.yaml`](../meta_exp/report/published.yaml).
 
   Time runs from launch to result, with compiling and evaluation. On one thread it is processor time. A row with
-  `init_from` starts from another row's weights, and its time includes that row's. Each row's command reproduces it. So
-  does the following command, which also renews this page, and leaves the run folder where `init_from` looks for it:
+  `init_from` starts from another row's weights, and its time includes that row's. Each row's command reproduces it.
+  Another kind of processor rounds differently, so there expect the score to move as it does with another seed. The
+  following command runs a row, renews this page, and leaves the run folder where `init_from` looks for it:
 
   ```bash
   python benchmarks/reproduce.py omniglot_fast --machine "your processor"    # --help lists the rows
@@ -60,6 +61,7 @@ tables:
       omniglot_tuned_fomaml:
         label: FOMAML
         run: experiment=omniglot_fomaml
+        seeds: [0, 1, 2]
       omniglot_tuned_5shot:
         label: MAML, 5-way 5-shot, trained on one shot
         run: experiment=omniglot_fast shots=5shot train_k_shot=1 steps=10000
