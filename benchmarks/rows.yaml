@@ -282,12 +282,14 @@ tables:
       All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. The nearest neighbour rows train
       an ordinary classifier of the 64 training classes, on a larger network than that of `cifar_fs_fast`.
       R2-D2, on a still wider network, has published figures of 65.3 and 79.4, which none of these rows reaches.
+      The two rows that follow the one on turned classes started from a second run of it, on their own processor.
     rows:
       cifar_fs_fast:
         label: MAML, 1-shot
         run: experiment=cifar_fs_fast
+        seeds: [0, 1, 2]
       cifar_fs_fast_5shot:
-        label: The same weights, 5-shot
+        label: The weights of its first seed, 5-shot
         run: experiment=cifar_fs_fast shots=5shot init_from=outputs/reproduce/cifar_fs_fast-0 steps=0
       cifar_fs_best:
         label: Nearest neighbour, 1-shot
