@@ -58,6 +58,7 @@ tables:
       omniglot_tuned_lstm:
         label: LSTM meta-learner
         run: experiment=omniglot_lstm
+        seeds: [0, 1, 2]
       omniglot_tuned_fomaml:
         label: FOMAML
         run: experiment=omniglot_fomaml
