@@ -25,7 +25,8 @@ after_overview: |
   [`query_norm`](config.md#episodes) modes. The sources and protocols of the published figures are in
   [`published.yaml`](../meta_exp/report/published.yaml).
 
-  Time runs from launch to result, with compiling and evaluation. On one thread it is processor time. A row with
+  Time runs from launch to result, with compiling and evaluation. On one thread it is processor time. A second
+  thread is far from halving it: `experiment=omniglot_20way stage=train` took 14 minutes on two (AMD EPYC, Zen 4). A row with
   `init_from` starts from another row's weights, and its time includes that row's. Each row's command reproduces it.
   Another kind of processor rounds differently, so there expect the score to move as it does with another seed. The
   following command runs a row, renews this page, and leaves the run folder where `init_from` looks for it:
