@@ -1,4 +1,4 @@
-"""Makes stored.zip and expected.json with the first release, so that the tests beside it hold us to that release.
+"""Makes the fixtures in b6ccb6e/ with the first release, so that the tests beside it hold us to that release.
 
     git worktree add /tmp/first-release b6ccb6e
     PYTHONPATH=/tmp/first-release python tests/release/make_fixtures.py
@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-HERE = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parent / "b6ccb6e"
 WORK = Path("/tmp/fixtures")  # Runs store absolute paths, so they are made in a place that says nothing.
 
 BRIEF = "steps=4 val_every=2 val_tasks=4 test_tasks=6 meta_batch_size=2 log_every=2 figures=none logger=none"
