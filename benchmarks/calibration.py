@@ -16,7 +16,7 @@ import torch
 from scipy.stats import mannwhitneyu
 
 import meta_exp
-from meta_exp.data.images import shuffled
+from meta_exp.data.images.tasks import shuffled
 from meta_exp.inference.frozen import frozen_model
 from meta_exp.inference.image_files import list_queries, list_support
 from meta_exp.inference.task import Task

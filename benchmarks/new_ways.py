@@ -10,8 +10,8 @@ from pathlib import Path
 import meta_exp
 from meta_exp.config.build import build_source
 from meta_exp.engines.eager import Engine
+from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.intervals import mean_and_interval
 
 TASKS = 500
 
@@ -29,7 +29,7 @@ def main() -> None:
         shape = meta_exp.Shape(ways, config["k_shot"], config["n_query"])
         scores = Engine(method).scores(meta_exp.evaluation_tasks(source, "val", shape, range(TASKS)), ("support",))
         score = mean_and_interval(100 * scores[:, 0, -1].numpy())
-        print(f"{ways}-way, {name} head: {score['mean']:.1f} ± {score['ci95']:.1f}")
+        print(f"{ways}-way, {name} head: {score.mean:.1f} ± {score.ci95:.1f}")
 
 
 if __name__ == "__main__":

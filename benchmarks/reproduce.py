@@ -15,9 +15,10 @@ from typing import Any
 
 from results_page import RESULTS, Row, compose, read_rows, write_page
 
+from meta_exp.base.files import write_json
 from meta_exp.config.command import override
-from meta_exp.runs.folder import RunFolder, write_json
-from meta_exp.runs.selection import flatten
+from meta_exp.evaluation.selection import flatten
+from meta_exp.runs.folder import RunFolder
 
 KEPT = ("status", "error", "metric", "seed", "steps_done", "engine", "hardware", "versions")
 LONG = ("per_task", "task_groups", "confusions")
@@ -32,7 +33,7 @@ def train(row: Row, seed: int, folder: RunFolder, data_dir: str, stage: str) -> 
     spent = json.loads(clock.read_bytes()) if clock.exists() and folder.holds_run() else {"wall": 0, "processor": 0}
     if (
         folder.holds_run()
-        and folder.read_results()["status"] != "interrupted"
+        and folder.read_results().status != "interrupted"
         and folder.read_config()["stage"] in (stage, "all")
     ):
         return spent
@@ -46,13 +47,13 @@ def train(row: Row, seed: int, folder: RunFolder, data_dir: str, stage: str) -> 
     spent["processor"] += usage.ru_utime + usage.ru_stime
     if folder.holds_run():
         write_json(clock, spent)
-    if not folder.holds_run() or folder.read_results()["status"] == "interrupted":
+    if not folder.holds_run() or folder.read_results().status == "interrupted":
         sys.exit(f"{row.name} didn't finish.")
     return spent
 
 
 def record(row: Row, folder: RunFolder, seconds: dict[str, float], machine: str) -> dict[str, Any]:
-    results = folder.read_results()
+    results = folder.read_results().as_json()
     scores = {split: results[split] for split in ("val", "test", "baseline")}
     return {
         "overrides": row.overrides,

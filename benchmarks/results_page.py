@@ -12,8 +12,8 @@ import yaml
 from overview import DATA_SETS, METHODS, Point, draw_chart, overview_lines
 
 from meta_exp.config.compose import composer, resolve
+from meta_exp.evaluation.selection import flatten
 from meta_exp.report.published import find_published
-from meta_exp.runs.selection import flatten
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"

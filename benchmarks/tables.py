@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from meta_exp.data.table import read_table
+from meta_exp.data.tables.table import read_table
 
 
 def write(file: Path, n_rows: int) -> None:

@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from meta_exp.base.errors import UsageError
+    from meta_exp.commands.launch import run
     from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, evaluation_tasks, training_tasks
     from meta_exp.core.learner import Learner
     from meta_exp.core.metrics import log_metric
     from meta_exp.core.objective import Classification, Objective, Regression
     from meta_exp.engines.check import audit
-    from meta_exp.errors import UsageError
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
-    from meta_exp.launch import run
 
 __all__ = [
     "Classification",
@@ -39,7 +39,7 @@ __all__ = [
     "training_tasks",
 ]
 _HOMES = (
-    "errors",
+    "base.errors",
     "core.episode",
     "core.learner",
     "core.metrics",
@@ -47,7 +47,7 @@ _HOMES = (
     "inference.network",
     "inference.model",
     "engines.check",
-    "launch",
+    "commands.launch",
 )
 
 

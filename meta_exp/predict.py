@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.base.logs import ignoring_closed_pipe, log_to_terminal
 from meta_exp.inference.options import Options, parse_options
-from meta_exp.logs import ignoring_closed_pipe, log_to_terminal
 
 
 def main() -> None:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from hydra._internal.utils import get_args_parser
 
-from meta_exp.config.show import flags_given, show
-from meta_exp.errors import UsageError, is_disk_full
-from meta_exp.launch import launch
-from meta_exp.logs import ignoring_closed_pipe, log_to_terminal
+from meta_exp.base.errors import UsageError, is_disk_full
+from meta_exp.base.logs import ignoring_closed_pipe, log_to_terminal
+from meta_exp.commands.launch import launch
+from meta_exp.commands.show import flags_given, show
 
 
 def main() -> None:

@@ -18,14 +18,14 @@ from pictures import class_folders
 from toys import GLYPHS, TINY, random_episodes, read_results
 
 from meta_exp import predict, train
+from meta_exp.base.errors import UsageError
 from meta_exp.config.build import check_arguments
 from meta_exp.config.command import Command
 from meta_exp.config.compose import composer, parse_overrides, resolve
+from meta_exp.config.keys import IN_TEST, KEYS, ON_RESUME, find_key
 from meta_exp.config.settings import check_settings
 from meta_exp.engines.eager import VmapEngine
-from meta_exp.errors import UsageError
 from meta_exp.inference.options import parse_options
-from meta_exp.keys import IN_TEST, KEYS, ON_RESUME, find_key
 from meta_exp.learners import Conv4
 from meta_exp.report import cli
 from meta_exp.runs.folder import RunFolder

@@ -28,7 +28,8 @@ from meta_exp import Shape, UsageError
 from meta_exp.algorithms import MAML, ProtoNet
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.inner_loop import UpdateRule
-from meta_exp.data import Glyphs, Sinusoid, cifar_fs, omniglot
+from meta_exp.data import Glyphs, Sinusoid
+from meta_exp.data.benchmarks import cifar_fs, omniglot
 from meta_exp.learners import MLP, Conv4
 from meta_exp.rl.navigation import Navigation
 from meta_exp.runs.folder import RunFolder

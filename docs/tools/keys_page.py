@@ -1,4 +1,4 @@
-"""Writes docs/keys.md from meta_exp/keys.py and the defaults in conf/."""
+"""Writes docs/keys.md from meta_exp/config/keys.py and the defaults in conf/."""
 
 import inspect
 import re
@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from meta_exp.config.compose import CONF
-from meta_exp.keys import ALWAYS, GROUPS, IN_TEST, KEYS, NESTED_KEYS, NEVER, ON_RESUME, Key, Settings
+from meta_exp.config.keys import ALWAYS, GROUPS, IN_TEST, KEYS, NESTED_KEYS, NEVER, ON_RESUME, Key, Settings
 
 PAGE = Path(__file__).parents[1] / "keys.md"
 CHANGES = {NEVER: "", ON_RESUME: "resume", IN_TEST: "test", ALWAYS: "resume, test"}
@@ -17,7 +17,7 @@ TYPES = {"boolean": "`true`, `false`", "null": "`null`", "string": "text", "arra
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 INTRODUCTION = """# Config keys
 
-<!-- Written by docs/tools/keys_page.py. Edit meta_exp/keys.py or conf/, and run that script. -->
+<!-- Written by docs/tools/keys_page.py. Edit meta_exp/config/keys.py or conf/, and run that script. -->
 
 These are the keys of `meta-train`. A data set or a [recipe](config.md#recipes) often replaces a default that is shown
 here, so add `--explain KEY` to a command to see the value that it would use.

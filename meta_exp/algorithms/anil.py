@@ -4,6 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from meta_exp.algorithms.maml import MAML
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import Adapted
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, fix_at_zero, resize_head, take_head
@@ -11,8 +13,6 @@ from meta_exp.core.inner_loop import LossFunction, unroll
 from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Params
 from meta_exp.core.objective import infer_objective, task_loss
-from meta_exp.errors import UsageError
-from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 
 
 class ANIL(MAML):

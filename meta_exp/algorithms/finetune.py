@@ -6,10 +6,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from meta_exp.algorithms.pretraining import pretraining_loss
+from meta_exp.base.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
 from meta_exp.core.head import find_adapted_head, fix_at_zero, load_only_if_same_size
-from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.rules.sgd import SGD
 
 RATES = (3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.3, 1.0)

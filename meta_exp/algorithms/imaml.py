@@ -5,13 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import Adapted, GradientBased
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.inner_loop import detach, gradient_and_hessian, gradient_and_loss
 from meta_exp.core.learner import Params
 from meta_exp.core.objective import task_loss
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.rules.coordinates import flatten, unflatten
 from meta_exp.rules.proximal import Proximal
 

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
+from meta_exp.base.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
-from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.rules.additive import AdditiveUpdate
 
 

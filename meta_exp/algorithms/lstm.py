@@ -4,10 +4,10 @@ from typing import Literal
 
 from torch import nn
 
+from meta_exp.base.errors import UsageError, require_choice
+from meta_exp.base.ranges import Count, InnerSteps
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.head import find_adapted_head, fix_at_zero
-from meta_exp.errors import UsageError, require_choice
-from meta_exp.ranges import Count, InnerSteps
 from meta_exp.rules.gated import GatedUpdate
 
 

@@ -2,9 +2,9 @@
 
 from torch import nn
 
+from meta_exp.base.ranges import InnerSteps, Positive
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.head import find_adapted_head, fix_at_zero
-from meta_exp.ranges import InnerSteps, Positive
 from meta_exp.rules.sgd import SGD
 
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Fraction, InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import GradientBased, as_learner
 from meta_exp.core.episode import Episode
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Fraction, InnerSteps, Positive, QueryNorm
 from meta_exp.rules.rates import RatesByStep
 
 

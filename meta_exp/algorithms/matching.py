@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.algorithms.metric import MetricBased, cosines
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import InnerSteps, Positive
 from meta_exp.core.learner import Params
-from meta_exp.errors import UsageError
-from meta_exp.ranges import InnerSteps, Positive
 from meta_exp.rules.coordinates import CoordinateLSTM
 
 MAX_CONTEXT_FEATURES = 8192  # its LSTMs have 28 n² weights: 7.5 GB here

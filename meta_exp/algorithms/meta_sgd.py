@@ -2,9 +2,9 @@
 
 from torch import nn
 
+from meta_exp.base.ranges import InnerSteps, Positive
 from meta_exp.core.algorithm import GradientBased, as_learner
 from meta_exp.core.head import follow_resized_head
-from meta_exp.ranges import InnerSteps, Positive
 from meta_exp.rules.rates import RatesByWeight
 
 

@@ -6,14 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import take_head
 from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Params
 from meta_exp.core.objective import Classification, Objective, task_loss
-from meta_exp.errors import UsageError
-from meta_exp.ranges import QueryNorm
 
 
 class MetricBased(Algorithm):

@@ -4,10 +4,10 @@ from torch import Tensor, nn
 
 from meta_exp.algorithms.metric import MetricBased, cosines
 from meta_exp.algorithms.pretraining import pretraining_loss
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.episode import Episode
 from meta_exp.core.head import load_only_if_same_size
 from meta_exp.core.learner import Params
-from meta_exp.ranges import QueryNorm
 
 
 class NearestNeighbor(MetricBased):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Episode
 from meta_exp.core.inputs import Inputs, concatenate
 from meta_exp.core.objective import Objective, infer_objective, task_loss
-from meta_exp.errors import UsageError
 
 
 def pretraining_loss(

@@ -5,14 +5,14 @@ from collections import deque
 from torch import Tensor, nn
 
 from meta_exp.algorithms.metric import class_members
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import Adapted, GradientBased
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, find_head, fix_at_zero
 from meta_exp.core.inner_loop import unroll
 from meta_exp.core.learner import Params
 from meta_exp.core.objective import Classification, Objective, task_loss
-from meta_exp.errors import UsageError
-from meta_exp.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.rules.sgd import SGD
 
 

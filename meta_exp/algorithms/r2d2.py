@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from meta_exp.algorithms.metric import class_members
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Positive, QueryNorm
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import take_head
 from meta_exp.core.inputs import Inputs
 from meta_exp.core.objective import infer_objective, task_loss
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Positive, QueryNorm
 
 CLASS_TARGET = 10  # Targets of 0 and 1 would give a softmax so flat that α would first have to grow.
 

@@ -8,13 +8,13 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.errors import require_choice
+from meta_exp.base.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import Adapted, GradientBased, as_learner
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_head, follow_resized_head
 from meta_exp.core.inner_loop import LossFunction, unroll_with_state
 from meta_exp.core.objective import infer_objective, task_loss
-from meta_exp.errors import require_choice
-from meta_exp.ranges import Count, InnerSteps, Positive, QueryNorm
 from meta_exp.rules.adam import Adam
 from meta_exp.rules.sgd import SGD
 

@@ -9,13 +9,13 @@ from hydra.utils import get_object, instantiate
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from torch import nn
 
+from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.tracebacks import describe_error
+from meta_exp.config.keys import Config
 from meta_exp.config.settings import explain, unknown_key
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.learner import Learner
-from meta_exp.errors import UsageError, is_out_of_memory
-from meta_exp.keys import Config
-from meta_exp.tracebacks import describe_error
 
 
 def build_source(config: Config, **for_built_in: Any) -> TaskSource:

@@ -1,16 +1,14 @@
 """A `meta-train` command line, to read values from and to print again."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hydra.types import RunMode
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.compose import composer, parse_overrides
 from meta_exp.config.paths import for_hydra, for_shell, for_user, in_quotes, settle_commas
-from meta_exp.errors import UsageError
-from meta_exp.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -53,13 +51,6 @@ class Command:
         options = ["--config-dir", str(Path(self.config_dir).resolve())] if self.config_dir else []
         options += ["--config-name", self.config_name] if self.config_name != "config" else []
         return " ".join(map(for_shell, ["meta-train", *options, *map(for_user, self.overrides)]))
-
-    @staticmethod
-    def config_dir_of(run_or_checkpoint: Path) -> str | None:
-        """Where the command that started a run found the user's own code, if that folder is still there."""
-        folder = RunFolder(run_or_checkpoint if run_or_checkpoint.is_dir() else run_or_checkpoint.parent.parent)
-        words = shlex.split(folder.read_results()["command"]) if folder.results_file.exists() else []
-        return words[2] if words[1:2] == ["--config-dir"] and Path(words[2]).is_dir() else None
 
 
 def override(key: str, text: object) -> str:

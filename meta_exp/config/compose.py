@@ -23,11 +23,11 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from meta_exp.base.errors import UsageError
+from meta_exp.config.keys import GROUPS, Config, with_implied_values
 from meta_exp.config.paths import for_shell, for_user, in_quotes
 from meta_exp.config.sections import SectionSource, config_names, find_section
 from meta_exp.config.settings import unknown_key
-from meta_exp.errors import UsageError
-from meta_exp.keys import GROUPS, Config, with_implied_values
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # a wheel, or a checkout

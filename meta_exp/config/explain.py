@@ -9,11 +9,11 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.compose import ABSENT, CONF, Composer, parse_overrides, select
+from meta_exp.config.keys import GROUPS, KEYS, find_key
 from meta_exp.config.paths import for_shell, for_user
 from meta_exp.config.sections import SectionSource, find_section
-from meta_exp.errors import UsageError
-from meta_exp.keys import GROUPS, KEYS, find_key
 
 FOLDERS = {"hydra.run.dir": "The folder of a run.", "hydra.sweep.dir": "The folder of a sweep."}
 

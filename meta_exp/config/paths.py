@@ -13,7 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import OverrideParseException
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 SWEEPABLE_PATHS = ("dataset.path", "data_dir", "checkpoint", "init_from", "learner.weights", "learner.name", "encoder")
 COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("text", "image", "label", "target", "group", "split"))  # as typed, too

@@ -17,8 +17,8 @@ from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
-from meta_exp.errors import UsageError
-from meta_exp.keys import Config
+from meta_exp.base.errors import UsageError
+from meta_exp.config.keys import Config
 
 # The groups whose configs load by themselves. The number says how many parts of a config's name lead to its file:
 # recipe/maml/omniglot is in recipe/maml.yaml, and rl/maml is in rl.yaml.

@@ -1,12 +1,12 @@
-"""Checking a config's top-level keys against meta_exp/keys.py, and explaining what is wrong with them."""
+"""Checking a config's top-level keys against meta_exp/config/keys.py, and explaining what is wrong with them."""
 
 import difflib
 from collections.abc import Iterable
 
 from pydantic import ValidationError
 
-from meta_exp.errors import UsageError
-from meta_exp.keys import PLAIN, TARGET, Config, Settings, WandbSettings
+from meta_exp.base.errors import UsageError
+from meta_exp.config.keys import PLAIN, TARGET, Config, Settings, WandbSettings
 
 
 def check_settings(config: Config) -> Settings:

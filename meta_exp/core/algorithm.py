@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.ranges import Metric, QueryNorm
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, find_head, resize_head
 from meta_exp.core.inner_loop import LossFunction, UpdateRule, unroll
 from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Learner, Params
 from meta_exp.core.objective import Objective, objective_named, task_loss
-from meta_exp.ranges import Metric, QueryNorm
 
 
 class Adapted(NamedTuple):

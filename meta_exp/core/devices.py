@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 
 def find_device(kind: str) -> torch.device:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.core.inputs import Inputs, concatenate, map_inputs, require_tensors, tensors_of
 from meta_exp.core.objective import BUILT_IN, Objective, objective_named, require_objective
 from meta_exp.core.stored_objective import STORED_OBJECTIVE, store_objective
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Split
 
 
 class Examples(NamedTuple):

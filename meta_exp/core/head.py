@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.learner import Learner, Params
-from meta_exp.errors import UsageError
 
 
 def find_head(learner: Learner) -> tuple[str, nn.Linear]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 Inputs = Any  # every tensor in it has the examples on its first axis
 

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.inputs import Inputs, tensors_of
 from meta_exp.core.layers import without_checkpointing
 from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics, batch_statistics
 from meta_exp.core.stand_ins import copy_module
-from meta_exp.errors import UsageError
 
 Params = dict[str, Tensor]
 

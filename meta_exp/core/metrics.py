@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from torch import Tensor
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 RESERVED_NAMES = ("loss", "score", "accuracy", "mse", "return", "meta_lr")
 

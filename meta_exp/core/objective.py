@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.metrics import RESERVED_NAMES
-from meta_exp.errors import UsageError
 
 
 class Objective(ABC):

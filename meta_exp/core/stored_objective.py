@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.objective import BUILT_IN, Objective, ScaledRegression
-from meta_exp.errors import UsageError
 
 STORED_OBJECTIVE = "stored_objective"  # its key in a task source's sizes
 

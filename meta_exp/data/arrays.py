@@ -14,7 +14,14 @@ import torch.nn.functional as F
 from annotated_types import Ge, Le
 from torch import Tensor
 
-from meta_exp.data.columns import (
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Count, Split
+from meta_exp.data.listing import SPLITS, find_files, list_folder, split_named
+from meta_exp.data.readers import Reader, Rows, restore_reader
+from meta_exp.data.rows import RowTasks, row_keys, warn_of_duplicates
+from meta_exp.data.splits import Trained, divide
+from meta_exp.data.tables.columns import (
     FAR_FROM_TRAINING,
     MOST_VALUES,
     is_mostly_far,
@@ -22,12 +29,6 @@ from meta_exp.data.columns import (
     mean_and_scale,
     standardised,
 )
-from meta_exp.data.listing import SPLITS, find_files, list_folder, name_some, split_named
-from meta_exp.data.readers import Reader, Rows, restore_reader
-from meta_exp.data.rows import RowTasks, row_keys, warn_of_duplicates
-from meta_exp.data.splits import Trained, divide
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Count, Split
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from meta_exp.data.preprocessing import SUFFIXES
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Split
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Split
+from meta_exp.data.images.preprocessing import SUFFIXES
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 PLAIN_SPLIT_NAMES: dict[str, Split] = {
@@ -167,18 +168,8 @@ def clashes(labels: Iterable[str], key: Callable[[str], str]) -> list[list[str]]
     return [group for group in groups.values() if len(group) > 1]
 
 
-def name_some(names: Iterable[object], most: int = 10, separator: str = ", ") -> str:
-    texts = [printable(str(name)) for name in names]
-    return separator.join(texts[:most] + [f"and {len(texts) - most:,} more"] * (len(texts) > most))
-
-
-def printable(name: str) -> str:
-    """Text that can be printed, even if it comes from a file name that isn't valid Unicode."""
-    return name.encode(errors="backslashreplace").decode()
-
-
 def _class_name(parts: tuple[str, ...]) -> str:
-    return printable("/".join(parts))
+    return "/".join(parts).encode(errors="backslashreplace").decode()
 
 
 def visible_entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from meta_exp.core.devices import send
 from meta_exp.core.inputs import Inputs
-from meta_exp.data.table import Table
+from meta_exp.data.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Reader(ABC):
 
 def restore_reader(stored: dict[str, Any]) -> Any:
     from meta_exp.data.arrays import ArrayReader
-    from meta_exp.data.columns import TableReader
+    from meta_exp.data.tables.columns import TableReader
     from meta_exp.data.text import TextReader
 
     kinds = {kind.__name__: kind for kind in (ArrayReader, TableReader, TextReader)}

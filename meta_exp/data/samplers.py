@@ -9,10 +9,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Split
 from meta_exp.core.episode import Shape
-from meta_exp.data.listing import name_some
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Split
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from meta_exp.data.images import shuffled
-from meta_exp.data.listing import SPLITS, name_some, split_named
-from meta_exp.data.table import Table
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Column, Split
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Column, Split
+from meta_exp.data.images.tasks import shuffled
+from meta_exp.data.listing import SPLITS, split_named
+from meta_exp.data.tables.table import Table
 
 SHARES: dict[Split, float] = {"test": 0.20, "val": 0.16}  # as in mini-ImageNet
 USUAL_WAYS = 5

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import torch
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Column, Count
 from meta_exp.core.devices import send
 from meta_exp.core.inputs import Inputs, map_inputs
-from meta_exp.data.encoders import Encoder, tokenise
-from meta_exp.data.listing import name_some
+from meta_exp.data.encoders.encoder import Encoder, tokenise
 from meta_exp.data.readers import Reader, Rows, labels_in, restore_reader, shown_columns
 from meta_exp.data.rows import RowTasks, warn_of_duplicates
 from meta_exp.data.splits import Trained, divide, find_split_column
-from meta_exp.data.table import Table, plain_name, quote_some, read_table
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Column, Count
+from meta_exp.data.tables.table import Table, plain_name, quote_some, read_table
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 TEXT_NAMES = ("text", "sentence", "utterance", "query", "question", "message", "review", "comment", "content", "body")

@@ -2,13 +2,13 @@
 
 from typing import Any, Literal
 
+from meta_exp.base.errors import UsageError, require_choice
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Shape, TaskSource, training_tasks
 from meta_exp.core.objective import Return
 from meta_exp.core.stand_ins import state_of
 from meta_exp.engines.choose import Choice
-from meta_exp.errors import UsageError, require_choice
-from meta_exp.ranges import QueryNorm
 
 
 def audit(

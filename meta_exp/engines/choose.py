@@ -12,6 +12,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.ranges import QueryNorm
+from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import state_of
@@ -20,9 +23,6 @@ from meta_exp.engines.audit.bench import Bench
 from meta_exp.engines.audit.differences import AGREE, check_differences
 from meta_exp.engines.eager import Engine, Unsuitable, VmapEngine
 from meta_exp.engines.static import StaticEngine
-from meta_exp.errors import UsageError, is_out_of_memory
-from meta_exp.ranges import QueryNorm
-from meta_exp.tracebacks import describe_error
 
 if TYPE_CHECKING:
     from meta_exp.engines.audit.comparison import Comparison

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import State
 from meta_exp.engines.eager import Engine, Unsuitable
 from meta_exp.engines.static import Runner, StaticEngine, add_up, run_each
-from meta_exp.ranges import QueryNorm
 
 WARM_UP_CALLS = 2
 

@@ -6,11 +6,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.metrics import collecting_metrics
 from meta_exp.core.objective import task_score
-from meta_exp.ranges import QueryNorm
 
 
 class Unsuitable(Exception):

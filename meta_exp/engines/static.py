@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_structure
 
+from meta_exp.base.errors import is_out_of_memory
+from meta_exp.base.ranges import QueryNorm
+from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import State, stand_ins, state_of
 from meta_exp.engines.eager import Engine, Unsuitable
 from meta_exp.engines.frozen import Values, changed_names, python_values
-from meta_exp.errors import is_out_of_memory
-from meta_exp.ranges import QueryNorm
-from meta_exp.tracebacks import describe_error
 
 log = logging.getLogger(__name__)
 MOST_CHANGES = 3  # Each change of a frozen Python value needs a new recording. After this many, recording stops.

@@ -6,17 +6,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from meta_exp.evaluation.score_text import display_scale, format_score, metric_name
 from meta_exp.figures.panels import count_steps_on_x, new_figure, show_log_numbers
-from meta_exp.runs.score_text import display_scale, format_score, metric_name
+from meta_exp.runs.results import Results
 
 MOST_POINTS = 200  # a longer training curve is averaged in blocks, or its noise would hide the validation curve
 WIDE_RANGE = 30  # past this ratio of the highest value to the lowest, a falling curve gets a logarithmic axis
 
 
-def curve_figures(rows: list[dict[str, Any]], results: dict[str, Any]) -> dict[str, Figure]:
+def curve_figures(rows: list[dict[str, Any]], results: Results) -> dict[str, Figure]:
     """`rows` are those of metrics.jsonl. A run that only meta-tests has none, and gets the last panel alone."""
-    ways = f"{results['n_way']}-way " if results["n_way"] else ""
-    title = f"{results['algorithm']} on {results['dataset']}, {ways}{results['k_shot']}-shot"
+    ways = f"{results.n_way}-way " if results.n_way else ""
+    title = f"{results.algorithm} on {results.dataset}, {ways}{results.k_shot}-shot"
     figure, (panels,) = new_figure(title, 1, 3 if rows else 1, (12 if rows else 5.5, 4))
     for axes in panels:
         count_steps_on_x(axes)
@@ -36,29 +37,31 @@ def _plot_loss(axes: Axes, train: list[dict[str, Any]]) -> None:
     _use_log_if_wide(axes, loss)
 
 
-def _plot_scores(axes: Axes, rows: list[dict[str, Any]], results: dict[str, Any]) -> None:
+def _plot_scores(axes: Axes, rows: list[dict[str, Any]], results: Results) -> None:
     train, val = ([row for row in rows if row["split"] == split] for split in ("train", "val"))
-    metric, best, steps = results["metric"], results["val"], _column(val, "step")
+    metric, best, steps = results.metric, results.val, _column(val, "step")
+    assert best is not None and best.step is not None
     scale = display_scale(metric)
     train_scores, val_scores = _in_blocks(scale * _column(train, "score")), scale * _column(val, "score")
     axes.plot(_in_blocks(_column(train, "step")), train_scores, color="C7", linewidth=1, label="training tasks")
     _plot_with_interval(axes, steps, val_scores, scale * _column(val, "ci95"), "C0", "validation, 95% interval")
-    if best["other_norm"]:
-        label = f"validation, query_norm={'support' if best['query_norm'] == 'batch' else 'batch'}"
+    if best.other_norm:
+        label = f"validation, query_norm={'support' if best.query_norm == 'batch' else 'batch'}"
         axes.plot(steps, scale * _column(val, "other_norm"), ".--", color="C1", label=label)
-    if best["mean"] is not None:
-        axes.plot(best["step"], scale * best["mean"], "*", color="C3", markersize=12, label="chosen checkpoint")
+    if best.mean is not None:
+        axes.plot(best.step, scale * best.mean, "*", color="C3", markersize=12, label="chosen checkpoint")
     axes.set(xlabel="meta-step", ylabel=metric_name(metric), title=f"Meta-validation: {format_score(best, metric)}")
     if metric == "mse":
         _use_log_if_wide(axes, np.concatenate([train_scores, val_scores]))
 
 
-def _plot_inner_steps(axes: Axes, results: dict[str, Any]) -> None:
-    name, scores = ("Meta-test", results["test"]) if results["test"] else ("Meta-validation", results["val"])
-    metric = results["metric"]
-    means, halves = (display_scale(metric) * np.array(scores[key], float) for key in ("per_step", "per_step_ci95"))
-    diverged = f" ({scores['diverged']:,} diverged)" if scores["diverged"] else ""
-    label = f"{scores['tasks']:,} {name.lower()} tasks{diverged}, 95% interval"
+def _plot_inner_steps(axes: Axes, results: Results) -> None:
+    name, scores = ("Meta-test", results.test) if results.test else ("Meta-validation", results.val)
+    assert scores is not None
+    metric = results.metric
+    means, halves = (display_scale(metric) * np.array(each, float) for each in (scores.per_step, scores.per_step_ci95))
+    diverged = f" ({scores.diverged:,} diverged)" if scores.diverged else ""
+    label = f"{scores.tasks:,} {name.lower()} tasks{diverged}, 95% interval"
     _plot_with_interval(axes, np.arange(len(means)), means, halves, "C2", label)
     axes.set(xlabel="inner step", ylabel=metric_name(metric), title=f"{name}: {format_score(scores, metric)}")
     if len(means) == 1:

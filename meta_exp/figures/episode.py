@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
-from meta_exp.ranges import QueryNorm
 
 MOST_CLASSES, MOST_SHOTS, MOST_QUERIES = 10, 5, 8
 SIDE, CAPTION = 0.9, 0.35  # of a picture and of the space below it, in columns

@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.episode import Episode
 from meta_exp.core.learner import Params
 from meta_exp.engines.eager import Engine
 from meta_exp.figures.panels import at_most, new_figure
-from meta_exp.ranges import QueryNorm
 
 log = logging.getLogger(__name__)
 ALL = "all weights"

@@ -7,13 +7,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine
+from meta_exp.evaluation.intervals import interval_of_mean, mean_and_interval
+from meta_exp.evaluation.score_text import format_score
 from meta_exp.figures.panels import new_figure
-from meta_exp.ranges import QueryNorm
-from meta_exp.runs.intervals import interval_of_mean, mean_and_interval
-from meta_exp.runs.score_text import format_score
 
 log = logging.getLogger(__name__)
 GRID = torch.linspace(-5, 5, 100)[:, None]

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Examples
 from meta_exp.core.inputs import Inputs, map_inputs, tensors_of
-from meta_exp.errors import UsageError
 
 
 def as_inputs(x: Any, dtype: torch.dtype) -> Inputs:

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.files import atomic_write
 from meta_exp.core.inputs import Inputs, map_inputs
 from meta_exp.core.stand_ins import copy_module
-from meta_exp.errors import UsageError, is_out_of_memory
 from meta_exp.inference.sheet import MARK
-from meta_exp.runs.folder import atomic_write
 
 log = logging.getLogger(__name__)
 MOST_BYTES = 2**31 - 2**24  # of one protocol buffer

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.algorithms import ProtoNet
+from meta_exp.base.errors import UsageError
 from meta_exp.core.learner import Params
-from meta_exp.data.encoders import SIDE, Encoder
-from meta_exp.data.image_labels import LABEL_NAMES, PATH_NAMES, image_paths
-from meta_exp.data.preprocessing import SUFFIXES, Preprocessing
-from meta_exp.data.table import read_table
+from meta_exp.data.encoders.encoder import SIDE, Encoder
+from meta_exp.data.images.labels import LABEL_NAMES, PATH_NAMES, image_paths
+from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
+from meta_exp.data.tables.table import read_table
 from meta_exp.data.text import TextReader
-from meta_exp.errors import UsageError
 from meta_exp.inference.image_files import image_column
 from meta_exp.inference.model import Model
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from meta_exp.data.image_labels import ID_NAMES, LABEL_NAMES, PATH_NAMES, image_paths, list_images
+from meta_exp.base.errors import UsageError
+from meta_exp.data.images.labels import ID_NAMES, LABEL_NAMES, PATH_NAMES, image_paths, list_images
+from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
 from meta_exp.data.listing import find_files
-from meta_exp.data.preprocessing import Preprocessing, Unreadable
-from meta_exp.data.table import TABLE_SUFFIXES, Table, quote_some, read_table
-from meta_exp.errors import UsageError
+from meta_exp.data.tables.table import TABLE_SUFFIXES, Table, quote_some, read_table
 
 log = logging.getLogger(__name__)
 Place = str | os.PathLike[str]

@@ -12,11 +12,12 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.files import atomic_write
+from meta_exp.base.formulas import defuse
+from meta_exp.base.names import name_some
 from meta_exp.core.devices import arithmetic, find_device
-from meta_exp.data.listing import name_some
 from meta_exp.data.readers import Reader
-from meta_exp.errors import UsageError
-from meta_exp.formulas import defuse
 from meta_exp.inference import export, summary
 from meta_exp.inference.frozen import frozen_model
 from meta_exp.inference.image_files import queries_and_labels
@@ -24,7 +25,6 @@ from meta_exp.inference.model import Model, Prediction, load
 from meta_exp.inference.options import Options
 from meta_exp.inference.rows import ANSWERS, RowPredictor
 from meta_exp.inference.sheet import MARK, ContactSheet
-from meta_exp.runs.folder import atomic_write
 
 log = logging.getLogger(__name__)
 IMAGE_COLUMNS = (*Prediction._fields, "familiarity")

@@ -14,23 +14,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
 from meta_exp.config.build import build_algorithm, refuse_foreign_code
-from meta_exp.config.command import Command
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.objective import Classification, Regression
 from meta_exp.core.stored_objective import STORED_OBJECTIVE, restore_objective
-from meta_exp.data.encoders import Encoder
-from meta_exp.data.listing import name_some
-from meta_exp.data.preprocessing import Preprocessing, Unreadable
+from meta_exp.data.encoders.encoder import Encoder
+from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
 from meta_exp.data.readers import Reader, restore_reader
-from meta_exp.errors import UsageError
+from meta_exp.evaluation.calibration import Validated
 from meta_exp.inference.image_files import Place, list_queries, list_support, warn_if_unsuited
 from meta_exp.inference.network import support_rows
 from meta_exp.inference.rows import RowPredictor
 from meta_exp.inference.task import Task
-from meta_exp.runs.calibration import Validated
 from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.origin import config_dir_of
 
 log = logging.getLogger(__name__)
 MAX_SUPPORT_PIXELS = 20_000_000  # Adapting holds the activations of the whole support set at once.
@@ -79,7 +79,7 @@ def load(checkpoint: Place, *, trust: bool = False, device: str | torch.device =
     stored = Checkpoint.load(path)
     if not trust:  # the data set isn't built, so its code needs no trust
         refuse_foreign_code([stored.config["algorithm"], stored.config["learner"]], path)
-    elif config_dir := Command.config_dir_of(path):
+    elif config_dir := config_dir_of(path):
         sys.path.append(config_dir)
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
         algorithm = build_algorithm(stored.config, stored.sizes | {"download": False})

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.inputs import Inputs, shapes_of, tensors_of
 from meta_exp.core.objective import Classification, Objective, infer_objective, require_objective
 from meta_exp.core.stand_ins import copy_module
-from meta_exp.errors import UsageError
 from meta_exp.inference.arrays import as_inputs, as_targets, name_non_finite
 
 

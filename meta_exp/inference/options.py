@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.settings import explain, unknown_key
-from meta_exp.errors import UsageError
 
 
 class Options(BaseModel):

@@ -12,15 +12,15 @@ from rich.console import Console
 from rich.progress import track
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.inputs import tensors_of
-from meta_exp.data.listing import name_some
 from meta_exp.data.readers import Reader, Rows
-from meta_exp.errors import UsageError
+from meta_exp.evaluation.calibration import Validated
 from meta_exp.inference.network import device_of, support_rows
 from meta_exp.inference.task import Task
-from meta_exp.runs.calibration import Validated
 
 log = logging.getLogger(__name__)
 ANSWERS = ("prediction", "confidence", "familiarity")  # A regression has only the first.

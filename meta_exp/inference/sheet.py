@@ -5,11 +5,11 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
-from meta_exp.data.listing import printable
-from meta_exp.data.preprocessing import Preprocessing, Unreadable
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.base.files import atomic_write
+from meta_exp.base.names import printable
+from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
 from meta_exp.inference.model import Prediction
-from meta_exp.runs.folder import atomic_write
 
 SUPPORT, AT_EACH_END = 3, 5  # images in a row
 SIDE, GAP, LINE = 72, 4, 20  # pixels

@@ -9,12 +9,13 @@ from statistics import NormalDist, median
 import numpy as np
 from torch import Tensor
 
-from meta_exp.data.listing import name_some, printable
+from meta_exp.base.names import name_some, printable
+from meta_exp.evaluation.calibration import Validated, nearest_size, ways_and_shots
+from meta_exp.evaluation.score_text import format_score
 from meta_exp.inference.model import Model
 from meta_exp.inference.rows import RowPredictor
 from meta_exp.inference.task import Task
-from meta_exp.runs.calibration import Validated, nearest_size, ways_and_shots
-from meta_exp.runs.score_text import format_score
+from meta_exp.runs.results import Interval
 
 log = logging.getLogger(__name__)
 MATRIX_UP_TO = 20  # classes. A wider matrix fits no terminal, so each class then lists what it was taken for.
@@ -66,7 +67,7 @@ def score_classes(counts: Counter[str], pairs: Counter[tuple[str, str]]) -> None
 
 def score_regression(predictions: Sequence[float], targets: Tensor, groups: Sequence[str] | None) -> None:
     """The interval is over groups, whose rows aren't independent, and each group counts once in the mean."""
-    from meta_exp.runs.intervals import mean_and_interval  # SciPy is slow to import.
+    from meta_exp.evaluation.intervals import mean_and_interval  # SciPy is slow to import.
 
     errors = np.array(predictions) - targets.flatten().numpy()
     if not (scored := np.isfinite(errors)).any():
@@ -97,7 +98,7 @@ def _nearest_validated(model: Model, ways: int | None, shots: float) -> Validate
 def _show_validated(model: Model, validated: Validated) -> None:
     objective = model.algorithm.objective
     metric = objective.name if objective and validated is model.validation else "accuracy"
-    score = format_score(validated._asdict(), metric)
+    score = format_score(Interval(mean=validated.mean, ci95=validated.ci95), metric)
     tasks = f"{validated.ways}-way " * bool(validated.ways) + f"{validated.shots}-shot tasks"
     log.info(f"The {metric} to expect is {score}, which is meta-validation's mean over {tasks}.")
 

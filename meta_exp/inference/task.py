@@ -10,13 +10,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.inputs import Inputs, map_inputs
-from meta_exp.errors import UsageError
+from meta_exp.evaluation.calibration import Validated, fit_temperature, temperature_for, ways_and_shots
 from meta_exp.inference.familiarity import Activations, Familiarity, evened_out, recording
 from meta_exp.inference.network import AdaptedMethod, NotPlainError, adapt_a_copy, plain_network, support_rows
-from meta_exp.runs.calibration import Validated, fit_temperature, temperature_for, ways_and_shots
 
 MOST_FOLDS = 5
 ENOUGH_HELD_OUT = 200  # With this many spare examples, a support set says more of its task than other tasks do.

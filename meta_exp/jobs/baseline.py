@@ -1,7 +1,6 @@
 """Scoring a baseline on the run's own test episodes, so that the run says whether meta-learning helped."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,16 +9,17 @@ from torch import Tensor
 from meta_exp.core.episode import Examples, evaluation_tasks
 from meta_exp.core.objective import task_score
 from meta_exp.data import Folder
-from meta_exp.data.baselines import ShrunkenRidge, nearest_class_mean
 from meta_exp.data.rows import RowTasks
+from meta_exp.evaluation.baselines import ShrunkenRidge, nearest_class_mean
+from meta_exp.evaluation.intervals import finite_or_none, mean_and_interval, verdict
 from meta_exp.jobs.experiment import Experiment
-from meta_exp.runs.intervals import finite_or_none, mean_and_interval, verdict
+from meta_exp.runs.results import BaselineScores
 
 Predictor = Callable[[Examples, Tensor], Tensor]
 
 
 @torch.no_grad()
-def compare_with_baseline(experiment: Experiment) -> dict[str, Any] | None:
+def compare_with_baseline(experiment: Experiment) -> BaselineScores | None:
     """The `baseline` entry of results.json, once the module has been tested. A built-in benchmark has none."""
     if not (predictors := _predictors(experiment)):
         return None
@@ -33,14 +33,14 @@ def compare_with_baseline(experiment: Experiment) -> dict[str, Any] | None:
         rows.append([float(task_score(prediction, query.y, source.objective)) for prediction in predictions])
     (scores, *others), groups = np.array(rows).T, summary.get("task_groups")
     difference = mean_and_interval(np.array(summary["per_task"], dtype=float) - scores, groups)
-    return {
-        "name": next(iter(predictors)),
-        **mean_and_interval(scores, groups),
-        "difference": difference,
-        "verdict": verdict(difference, source.objective.higher_is_better),
-        **({"pooled": mean_and_interval(others[0], groups)} if others else {}),
-        "per_task": [finite_or_none(score) for score in scores],
-    }
+    return BaselineScores(
+        name=next(iter(predictors)),
+        **mean_and_interval(scores, groups).as_json(),
+        difference=difference,
+        verdict=verdict(difference, source.objective.higher_is_better),
+        pooled=mean_and_interval(others[0], groups) if others else None,
+        per_task=[finite_or_none(score) for score in scores],
+    )
 
 
 def _predictors(experiment: Experiment) -> dict[str, Predictor]:

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import torch
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.devices import keeping_random_streams, seed_torch
 from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks, seed_for
 from meta_exp.core.stand_ins import copy_module
-from meta_exp.errors import UsageError
+from meta_exp.evaluation.calibration import Validated, fit_temperature
+from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs import stopping
 from meta_exp.jobs.experiment import Experiment
-from meta_exp.runs.calibration import Validated, fit_temperature
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.intervals import mean_and_interval
-from meta_exp.tracebacks import describe_error
 
 log = logging.getLogger(__name__)
 LEAST_VAL_TASKS = 20  # A run with fewer only tries out the set-up, and isn't calibrated.
@@ -101,4 +101,4 @@ def _validate(experiment: Experiment, shape: Shape, most_tasks: int) -> Validate
         return None
     accuracy = mean_and_interval([float((scores.argmax(dim=1) == y).double().mean()) for scores, y in outcomes])
     temperature = fit_temperature(*map(torch.cat, zip(*outcomes, strict=True)))
-    return Validated(shape.n_way, shape.k_shot, accuracy["mean"] or 0.0, accuracy["ci95"], temperature)
+    return Validated(shape.n_way, shape.k_shot, accuracy.mean or 0.0, accuracy.ci95, temperature)

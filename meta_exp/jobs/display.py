@@ -10,8 +10,9 @@ from rich import box, get_console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 
+from meta_exp.evaluation.score_text import format_score, interval
 from meta_exp.jobs.job import Job
-from meta_exp.runs.score_text import format_score, interval
+from meta_exp.runs.results import Interval, Results, Scores
 
 log = logging.getLogger(__name__)
 SECONDS_BETWEEN_LINES = 30
@@ -48,7 +49,7 @@ class Display(Callback):
             return
         summary, step = self.module.summary, self.pace.progress.step
         diverged = f", {summary['diverged']} tasks diverged" if summary["diverged"] else ""
-        score = format_score(summary, self.metric)
+        score = format_score(Scores(**summary), self.metric)
         self.last_line = time.monotonic()
         left = f", {self._time_left(step)}" if step > self.first else ""
         log.info("step %d/%d: val %s %s%s%s", step, self.total, self.metric, score, diverged, left)
@@ -79,33 +80,33 @@ class Display(Callback):
         return f"{timedelta(seconds=round(pace * (self.total - done)))} left"
 
 
-def results_table(results: dict[str, Any]) -> Table:
-    metric, ways = results["metric"], f"{results['n_way']}-way " if results["n_way"] else ""
-    title = f"{results['algorithm']} on {results['dataset']}, {ways}{results['k_shot']}-shot"
+def results_table(results: Results) -> Table:
+    metric, ways = results.metric, f"{results.n_way}-way " if results.n_way else ""
+    title = f"{results.algorithm} on {results.dataset}, {ways}{results.k_shot}-shot"
     table = Table("", f"{metric} (95% interval)", "tasks", "diverged", title=title, box=box.SIMPLE_HEAD)
-    if val := results["val"]:
-        table.add_row(f"meta-val, best at step {val['step']}", format_score(val, metric), *_counts(val))
-    if test := results["test"]:
-        norm = f", query_norm={test['query_norm']}" if test["other_norm"] else ""
+    if val := results.val:
+        table.add_row(f"meta-val, best at step {val.step}", format_score(val, metric), *_counts(val))
+    if test := results.test:
+        norm = f", query_norm={test.query_norm}" if test.other_norm else ""
         table.add_row(f"meta-test{norm}", format_score(test, metric), *_counts(test), style="bold")
-        if test["other_norm"]:
-            other = "support" if test["query_norm"] == "batch" else "batch"
-            table.add_row(f"meta-test, query_norm={other}", format_score(test["other_norm"], metric))
-        last = len(test["per_step"]) - 1
+        if test.other_norm:
+            other = "support" if test.query_norm == "batch" else "batch"
+            table.add_row(f"meta-test, query_norm={other}", format_score(test.other_norm, metric))
+        last = len(test.per_step) - 1
         for step in (step for step in (0, 1, 2, 3, 5, 10, 20, 50) if step < last):
-            scores = {"mean": test["per_step"][step], "ci95": test["per_step_ci95"][step]}
+            scores = Interval(mean=test.per_step[step], ci95=test.per_step_ci95[step])
             table.add_row(f"  after {step} of {last} inner steps", format_score(scores, metric), style="dim")
-        if test.get("groups"):
-            table.caption = f"The intervals are over groups, of which the meta-test has {test['groups']:,}."
-        if baseline := results.get("baseline"):
+        if test.groups:
+            table.caption = f"The intervals are over groups, of which the meta-test has {test.groups:,}."
+        if baseline := results.baseline:
             table.add_section()
-            if pooled := baseline.get("pooled"):
+            if pooled := baseline.pooled:
                 table.add_row("pooled ridge", format_score(pooled, metric))
-            table.add_row(f"baseline: {baseline['name']}", format_score(baseline, metric))
-            difference = interval(baseline["difference"]["mean"], baseline["difference"]["ci95"], metric, "+")
-            table.add_row(VERDICTS[baseline["verdict"]], difference, style="bold")
+            table.add_row(f"baseline: {baseline.name}", format_score(baseline, metric))
+            difference = interval(baseline.difference.mean, baseline.difference.ci95, metric, "+")
+            table.add_row(VERDICTS[baseline.verdict], difference, style="bold")
     return table
 
 
-def _counts(scores: dict[str, Any]) -> tuple[str, str]:
-    return str(scores["tasks"]), str(scores["diverged"])
+def _counts(scores: Scores) -> tuple[str, str]:
+    return str(scores.tasks), str(scores.diverged)

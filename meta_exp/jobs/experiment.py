@@ -8,23 +8,23 @@ from typing import Any, cast
 
 import torch
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.config.build import algorithm_class, build_algorithm, build_object, check_arguments
+from meta_exp.config.keys import KEYS, Config, Settings, flatten
 from meta_exp.config.settings import check_settings
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import find_device
 from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.core.objective import objective_named
-from meta_exp.errors import UsageError
+from meta_exp.evaluation.selection import describe
 from meta_exp.jobs import limits, warm_start
 from meta_exp.jobs.hardware import count_processes
 from meta_exp.jobs.sources import open_source
 from meta_exp.jobs.trainer import check_trainer_options
-from meta_exp.keys import KEYS, Config, Settings, flatten
-from meta_exp.ranges import Split
 from meta_exp.rl import methods
 from meta_exp.rl.tasks import TaskFamily
 from meta_exp.runs.checkpoint import Checkpoint
-from meta_exp.runs.selection import describe
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
 from meta_exp.training.module import MetaModule
 from meta_exp.training.optimizers import OptimizerFactory, build_optimizer

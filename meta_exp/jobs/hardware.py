@@ -2,7 +2,7 @@
 
 import torch
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 
 def count_processes(requested: int | None, device: torch.device) -> int:

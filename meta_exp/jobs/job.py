@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from pytorch_lightning import Callback
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.jobs import resuming, warm_start
 from meta_exp.jobs.experiment import Experiment
 from meta_exp.jobs.pace import Pace
 from meta_exp.jobs.trainer import CallbackMetrics, build_callbacks, build_logger, build_trainer
-from meta_exp.ranges import Split
 from meta_exp.runs.checkpoint import Checkpoint, Progress
 from meta_exp.runs.folder import RunFolder
 from meta_exp.training import distributed

@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from meta_exp.base.ranges import Split
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
 from meta_exp.core.objective import Regression
@@ -14,7 +15,6 @@ from meta_exp.figures.meta_gradients import cosine_figure
 from meta_exp.figures.rules import rule_figures
 from meta_exp.figures.sinusoid import sinusoid_figures
 from meta_exp.jobs.experiment import Experiment
-from meta_exp.ranges import Split
 from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.paths import paths_figure
 from meta_exp.training import MetaLearner, PolicyMetaLearner

@@ -4,17 +4,18 @@ import logging
 from dataclasses import fields, replace
 from pathlib import Path
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
 from meta_exp.config.build import build_source
+from meta_exp.config.keys import Config
 from meta_exp.core.episode import TaskSource
-from meta_exp.data.files import given_splits
-from meta_exp.data.folder import checked_levels, decode_visibly
-from meta_exp.data.image_labels import Layout, list_images
-from meta_exp.data.images import ImageTasks
-from meta_exp.data.listing import Listing, name_some
-from meta_exp.data.preprocessing import Preprocessing
+from meta_exp.data.images.files import given_splits
+from meta_exp.data.images.folder import checked_levels, decode_visibly
+from meta_exp.data.images.labels import Layout, list_images
+from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.tasks import ImageTasks
+from meta_exp.data.listing import Listing
 from meta_exp.data.splits import USUAL_WAYS
-from meta_exp.errors import UsageError
-from meta_exp.keys import Config
 from meta_exp.runs.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)

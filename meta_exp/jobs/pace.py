@@ -11,12 +11,12 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, Trainer
 
-from meta_exp.errors import DivergedError
+from meta_exp.base.errors import DivergedError
+from meta_exp.evaluation.intervals import finite_or_none
+from meta_exp.evaluation.selection import merit
 from meta_exp.jobs import stopping
 from meta_exp.jobs.experiment import Experiment
 from meta_exp.runs.checkpoint import Progress
-from meta_exp.runs.intervals import finite_or_none
-from meta_exp.runs.selection import merit
 from meta_exp.training.module import Outcome
 
 

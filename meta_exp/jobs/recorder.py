@@ -15,6 +15,7 @@ from meta_exp.jobs.baseline import compare_with_baseline
 from meta_exp.jobs.job import Job
 from meta_exp.jobs.tracking import LightningTracker, Tracker
 from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.results import Results, Scores
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ class Recorder(Callback):
     """It runs after `Pace`, and writes what that has found."""
 
     def __init__(
-        self, job: Job, results: dict[str, Any], tracker: Tracker | LightningTracker, pause_at: int | None = None
+        self, job: Job, results: Results, tracker: Tracker | LightningTracker, pause_at: int | None = None
     ) -> None:
         self.job, self.results, self.tracker, self.pause_at = job, results, tracker, pause_at
         self.pace, self.folder, self.module = job.pace, job.folder, job.experiment.module
@@ -67,10 +68,8 @@ class Recorder(Callback):
             self._save_state()
 
     def on_test_end(self, *_: Any) -> None:
-        self.update_results(test=self.module.summary, baseline=compare_with_baseline(self.job.experiment))
-
-    def update_results(self, **values: Any) -> None:
-        self.results.update(values)
+        self.results.test = Scores(**self.module.summary)
+        self.results.baseline = compare_with_baseline(self.job.experiment)
         self.folder.write_results(self.results)
 
     def _add_row(self, split: str, values: dict[str, Any]) -> None:
@@ -94,7 +93,9 @@ class Recorder(Callback):
         self.pace.collect_outcomes()
         resumable = {"optimizer": self.pace.optimizer_state, "callbacks": self._callback_states()}
         self._checkpoint(weights or self._weights(), **resumable).save(self.folder.last_checkpoint)
-        self.update_results(steps_done=progress.step, train_seconds=progress.train_seconds, val=progress.best)
+        self.results.steps_done, self.results.train_seconds = progress.step, progress.train_seconds
+        self.results.val = progress.best_scores
+        self.folder.write_results(self.results)
 
     def _weights(self) -> dict[str, Tensor]:
         return {name: _copied(value) for name, value in self.module.algorithm.state_dict().items()}

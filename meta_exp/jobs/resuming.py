@@ -4,17 +4,17 @@ import hashlib
 import json
 import logging
 from dataclasses import asdict, replace
-from typing import Any
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.config.command import shell_override
+from meta_exp.config.keys import Config
 from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks
 from meta_exp.data.rows import RowTasks
-from meta_exp.errors import UsageError
-from meta_exp.keys import Config
-from meta_exp.ranges import Split
 from meta_exp.rl.tasks import TaskFamily
 from meta_exp.runs.checkpoint import Checkpoint, Progress, advice_without
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.results import Results, Scores
 from meta_exp.training.evaluation import digest_tasks
 
 log = logging.getLogger(__name__)
@@ -38,14 +38,14 @@ def state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
             Checkpoint.load(folder.best_checkpoint)  # The meta-test needs it, so damage must show before training.
         return last
 
-    results = folder.read_results() if folder.results_file.exists() else {}
-    if results.get("val") and results["steps_done"] == steps == folder.read_config()["steps"]:
+    results = folder.find_results() or Results()
+    if results.val and results.steps_done == steps == folder.read_config()["steps"]:
         # Training is over, and the meta-test needs only the best weights.
         rows = len(folder.read_metrics())
-        progress = Progress(steps, steps, results["train_seconds"], rows, results["val"])
+        progress = Progress(steps, steps, results.train_seconds, rows, results.val.as_json())
         return replace(Checkpoint.load(folder.best_checkpoint), progress=asdict(progress))
     # A run that was killed while saving for the first time has a best.ckpt, but has recorded no score.
-    if results.get("val") or results.get("test") or (not results and folder.best_checkpoint.exists()):
+    if results.val or results.test or (not folder.results_file.exists() and folder.best_checkpoint.exists()):
         raise UsageError(
             f"{folder.last_checkpoint} is missing, so training can't continue. Starting again would overwrite the "
             f"run's best weights and scores. {advice_without(folder.last_checkpoint)}"
@@ -53,11 +53,11 @@ def state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
     return None
 
 
-def earlier_engines(results: dict[str, Any]) -> dict[str, str]:
+def earlier_engines(results: Results) -> dict[str, str]:
     """The engine that the run has used so far, under its kind of device. On another kind, `auto` chooses again."""
-    on_cpu = "CPU, " in (results["hardware"] or "")  # The first release stored only the hardware's name.
-    device = (results.get("audit") or {}).get("device") or ("cpu" if on_cpu else "cuda")
-    return {device: results["engine"]} if results["engine"] else {}
+    on_cpu = "CPU, " in (results.hardware or "")  # The first release stored only the hardware's name.
+    device = results.audit.get("device") or ("cpu" if on_cpu else "cuda")
+    return {device: results.engine} if results.engine else {}
 
 
 def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -> None:
@@ -72,7 +72,7 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
         return
     results, shape = folder.read_results(), Shape(config["n_way"], config["k_shot"], config["n_query"])
     if isinstance(source, RowTasks):  # Its episodes can't be compared, as features round otherwise on each machine.
-        if results["val"] and results["data_digest"] != source.digest:
+        if results.val and results.data_digest != source.digest:
             raise UsageError(
                 f"The data or the encoder has changed since {folder.path} was scored, so new scores can't be ranked "
                 "against the stored ones. Restore it, or start anew in another folder."
@@ -80,7 +80,7 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
         return
     splits: tuple[Split, ...] = ("val",) if config["stage"] == "train" else ("val", "test")
     for split in splits:
-        if results[split] and results[split]["episodes"] != _hash_episodes(source, split, shape, results[split]):
+        if (scores := results.scores(split)) and scores.episodes != _hash_episodes(source, split, shape, scores):
             problem = (
                 f"The data has changed since {folder.path} was scored: its {split} episodes are no longer the same, "
                 "so new scores can't be ranked against the stored ones."
@@ -90,6 +90,6 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
             log.warning("%s If your source generates its tasks, this processor may just round otherwise.", problem)
 
 
-def _hash_episodes(source: TaskSource, split: Split, shape: Shape, scores: dict[str, Any]) -> str:
-    episodes = (evaluation_tasks(source, split, shape, range(n, n + 1)) for n in range(scores["tasks"]))
+def _hash_episodes(source: TaskSource, split: Split, shape: Shape, scores: Scores) -> str:
+    episodes = (evaluation_tasks(source, split, shape, range(n, n + 1)) for n in range(scores.tasks))
     return hashlib.sha256(b"".join(digest_tasks(episode)[0] for episode in episodes)).hexdigest()[:16]

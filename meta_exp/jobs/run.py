@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 
+from meta_exp.base import findings
+from meta_exp.base.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_disk_full, is_out_of_memory
+from meta_exp.base.files import atomic_write, write_json
+from meta_exp.base.logs import log_to_file
+from meta_exp.base.tracebacks import describe_error
+from meta_exp.config.keys import Config
 from meta_exp.core.devices import arithmetic
 from meta_exp.data.rows import RowTasks
-from meta_exp.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_disk_full, is_out_of_memory
 from meta_exp.figures.curves import curve_figures
 from meta_exp.jobs import resuming, stopping
 from meta_exp.jobs.calibration import calibrate
@@ -28,14 +32,11 @@ from meta_exp.jobs.processes import process_group
 from meta_exp.jobs.recorder import Recorder
 from meta_exp.jobs.tracking import LightningTracker, Tracker
 from meta_exp.jobs.trainer import without_lightnings_tips
-from meta_exp.keys import Config
-from meta_exp.logs import log_to_file
-from meta_exp.runs.code import Code, changed_modules, continued_code, identify_code
-from meta_exp.runs.folder import RunFolder, atomic_write, write_json
+from meta_exp.runs.code import changed_modules, continued_code, identify_code
+from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import locked
 from meta_exp.runs.origin import run_of_checkpoint, trained_on, trained_with
-from meta_exp.runs.results import new_results
-from meta_exp.tracebacks import describe_error
+from meta_exp.runs.results import Code, Results
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +50,8 @@ class Manner:
     pause_at: int | None = None  # The run pauses at its first validation from this meta-step on.
 
 
-def run(
-    config: Config, folder: RunFolder, command: str, fresh: bool = False, manner: Manner | None = None
-) -> dict[str, Any]:
+@findings.collecting()
+def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, manner: Manner | None = None) -> Results:
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
     with _explaining_memory():
         experiment = prepare(config, has_weights=folder.best_checkpoint.exists() or folder.last_checkpoint.exists())
@@ -59,8 +59,9 @@ def run(
         if fresh:
             resuming.refuse_if_taken(folder)
         resuming.refuse_changed_data(experiment.source, config, folder)
-        earlier = folder.read_results() if folder.results_file.exists() else {}
-        results = new_results(config, command) | earlier | {"status": "interrupted", "error": None, "diverged": False}
+        results = folder.find_results() or Results.at_start(config, command)
+        results.status, results.error, results.diverged = "interrupted", None, False
+        results.findings = findings.collected()
         engines = resuming.earlier_engines(results)
         with process_group(experiment.processes, experiment.device, partial(_follow, config, folder, engines)):
             with _explaining_memory():
@@ -78,7 +79,7 @@ def rehearse(config: Config) -> None:
             Job(experiment, RunFolder(Path(os.devnull)), earlier_engines={experiment.device.type: "loop"})
 
 
-def _lead(job: Job, results: dict[str, Any], manner: Manner) -> None:
+def _lead(job: Job, results: Results, manner: Manner) -> None:
     experiment, folder, metric = job.experiment, job.folder, job.experiment.source.metric
     _describe(job, results)
     tracker = (
@@ -95,24 +96,25 @@ def _lead(job: Job, results: dict[str, Any], manner: Manner) -> None:
         if draws:
             experiment.module.to(experiment.device).eval()  # Lightning leaves the module on the CPU.
             _save_figures(curve_figures(folder.read_metrics(), results) | method_figures(experiment), folder)
-        results["status"] = "finished"
+        results.status = "finished"
     except stopping.Paused:
-        results["status"] = "paused"
+        results.status = "paused"
     except (stopping.Stopped, KeyboardInterrupt, SystemExit):
-        log.info("Stopped at meta-step %d.", results["steps_done"])
+        log.info("Stopped at meta-step %d.", results.steps_done)
     except Exception as error:
         if is_disk_full(error):  # The run isn't at fault, so it stays `interrupted`.
             raise
         log.debug("The run failed.", exc_info=True)
-        results.update(status="failed", error=_explain_failure(error), diverged=isinstance(error, DivergedError))
-        if results["diverged"] and results["val"] and draws:
+        results.status, results.error = "failed", _explain_failure(error)
+        results.diverged = isinstance(error, DivergedError)
+        if results.diverged and results.val and draws:
             _save_figures(curve_figures(folder.read_metrics(), results), folder)
     finally:
         try:
-            recorder.update_results()
+            folder.write_results(results)
         finally:
             tracker.log_outcome(results, job.pace.progress.metric_rows)
-            tracker.finish(failed=results["status"] == "failed")
+            tracker.finish(failed=results.status == "failed")
 
 
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
@@ -122,20 +124,21 @@ def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) 
         Job(experiment, folder, earlier_engines).run_stages()
 
 
-def _describe(job: Job, results: dict[str, Any]) -> None:
+def _describe(job: Job, results: Results) -> None:
     """Write what is known before the first step."""
     experiment, folder, progress = job.experiment, job.folder, job.pace.progress
     module, objective = experiment.module, experiment.source.objective
     hardware = describe_hardware(experiment.device, experiment.processes)
-    results.update(metric=objective.name, higher_is_better=objective.higher_is_better)
-    results.update(engine=module.engine_name, audit=module.audit, val=progress.best)
-    if job.is_training or not results["hardware"]:
-        versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
-        results.update(test=None, baseline=None, hardware=hardware, versions=versions)
+    results.metric, results.higher_is_better = objective.name, objective.higher_is_better
+    results.engine, results.audit, results.val = module.engine_name, module.audit, progress.best_scores
+    if job.is_training or not results.hardware:
+        results.versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
+        results.test, results.baseline, results.hardware = None, None, hardware
     if isinstance(experiment.source, RowTasks):
-        results["data_digest"] = experiment.source.digest
+        results.data_digest = experiment.source.digest
     training = (experiment.tested or experiment).config
-    results.update(trained_on=trained_on(training), trained_with=trained_with(training), code=_code(job, results))
+    results.trained_on, results.trained_with = trained_on(training), trained_with(training)
+    results.code = _code(job, results)
     # The rows after the checkpoint are dropped, because the run will write them again.
     rows = [row for row in folder.read_metrics(progress.metric_rows) if row["step"] <= progress.step]
     folder.write_config(experiment.config | {"resume": None})
@@ -144,23 +147,22 @@ def _describe(job: Job, results: dict[str, Any]) -> None:
     if experiment.settings.stage != "test":
         folder.write_metrics(rows)
     reason = f" ({module.engine_reason})" if module.engine_reason else ""
-    log.info(
-        "%s on %s: %s, engine=%s%s", results["algorithm"], results["dataset"], hardware, module.engine_name, reason
-    )
+    log.info("%s on %s: %s, engine=%s%s", results.algorithm, results.dataset, hardware, module.engine_name, reason)
     if progress.step and job.is_training:
         log.info("Resuming from meta-step %d.", progress.step)
     elif progress.stopped_early:
         log.info("Training ended early, at meta-step %d. To go on, change steps, patience or trainer.", progress.step)
 
 
-def _code(job: Job, results: dict[str, Any]) -> Code:
+def _code(job: Job, results: Results) -> Code:
     """The source that runs now, along with any other version that has trained these weights."""
-    earlier, now = results.get("code") if job.pace.progress.step else None, identify_code(job.experiment.config)
+    earlier, now = results.code if job.pace.progress.step else None, identify_code(job.experiment.config)
     if checkpoint := job.experiment.settings.checkpoint:
         with suppress(OSError, UsageError):  # A checkpoint may have been copied without its run.
-            earlier = run_of_checkpoint(Path(checkpoint)).read_results().get("code")
+            earlier = run_of_checkpoint(Path(checkpoint)).read_results().code
     if changed := changed_modules([earlier, now]):
-        log.warning("The code of %s has changed since these weights were trained.", ", ".join(changed))
+        message = f"The code of {', '.join(changed)} has changed since these weights were trained."
+        findings.report(findings.Kind.CHANGED_CODE, message)
     return continued_code(earlier, now)
 
 

@@ -2,16 +2,16 @@
 
 import torch
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.build import build_source
+from meta_exp.config.keys import Config
 from meta_exp.core.episode import TaskSource
 from meta_exp.data import Text
-from meta_exp.data.encoded_images import EncodedImages
-from meta_exp.data.encoders import SIDE
-from meta_exp.data.images import ImageTasks
+from meta_exp.data.encoders.encoded_images import EncodedImages
+from meta_exp.data.encoders.encoder import SIDE
+from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.splits import Trained
-from meta_exp.errors import UsageError
 from meta_exp.jobs.new_classes import source_for_test
-from meta_exp.keys import Config
 from meta_exp.runs.checkpoint import Checkpoint
 
 # A checkpoint has settled these.

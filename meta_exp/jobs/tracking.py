@@ -10,8 +10,10 @@ from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
-from meta_exp.keys import Config, flatten
-from meta_exp.runs.folder import RunFolder, write_text
+from meta_exp.base.files import write_text
+from meta_exp.config.keys import Config, flatten
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.results import Results
 from meta_exp.training.evaluation import named_scores
 
 log = logging.getLogger(__name__)
@@ -39,7 +41,7 @@ class Tracker:
         """A row of metrics.jsonl. Its number is W&B's own step, which a resumed run therefore continues."""
         self._log({"step": row["step"], **_named_row(row, self.metric)}, number)
 
-    def log_outcome(self, results: dict[str, Any], n_rows: int, sweep_table: list[dict] | None = None) -> None:
+    def log_outcome(self, results: Results, n_rows: int, sweep_table: list[dict] | None = None) -> None:
         """The summary, the figures, the score by inner step, and the best checkpoint if asked for."""
         if not self.run:
             return
@@ -47,7 +49,7 @@ class Tracker:
 
         with self._surviving("log the results"):
             self.run.summary.update(_summary(results, self.metric))
-            if results["status"] != "finished":
+            if results.status != "finished":
                 return
             if sweep_table:
                 cells = [list(row.values()) for row in sweep_table]
@@ -55,8 +57,8 @@ class Tracker:
                 self._log({"sweep/summary": table}, n_rows + 2)
                 return
             media: dict[str, Any] = {f"figures/{f.stem}": wandb.Image(f) for f in self.folder.figures.glob("*.png")}
-            if test := results["test"]:
-                table = wandb.Table(["inner step", self.metric], list(map(list, enumerate(test["per_step"]))))
+            if test := results.test:
+                table = wandb.Table(["inner step", self.metric], list(map(list, enumerate(test.per_step))))
                 media["test/by_inner_step"] = wandb.plot.line(table, "inner step", self.metric, title="Meta-test")
             self._log(media, n_rows + bool(test))
             if self.options["save_checkpoint"] and self.folder.best_checkpoint.exists():
@@ -138,9 +140,9 @@ class LightningTracker:
         if row["split"] == "val":
             self.logger.save()
 
-    def log_outcome(self, results: dict[str, Any], n_rows: int) -> None:
+    def log_outcome(self, results: Results, n_rows: int) -> None:
         numbers = {name: value for name, value in _summary(results, self.metric).items() if not isinstance(value, str)}
-        self.logger.log_metrics(numbers, results["steps_done"])
+        self.logger.log_metrics(numbers, results.steps_done)
 
     def finish(self, failed: bool = False) -> None:
         self.logger.finalize("failed" if failed else "success")
@@ -157,13 +159,13 @@ def _named_row(row: dict[str, Any], metric: str) -> dict[str, float]:
     return {"seconds": row["seconds"]} | {name: value for name, value in values.items() if value is not None}
 
 
-def _summary(results: dict[str, Any], metric: str) -> dict[str, Any]:
-    summary = {key: results[key] for key in ("status", "error", "train_seconds")}
-    for name, scores in (("best_val", results["val"]), ("test", results["test"])):
+def _summary(results: Results, metric: str) -> dict[str, Any]:
+    summary = results.model_dump(include={"status", "error", "train_seconds"})
+    for name, scores in (("best_val", results.val), ("test", results.test)):
         if scores:
-            summary[f"{name}/{metric}"] = scores["mean"]
-            summary[f"{name}/{metric}_other_norm"] = (scores["other_norm"] or {}).get("mean")
-            summary |= {f"{name}/{k}": scores.get(k) for k in ("ci95", "tasks", "diverged", "episodes", "step")}
+            summary[f"{name}/{metric}"] = scores.mean
+            summary[f"{name}/{metric}_other_norm"] = scores.other_norm and scores.other_norm.mean
+            summary |= {f"{name}/{k}": getattr(scores, k) for k in ("ci95", "tasks", "diverged", "episodes", "step")}
     return {key: value for key, value in summary.items() if value is not None}
 
 

@@ -14,12 +14,12 @@ from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.build import build_object
+from meta_exp.config.keys import Settings
 from meta_exp.config.settings import unknown_key
-from meta_exp.errors import UsageError
-from meta_exp.keys import Settings
+from meta_exp.evaluation.intervals import finite_or_none
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.intervals import finite_or_none
 
 # The Trainer's options that the run sets itself, each with the key to use instead.
 OWNED_OPTIONS = {

@@ -4,11 +4,11 @@ import logging
 from contextlib import suppress
 from typing import Any
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.head import find_head
 from meta_exp.core.learner import Learner
-from meta_exp.data.listing import name_some
-from meta_exp.errors import UsageError
 from meta_exp.runs.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from torch import nn
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Count, Positive
 from meta_exp.learners.unit_conv import ToLength
-from meta_exp.ranges import Count, Positive
 
 FEWEST_BLOCKS, MOST_POSITIONS = 3, 32  # Blocks are added until the series is this short.
 

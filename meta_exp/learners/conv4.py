@@ -6,8 +6,8 @@ from typing import Literal
 
 from torch import nn
 
-from meta_exp.errors import UsageError, require_choice
-from meta_exp.ranges import Count
+from meta_exp.base.errors import UsageError, require_choice
+from meta_exp.base.ranges import Count
 
 
 class Conv4(nn.Sequential):

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Natural, Positive
 from meta_exp.learners.unit_conv import ToLength
-from meta_exp.ranges import Natural, Positive
 
 
 class Features(nn.Sequential):

@@ -8,8 +8,8 @@ from typing import Literal
 
 from torch import nn
 
-from meta_exp.errors import require_choice
-from meta_exp.ranges import Count, Positive
+from meta_exp.base.errors import require_choice
+from meta_exp.base.ranges import Count, Positive
 
 Activation = Literal["relu", "tanh"]
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from annotated_types import Ge, Le
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Positive
 from meta_exp.core.learner import select_weights
-from meta_exp.errors import UsageError
-from meta_exp.hub import takes_any_size
-from meta_exp.ranges import Positive
+from meta_exp.data.encoders.hub import takes_any_size
 
 Side = Annotated[int, Ge(8), Le(1024)]
 SMALLEST_USUAL_SIDE = 96  # these networks shrink an image 32 times

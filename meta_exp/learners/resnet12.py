@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Count
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Count
 
 SLOPE = 0.1
 

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from meta_exp import hub
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Count, Positive
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Count, Positive
+from meta_exp.data.encoders import hub
 
 log = logging.getLogger(__name__)
 TEXTS_AT_ONCE = 16  # On a CPU, smaller groups have less padding, but each call has its own cost.

@@ -7,8 +7,8 @@ from typing import Annotated
 from annotated_types import MinLen
 from torch import Tensor, nn
 
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Count, Positive
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Count, Positive
 
 
 class UnitConv(nn.Sequential):

@@ -5,14 +5,14 @@ import json
 import math
 from typing import Any
 
+from meta_exp.evaluation import score_text
+from meta_exp.evaluation.selection import Run, Setting, cell_values, setting_values
 from meta_exp.report import wording
 from meta_exp.report.collect import Omission
 from meta_exp.report.curves import adaptation_curve, compact, training_curves
 from meta_exp.report.grid import Grid
 from meta_exp.report.leaderboard import Entry, Problem, compare
 from meta_exp.report.styles import Styles
-from meta_exp.runs import score_text
-from meta_exp.runs.selection import Run, Setting, cell_values, setting_values
 
 MAX_BASELINES = 20  # all pairs would grow as the square of a large ablation
 FEW_SETTINGS = 8  # a method that is alone in its problem starts with up to this many lines
@@ -43,7 +43,7 @@ def chart_data(problem: Problem, styles: Styles) -> tuple[dict[str, Any], list[O
         curves, by_seed, damaged = training_curves(setting, scale)
         omissions += damaged
         runs = [_run(run, own, setting, scale) for run, own in zip(setting.runs, by_seed, strict=True)]
-        is_unfinished = any(run.results["status"] in wording.UNFINISHED for run in setting.runs)
+        is_unfinished = any(run.results.status in wording.UNFINISHED for run in setting.runs)
         ticked = few or is_unfinished or entry.chosen is None or entry.chosen is setting
         drawn = {"curves": curves, "runs": runs, "ticked": ticked, **looks[id(setting)]}
         series.append(_series(setting, entry, scale) | drawn)
@@ -135,7 +135,7 @@ def _run(run: Run, curves: dict[str, Any], setting: Setting, scale: float) -> di
     """What the filter needs to single out a seed. A setting's only seed has the setting's own curves."""
     shared = _identity(setting)
     own = {key: value for key, value in run.config.items() if key not in shared}
-    data = {"status": run.results["status"], "config": _as_typed(own)}
+    data = {"status": run.results.status, "config": _as_typed(own)}
     if len(setting.runs) == 1:
         return data
     return data | {"curves": curves, "adaptation": _adaptation(Setting(setting.values, [run]), scale)}

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from meta_exp.runs.selection import Setting
+from meta_exp.evaluation.selection import Setting
 
 MOST_ROWS = 10
 
@@ -30,7 +30,7 @@ class ClassScores:
 
 def class_scores(setting: Setting) -> ClassScores | None:
     """Summed over the seeds' meta-tests. None unless every seed has recorded its `confusions`."""
-    tables = [(run.results.get("test") or {}).get("confusions") or {} for run in setting.runs]
+    tables = [(run.results.test and run.results.test.confusions) or {} for run in setting.runs]
     if not all(tables):
         return None
     counts: dict[str, Counter[str]] = {}

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from meta_exp.errors import UsageError
-from meta_exp.logs import escape_unprintable, ignoring_closed_pipe
+from meta_exp.base.errors import UsageError
+from meta_exp.base.files import write_text
+from meta_exp.base.logs import escape_unprintable, ignoring_closed_pipe
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.live import LiveServer
 from meta_exp.report.page import GENERATOR, build_report
 from meta_exp.report.wording import count
-from meta_exp.runs.folder import write_text
 
 DEFAULT_OUT = Path("report.html")
 SUFFIXES = {"out": (".html", ".htm"), "markdown": (".md", ".markdown"), "latex": (".tex",)}

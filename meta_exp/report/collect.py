@@ -5,25 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import yaml
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    FiniteFloat,
-    NonNegativeInt,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.evaluation.selection import Run, cell_values, flatten, setting_values
 from meta_exp.report.damage import mark_damage
-from meta_exp.report.wording import STATUSES, natural_order
+from meta_exp.report.wording import natural_order
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import is_running
-from meta_exp.runs.selection import Run, cell_values, flatten, setting_values
 
 
 @dataclass(frozen=True)
@@ -32,79 +22,6 @@ class Omission:
 
     path: Path
     reason: str
-
-
-class _Interval(BaseModel):
-    model_config = ConfigDict(strict=True)
-    mean: FiniteFloat | None
-    ci95: FiniteFloat | None = None
-
-
-class _Evaluation(_Interval):
-    tasks: int | None = None
-    diverged: int = 0
-    episodes: str | None = None
-    per_step: list[FiniteFloat | None] = []
-    per_task: list[FiniteFloat | None] = []
-    other_norm: _Interval | None = None
-    confusions: dict[str, dict[str, NonNegativeInt]] | None = None  # queries by true class and predicted class
-    task_groups: list[NonNegativeInt] | None = None
-
-    @model_validator(mode="after")
-    def _has_a_group_for_each_task(self) -> "_Evaluation":
-        if self.task_groups and self.per_task and len(self.task_groups) != len(self.per_task):
-            raise ValueError("task_groups and per_task differ in length")
-        return self
-
-
-class _Baseline(_Interval):
-    name: str
-    per_task: list[FiniteFloat | None] = []
-    pooled: _Interval | None = None
-
-
-class _Origin(BaseModel):
-    model_config = ConfigDict(strict=True)
-    dataset: str
-    n_way: int | None
-    k_shot: int
-    options: dict[str, Any]
-
-
-class _Code(BaseModel):
-    model_config = ConfigDict(strict=True)
-    commit: str | None = None
-    meta_exp: str
-    own: dict[str, str]
-    earlier: "list[_Code]" = []
-
-
-class _Results(BaseModel):
-    """What the report reads of results.json."""
-
-    model_config = ConfigDict(strict=True)
-    status: str
-    error: str | None = None
-    metric: str | None = None
-    higher_is_better: bool | None = None
-    steps_done: int | None = None
-    train_seconds: FiniteFloat | None = None
-    engine: str | None = None
-    hardware: str | None = None
-    command: str | None = None
-    trained_on: _Origin | None = None
-    trained_with: dict[str, Any] | None = None
-    code: _Code | None = None
-    val: _Evaluation | None = None
-    test: _Evaluation | None = None
-    baseline: _Baseline | None = None
-
-    @field_validator("status")
-    @classmethod
-    def _is_known(cls, status: str) -> str:
-        if status not in STATUSES:
-            raise ValueError(f"no run has the status {status}")
-        return status
 
 
 def collect_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
@@ -131,8 +48,8 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
         except UsageError as error:
             omissions.append(Omission(folder.path, f"Skipped: {error}"))
             continue
-        if running and run.results["status"] == "interrupted":
-            run = replace(run, results=run.results | {"status": "running"})
+        if running and run.results.status == "interrupted":
+            run = replace(run, results=run.results.changed(status="running"))
         runs.append(run)
     runs, repeats = _one_run_per_seed(runs)
     return mark_damage(runs, [RunFolder(omission.path) for omission in omissions]), omissions + repeats
@@ -163,16 +80,11 @@ def _read(folder: RunFolder) -> Run:
         config = flatten(nested := folder.read_config())
         json.dumps([cell_values(config), config["choices.dataset"], config["choices.algorithm"], config])
         file = folder.results_file
-        results = _Results.model_validate(folder.read_results())
-        return Run.of(folder, nested, results.model_dump())
+        return Run.of(folder, nested, folder.read_results())
     except UsageError:
         raise
     except OSError as error:
         raise UsageError(f"{file.name} can't be read ({error.strerror}).") from error
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise UsageError(f"{file.name} is damaged ({where}: {first['msg']}).") from error
     except KeyError as error:
         raise UsageError(f"{file.name} lacks {error}.") from error
     except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
@@ -189,14 +101,16 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
     for group in groups.values():
         kept, *others = sorted(group, key=_completeness, reverse=True)
         for other in others:
-            if kept.results["test"] is None and _tests_the_best_of(kept, other):
-                kept = replace(kept, results=kept.results | {key: other.results[key] for key in ("test", "baseline")})
+            if kept.results.test is None and _tests_the_best_of(kept, other):
+                kept = replace(
+                    kept, results=kept.results.changed(test=other.results.test, baseline=other.results.baseline)
+                )
                 continue
-            if _tests_the_best_of(kept, other) and kept.results["test"] == other.results["test"]:
+            if _tests_the_best_of(kept, other) and kept.results.test == other.results.test:
                 continue  # Nothing is lost by leaving out a test that gave the very same scores.
-            cause = f" ({other.results['error']})" if other.results["error"] else ""
+            cause = f" ({other.results.error})" if other.results.error else ""
             reason = (
-                f"Skipped: this {other.results['status']} run{cause} has the setting and seed of "
+                f"Skipped: this {other.results.status} run{cause} has the setting and seed of "
                 f"{kept.folder.path}, which is shown."
             )
             repeats.append(Omission(other.folder.path, reason))
@@ -206,10 +120,10 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
 
 def _completeness(run: Run) -> tuple[bool, bool, bool, bool, float]:
     return (
-        run.results["status"] == "finished",
-        run.results["status"] == "running",
+        run.results.status == "finished",
+        run.results.status == "running",
         run.config.get("stage") != "test",
-        run.results["test"] is not None,
+        run.results.test is not None,
         run.folder.results_file.stat().st_mtime,
     )
 

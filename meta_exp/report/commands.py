@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from meta_exp.runs.selection import Run
+from meta_exp.evaluation.selection import Run
 
 REPLACED = re.compile(r"\+*(hydra\.run\.dir|steps)=")
 
@@ -14,9 +14,9 @@ def rerun_command(run: Run) -> str:
     The two differ in `steps` after `resume=RUN steps=N`. The result is empty if no command is stored.
     """
     try:
-        words = shlex.split(run.results.get("command") or "")
+        words = shlex.split(run.results.command)
     except ValueError:  # its quotes don't pair up, so somebody has edited it
-        return run.results["command"]
+        return run.results.command
     if not words:
         return ""
     trains = run.config.get("stage") != "test" and "steps" in run.config

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from meta_exp.evaluation.selection import Run, Setting
 from meta_exp.report.collect import Omission
 from meta_exp.report.file_cache import Stamp, stamp, until_changed
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Run, Setting
 
 MAX_POINTS = 300
 MAX_EXTRA_CURVES = 40
@@ -56,20 +56,20 @@ def _curves_of_files(files: tuple[tuple[Path, Stamp], ...], scale: float) -> Set
 
 def last_progress(run: Run) -> Run:
     """Bring a running run's steps and time up to its last training row. Its results wait for a validation."""
-    if run.results["status"] != "running":
+    if run.results.status != "running":
         return run
     try:
         step, seconds, _ = np.nan_to_num(_tables(run.folder.metrics_file)["train_loss"][-1]).tolist()
     except DAMAGED:  # or it has no row yet
         return run
-    if step <= (run.results["steps_done"] or 0):
+    if step <= run.results.steps_done:
         return run
-    return replace(run, results=run.results | {"steps_done": int(step), "train_seconds": seconds})
+    return replace(run, results=run.results.changed(steps_done=int(step), train_seconds=seconds))
 
 
 def adaptation_curve(setting: Setting, split: str, scale: float) -> Curve | None:
     """The score after each inner step, once every seed has one."""
-    seeds = [(run.results[split] or {}).get("per_step", []) for run in setting.runs]
+    seeds = [each.per_step if (each := run.results.scores(split)) else [] for run in setting.runs]
     if not seeds[0] or len({len(scores) for scores in seeds}) > 1:
         return None
     scores = np.array(seeds, dtype=float) * scale

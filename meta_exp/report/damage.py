@@ -1,7 +1,7 @@
 """Marking the runs whose row is changed by the loss of a run that can't be read.
 
-A setting's mean is then over fewer seeds, and another setting may win its cell. The marks are two counts in each
-affected run's results, so that every table made from the runs can show them.
+A setting's mean is then over fewer seeds, and another setting may win its cell. The marks are two counts on each
+affected run, so that every table made from the runs can show them.
 """
 
 import json
@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from meta_exp.evaluation.selection import Run, Setting, cell_values, flatten, group_into_cells, setting_values
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Run, Setting, cell_values, flatten, group_into_cells, setting_values
 
 KEYS_IN_RESULTS = ("choices.dataset", "choices.algorithm", "n_way", "k_shot", "seed")
 
@@ -21,7 +21,7 @@ def mark_damage(runs: list[Run], damaged: Sequence[RunFolder]) -> list[Run]:
     if not damaged:
         return runs
     clues = [(folder, _what_is_known(folder)) for folder in damaged]
-    marks = {}
+    marks: dict[RunFolder, dict[str, Any]] = {}
     for cell in group_into_cells(runs):
         lost = {id(setting): 0 for setting in cell.settings}
         lost_in_cell = 0
@@ -37,7 +37,7 @@ def mark_damage(runs: list[Run], damaged: Sequence[RunFolder]) -> list[Run]:
             own = lost[id(setting)]
             for run in setting.runs:
                 marks[run.folder] = {"unreadable_seeds": own, "unreadable_rivals": lost_in_cell - own}
-    return [replace(run, results=run.results | marks[run.folder]) for run in runs]
+    return [replace(run, **marks[run.folder]) for run in runs]
 
 
 def _what_is_known(folder: RunFolder) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def _what_is_known(folder: RunFolder) -> dict[str, Any]:
         json.dumps([cell_values(config), setting_values(config), [config[key] for key in KEYS_IN_RESULTS]])
         return config
     with suppress(*unreadable):
-        results = folder.read_results()
+        results = json.loads(folder.results_file.read_bytes())
         return {key: results[key.removeprefix("choices.")] for key in KEYS_IN_RESULTS}
     return {}
 

@@ -5,11 +5,11 @@ import string
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from meta_exp.evaluation.score_text import MISSING, interval, metric_name, number
 from meta_exp.report import wording
 from meta_exp.report.grid import Grid, methods_by_shots
 from meta_exp.report.leaderboard import Entry, Problem, compare
 from meta_exp.report.matrix import Field, Matrix, transfer_matrices
-from meta_exp.runs.score_text import MISSING, interval, metric_name, number
 
 DETAIL_HEADINGS = ["Method", "Setting", "Seeds", "Validation", "Test", "Seed SD", "Paired with the first", "Published"]
 LEGEND = "Settings are chosen on meta-validation. Scores are means over seeds, and ± is the 95% interval over {}."

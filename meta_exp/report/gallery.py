@@ -8,10 +8,10 @@ from pathlib import Path
 
 from PIL import Image
 
+from meta_exp.evaluation.selection import Setting
 from meta_exp.report.collect import Omission
 from meta_exp.report.file_cache import until_changed
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Setting
 
 MAX_BYTES = 4_000_000
 MAX_FIGURES = 100

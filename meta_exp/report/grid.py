@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from meta_exp.evaluation.selection import Cell, varying_keys
 from meta_exp.report import origins, wording
 from meta_exp.report.leaderboard import Entry, Problem, variant_label
-from meta_exp.runs.selection import Cell, varying_keys
 
 # These often follow the number of shots, and then don't make a method another method.
 MAY_FOLLOW_SHOTS = ("n_query", "val_tasks", "test_tasks")

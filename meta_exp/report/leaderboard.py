@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from meta_exp.evaluation.selection import Cell, Setting, merit, setting_values, varying_keys
 from meta_exp.report import origins, wording
 from meta_exp.report.published import Published, find_published
 from meta_exp.report.scores import Baseline, Difference, Score, baseline_over_seeds, paired_difference, score_over_seeds
 from meta_exp.runs.origin import TRAINED_ON
-from meta_exp.runs.selection import Cell, Setting, merit, setting_values, varying_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Entry:
             state = "no setting has a score on every seed"
         elif wording.shortfall(self.chosen):
             state = wording.shortfall(self.chosen)
-        elif any(run.results["status"] in wording.UNFINISHED for run in runs):
+        elif any(run.results.status in wording.UNFINISHED for run in runs):
             state = "provisional: some trials haven't finished"
         else:
             state = "" if self.test else "not meta-tested"
@@ -135,7 +135,7 @@ def rank_problems(cells: Sequence[Cell]) -> list[Problem]:
         groups.setdefault(json.dumps(_problem_values(cell), sort_keys=True), []).append(cell)
     problems = []
     for group in groups.values():
-        metrics = [run.results.get("metric") for c in group for s in c.settings for run in s.runs]
+        metrics = [run.results.metric for c in group for s in c.settings for run in s.runs]
         metric = next(filter(None, metrics), "accuracy")  # none has one if all failed before opening the data
         entries = sorted((_entry(cell, group) for cell in group), key=_rank, reverse=True)
         values = _problem_values(group[0])

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 from meta_exp.report.collect import find_folders, read_runs
 from meta_exp.report.file_cache import stamp
 from meta_exp.report.gallery import figure_files

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from meta_exp.evaluation.selection import Setting, merit, varying_keys
 from meta_exp.report import origins, wording
 from meta_exp.report.leaderboard import Entry, Problem
-from meta_exp.runs.selection import Setting, merit, varying_keys
 
 PROTOCOL_KEYS = ("n_query", "test_tasks")
 

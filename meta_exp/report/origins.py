@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from meta_exp.keys import PROBLEM, role_of
+from meta_exp.config.keys import PROBLEM, role_of
+from meta_exp.evaluation.selection import Cell, Setting, cell_values, setting_values, varying_keys
 from meta_exp.report import wording
 from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON
-from meta_exp.runs.selection import Cell, Setting, cell_values, setting_values, varying_keys
 
 Values = dict[str, Any]  # a data set with its options, N and K, under the config's dotted keys
 SHAPE_KEYS = ("n_way", "k_shot")

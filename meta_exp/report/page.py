@@ -10,6 +10,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from meta_exp.base.files import write_text
+from meta_exp.evaluation import score_text
+from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.report import charts, wording
 from meta_exp.report.classes import class_scores
 from meta_exp.report.collect import Omission, collect_runs
@@ -24,9 +27,6 @@ from meta_exp.report.scores import mean_of_all
 from meta_exp.report.spreadsheet import csv_text
 from meta_exp.report.styles import Styles
 from meta_exp.report.summary import summary_rows
-from meta_exp.runs import score_text
-from meta_exp.runs.folder import write_text
-from meta_exp.runs.selection import Run, group_into_cells
 
 GENERATOR = '<meta name="generator" content="meta-report">'
 

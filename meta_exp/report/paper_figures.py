@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from meta_exp.base.files import atomic_write
+from meta_exp.evaluation import score_text
 from meta_exp.figures.panels import count_steps_on_x, new_figure, show_log_numbers
 from meta_exp.report.classes import class_scores
 from meta_exp.report.leaderboard import Problem
@@ -21,8 +23,6 @@ from meta_exp.report.matrix import Matrix, transfer_matrices
 from meta_exp.report.page import Report
 from meta_exp.report.styles import MARKERS, PALETTE
 from meta_exp.report.wording import rounded
-from meta_exp.runs import score_text
-from meta_exp.runs.folder import atomic_write
 
 Data = dict[str, Any]  # a problem, a series or a line, as charts.py makes them
 WIDTH, HEIGHT = 5.5, 3.2  # in inches, without the legend

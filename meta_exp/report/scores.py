@@ -6,13 +6,14 @@ Where each task comes from a group, such as a school, the first is measured over
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
-from meta_exp.runs.intervals import finite_or_none, half_width, mean_and_interval, verdict
-from meta_exp.runs.results import higher_is_better
-from meta_exp.runs.selection import Setting
+from meta_exp.evaluation.intervals import finite_or_none, half_width, mean_and_interval, verdict
+from meta_exp.evaluation.selection import Setting
+from meta_exp.runs.results import Interval, Scores
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Difference:
     unit: str  # what `task_ci95` is over
 
     def verdict(self, higher_is_better: bool) -> str:
-        direction = verdict({"mean": self.mean, "ci95": self.task_ci95}, higher_is_better)
+        direction = verdict(Interval(mean=self.mean, ci95=self.task_ci95), higher_is_better)
         if direction == "within noise":
             return f"within noise ({self.unit})"
         if self.seed_ci95 is not None and abs(self.mean) <= self.seed_ci95:
@@ -62,43 +63,46 @@ class Baseline:
 
 def score_over_seeds(setting: Setting, split: Literal["val", "test"]) -> Score | None:
     """None until every seed has been evaluated: the survivors alone would flatter the setting."""
-    evaluations = [run.results.get(split) or {} for run in setting.runs]
-    return _over_seeds(evaluations) if all(evaluations) else None
+    evaluations = [each for run in setting.runs if (each := run.results.scores(split))]
+    return _over_seeds(evaluations) if len(evaluations) == len(setting.runs) else None
 
 
 def baseline_over_seeds(setting: Setting) -> Baseline | None:
     """None unless every seed was meta-tested beside a baseline."""
-    baselines, test = [run.results.get("baseline") or {} for run in setting.runs], score_over_seeds(setting, "test")
-    if test is None or not all(baselines):
+    baselines = [run.results.baseline for run in setting.runs if run.results.baseline]
+    if not (test := score_over_seeds(setting, "test")) or len(baselines) < len(setting.runs):
         return None
-    score = _over_seeds([each | {"episodes": test.episodes, "task_groups": test.groups} for each in baselines])
-    pooled = [each.get("pooled") or {} for each in baselines]
+    on_the_test = partial(Scores, episodes=test.episodes, task_groups=test.groups)
+    score = _over_seeds([on_the_test(mean=each.mean, ci95=each.ci95, per_task=each.per_task) for each in baselines])
+    pooled = [Scores(mean=each.pooled.mean, ci95=each.pooled.ci95) for each in baselines if each.pooled]
     difference = paired_difference(test, score)
     if difference:
-        words = difference.verdict(higher_is_better(setting.runs[0].results))
+        words = difference.verdict(setting.runs[0].results.higher_is_better)
     else:
         words = "worse (diverged)" if test.mean is None else "no paired interval"
-    return Baseline(baselines[0]["name"], score, _over_seeds(pooled) if all(pooled) else None, difference, words)
+    return Baseline(
+        baselines[0].name, score, _over_seeds(pooled) if len(pooled) == len(baselines) else None, difference, words
+    )
 
 
-def _over_seeds(evaluations: Sequence[dict[str, Any]]) -> Score:
-    per_seed = [evaluation["mean"] for evaluation in evaluations]
+def _over_seeds(evaluations: Sequence[Scores]) -> Score:
+    per_seed = [evaluation.mean for evaluation in evaluations]
     mean = mean_of_all(per_seed)
-    hashes = {evaluation.get("episodes") for evaluation in evaluations}
+    hashes = {evaluation.episodes for evaluation in evaluations}
     episodes = hashes.pop() if len(hashes) == 1 else None
-    tasks = [evaluation.get("per_task") or [] for evaluation in evaluations]
-    per_task, groups = None, evaluations[0].get("task_groups")
+    tasks = [evaluation.per_task for evaluation in evaluations]
+    per_task, groups = None, evaluations[0].task_groups
     if episodes and mean is not None and len({len(scores) for scores in tasks}) == 1 and len(tasks[0]) > 1:
         per_task = np.array(tasks, dtype=float).mean(axis=0)
     return Score(
         mean=mean,
-        ci95=mean_of_all([e.get("ci95") for e in evaluations])
+        ci95=mean_of_all([e.ci95 for e in evaluations])
         if per_task is None
-        else mean_and_interval(per_task, groups)["ci95"],
+        else mean_and_interval(per_task, groups).ci95,
         seed_sd=finite_or_none(_variance(per_seed) ** 0.5) if mean is not None and len(per_seed) > 1 else None,
         per_seed=per_seed,
-        other_norm=mean_of_all([(e.get("other_norm") or {}).get("mean") for e in evaluations]),
-        diverged=sum(evaluation.get("diverged", 0) for evaluation in evaluations),
+        other_norm=mean_of_all([e.other_norm.mean if e.other_norm else None for e in evaluations]),
+        diverged=sum(evaluation.diverged for evaluation in evaluations),
         episodes=episodes,
         per_task=per_task,
         groups=groups,
@@ -112,7 +116,7 @@ def paired_difference(score: Score, baseline: Score) -> Difference | None:
     if score.episodes != baseline.episodes or len(score.per_task) != len(baseline.per_task):
         return None
     differences = score.per_task - baseline.per_task
-    task_ci95 = mean_and_interval(differences, score.groups)["ci95"]
+    task_ci95 = mean_and_interval(differences, score.groups).ci95
     if task_ci95 is None:
         return None
     return Difference(float(differences.mean()), task_ci95, _welch_ci95(score.per_seed, baseline.per_seed), score.unit)

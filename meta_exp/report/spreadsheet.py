@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from meta_exp.formulas import defuse
-from meta_exp.runs.folder import atomic_write
+from meta_exp.base.files import atomic_write
+from meta_exp.base.formulas import defuse
 
 
 def write_csv(rows: Sequence[Mapping[str, Any]], out: Path) -> None:

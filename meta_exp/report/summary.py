@@ -8,12 +8,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from meta_exp.evaluation import score_text
+from meta_exp.evaluation.selection import Cell, Setting
 from meta_exp.report import wording
 from meta_exp.report.leaderboard import rank_problems
 from meta_exp.report.scores import baseline_over_seeds, mean_of_all, score_over_seeds
 from meta_exp.report.spreadsheet import write_csv
-from meta_exp.runs import score_text
-from meta_exp.runs.selection import Cell, Setting
 
 LEADING_KEYS = ("choices.dataset", "n_way", "k_shot", "choices.algorithm")
 
@@ -56,11 +56,11 @@ def summary_table(cells: Sequence[Cell]) -> Table:
             winner = entry.cell.winner
             for setting in entry.settings:
                 test = score_over_seeds(setting, "test")
-                error = next(filter(None, (run.results.get("error") for run in setting.runs)), "")
+                error = next(filter(None, (run.results.error for run in setting.runs)), "")
                 state = ": ".join(filter(None, [wording.shortfall(setting), " ".join(error.split())]))
                 notes = Text("; ".join(filter(None, [*wording.damage(setting), state])), "red")
                 if notes.plain == "pruned":
-                    notes = Text(f"pruned at step {setting.runs[0].results['steps_done']}", "dim")
+                    notes = Text(f"pruned at step {setting.runs[0].results.steps_done}", "dim")
                 notes.truncate(80, overflow="ellipsis")
                 table.add_row(
                     "*" if setting is winner else "",
@@ -104,7 +104,7 @@ def _outcome(setting: Setting, cell: Cell) -> dict[str, Any]:
         "test_seed_sd": test and test.seed_sd,
         "test_other_norm": test and test.other_norm,
         "test_diverged": test and test.diverged,
-        "train_seconds": mean_of_all([run.results.get("train_seconds") for run in setting.runs]),
+        "train_seconds": mean_of_all([run.results.train_seconds for run in setting.runs]),
         "runs": "; ".join(str(run.folder.path) for run in setting.runs),
         "pretrained": wording.pretrained_model(setting),
         "baseline": baseline and baseline.name,

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from meta_exp.evaluation.score_text import MISSING, interval
+from meta_exp.evaluation.selection import SHORT_NAMES, Cell, Setting, describe
 from meta_exp.report.scores import Difference
 from meta_exp.runs.code import changed_modules
-from meta_exp.runs.score_text import MISSING, interval
-from meta_exp.runs.selection import SHORT_NAMES, Cell, Setting, describe
+from meta_exp.runs.results import Code
 
 METRIC_UNITS = {"accuracy": "acc. %", "mse": "MSE", "return": "return"}
 # Each status that a run can have, from the worst to the best, with the colour of its tag in the page.
@@ -79,7 +79,7 @@ def rounded(value: float, among: Collection[float]) -> float:
 
 def setting_status(setting: Setting) -> str:
     """The worst of its seeds' statuses."""
-    return min((run.results["status"] for run in setting.runs), key=list(STATUSES).index)
+    return min((run.results.status for run in setting.runs), key=list(STATUSES).index)
 
 
 def pretrained_model(setting: Setting) -> str | None:
@@ -95,7 +95,7 @@ def pretrained_mark(settings: Sequence[Setting]) -> str:
 
 def damage(setting: Setting) -> list[str]:
     """The warnings for the runs that can't be read, and that might have changed this setting's row."""
-    seeds, rivals = (setting.runs[0].results.get(key) for key in ("unreadable_seeds", "unreadable_rivals"))
+    seeds, rivals = setting.runs[0].unreadable_seeds, setting.runs[0].unreadable_rivals
     return [
         *([f"{count(seeds, 'damaged seed')} left out"] if seeds else []),
         *([f"{count(rivals, 'damaged run')} of another setting left out"] if rivals else []),
@@ -104,21 +104,19 @@ def damage(setting: Setting) -> list[str]:
 
 def mixed_code(cell: Cell) -> list[str]:
     """The warning for a cell whose runs are averaged or ranked together, although their code differs."""
-    changed = changed_modules(run.results.get("code") for setting in cell.settings for run in setting.runs)
+    changed = changed_modules(run.results.code for setting in cell.settings for run in setting.runs)
     return [f"mixes versions of the code in {', '.join(changed)}"] if changed else []
 
 
-def code_versions(code: dict[str, Any]) -> str:
+def code_versions(code: Code) -> str:
     """The commit of meta_exp and the hash of each of the user's modules, which show where two runs differ."""
-    commit = f" at commit {code['commit'][:8]}" if code.get("commit") else ""
+    commit = f" at commit {whole[:8]}" if (whole := code.get("commit")) else ""
     own = [f"{name} {digest[:6]}" for name, digest in code["own"].items()]
     return ", ".join([f"meta_exp {code['meta_exp'][:6]}{commit}", *own])
 
 
 def setting_cause(setting: Setting) -> str:
-    return "; ".join(
-        f"seed {run.config.get('seed')}: {run.results['error']}" for run in setting.runs if run.results.get("error")
-    )
+    return "; ".join(f"seed {run.config.get('seed')}: {run.results.error}" for run in setting.runs if run.results.error)
 
 
 def shortfall(setting: Setting) -> str:
@@ -126,10 +124,10 @@ def shortfall(setting: Setting) -> str:
     seeds = len(setting.runs)
     status = setting_status(setting)
     if status != "finished":
-        affected = Counter(run.results["status"] for run in setting.runs)[status]
+        affected = sum(run.results.status == status for run in setting.runs)
         return status if affected == seeds else f"{affected} of {seeds} {status}"
-    evaluations = [run.results.get(split) for run in setting.runs for split in ("val", "test")]
-    if any(evaluation and evaluation["mean"] is None for evaluation in evaluations):
+    evaluations = [run.results.scores(split) for run in setting.runs for split in ("val", "test")]
+    if any(evaluation and evaluation.mean is None for evaluation in evaluations):
         return "tasks diverged"
-    tested = sum(bool(run.results.get("test")) for run in setting.runs)
+    tested = sum(bool(run.results.test) for run in setting.runs)
     return f"{tested} of {seeds} tested" if 0 < tested < seeds else ""

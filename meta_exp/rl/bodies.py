@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 from meta_exp.rl.gym_tasks import Goals, GymnasiumTasks, Workers, require_extra
 from meta_exp.rl.tasks import Horizon
 

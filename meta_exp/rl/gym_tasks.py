@@ -11,8 +11,8 @@ import torch
 from annotated_types import Ge, Le
 from torch import Tensor
 
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Split
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.rl.tasks import Horizon, TaskFamily, Transition
 from meta_exp.rl.workers import Pool
 

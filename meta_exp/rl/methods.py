@@ -7,12 +7,12 @@ import torch
 from annotated_types import Ge, MinLen
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Count, Fraction, InnerSteps, Positive
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import seed_for
 from meta_exp.core.inner_loop import unroll
 from meta_exp.core.learner import Params
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Count, Fraction, InnerSteps, Positive
 from meta_exp.rl.advantages import Experience, experience
 from meta_exp.rl.policy import log_density
 from meta_exp.rl.rollout import Trajectories, collect

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from meta_exp.ranges import Split
+from meta_exp.base.ranges import Split
 from meta_exp.rl.tasks import Horizon, TaskFamily, Transition
 
 TOP_SPEED = 0.1  # along each axis

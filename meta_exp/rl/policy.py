@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.ranges import Count, Positive
 from meta_exp.core.learner import Learner, Params
 from meta_exp.learners.mlp import MLP, Activation
-from meta_exp.ranges import Count, Positive
 
 
 class GaussianPolicy(nn.Module):

@@ -8,10 +8,10 @@ import torch
 from annotated_types import Ge, Le
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.core.episode import Episode, Shape, TaskSource, seed_for
 from meta_exp.core.objective import Return
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Split
 
 Horizon = Annotated[int, Ge(1), Le(100_000)]
 MAX_TRAJECTORIES = 2000  # of one task at once, each of which may be a simulator

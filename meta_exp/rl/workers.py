@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 Arrays = tuple[np.ndarray, ...]
 EXIT_SECONDS = 5

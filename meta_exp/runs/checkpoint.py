@@ -11,10 +11,13 @@ import torch
 from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 
-from meta_exp.errors import UsageError, is_out_of_memory
-from meta_exp.keys import Config, with_implied_values
-from meta_exp.ranges import Split
-from meta_exp.runs.folder import RunFolder, atomic_write
+from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.files import atomic_write
+from meta_exp.base.ranges import Split
+from meta_exp.config.keys import Config, with_implied_values
+from meta_exp.runs import migrations
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.results import Scores
 
 FORMAT = 2
 DOS_FOLDER = 0x10  # a bit among the attributes of a zip file's part
@@ -32,6 +35,10 @@ class Progress:
     unlogged: dict[str, list[float]] = field(default_factory=dict)  # the metrics of each step since the last row
     stale_validations: int = 0  # since the last one that was better than all before it
     stopped_early: bool = False  # by `patience` or by a callback
+
+    @property
+    def best_scores(self) -> Scores | None:
+        return Scores(**self.best) if self.best else None
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Checkpoint:
         if version not in (1, FORMAT) or not stored.keys() >= {*names} - {"classes", "callbacks", "calibration"}:
             raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}")
         if version == 1:
-            _upgrade_from_format_1(stored)
+            migrations.checkpoint_from_format_1(stored)
         stored["config"] = with_implied_values(stored["config"])
         return cls(**{name: stored[name] for name in names if name in stored})
 
@@ -77,20 +84,6 @@ class Checkpoint:
         except RuntimeError as error:
             cause = str(error).splitlines()[1].strip()
             raise UsageError(f"The checkpoint doesn't fit this config: {cause} Drop the override behind it.") from None
-
-
-def _upgrade_from_format_1(stored: dict[str, Any]) -> None:
-    """Format 1 kept the unlogged steps as pairs of loss and score, and Muon and its Adam as two optimisers."""
-    stored["calibration"] = None
-    pairs = stored["progress"].get("unlogged") or []
-    stored["progress"]["unlogged"] = dict(zip(("loss", "score"), map(list, zip(*pairs, strict=True)), strict=False))
-    if len(stored["optimizers"]) == 2:
-        muon, adam = stored["optimizers"]
-        (kernels,), (others,) = muon["param_groups"], adam["param_groups"]
-        first = len(kernels["params"])
-        state = muon["state"] | {first + number: values for number, values in adam["state"].items()}
-        groups = [kernels | {"weight_decay": 0.0}, others | {"params": [first + n for n in others["params"]]}]
-        stored["optimizers"] = [{"state": state, "param_groups": groups}]
 
 
 def advice_without(lost: Path) -> str:

@@ -10,11 +10,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from meta_exp.keys import Config, flatten
+from meta_exp.config.keys import Config, flatten
+from meta_exp.runs.results import Code
 
-Code = dict[str, Any]  # the `code` entry of results.json
 PACKAGE = Path(__file__).resolve().parents[1]
 WITHOUT_EFFECT_ON_SCORES = ("report", "figures", "inference", "sweeps")
 SECTIONS = ("algorithm", "learner", "dataset", "optimizer", "callbacks")
@@ -41,6 +41,7 @@ def identify_package() -> Code:
     computing = [file for file in files if file.relative_to(PACKAGE).parts[0] not in WITHOUT_EFFECT_ON_SCORES]
     return {
         "commit": _commit(PACKAGE) if (PACKAGE.parent / ".git").exists() else None,
+        "own": {},
         "meta_exp": _hash(file.read_bytes().replace(b"\r\n", b"\n") for file in computing),
     }
 
@@ -48,7 +49,7 @@ def identify_package() -> Code:
 def continued_code(earlier: Code | None, now: Code) -> Code:
     """The entry of a run that goes on with the code of `now`. It lists the other versions under `earlier`."""
     others = [version for version in _versions([earlier]) if changed_modules([version, now])]
-    return now | {"earlier": others} if others else now
+    return {**now, "earlier": others} if others else now
 
 
 def changed_modules(codes: Iterable[Code | None]) -> list[str]:
@@ -64,7 +65,7 @@ def _versions(codes: Iterable[Code | None]) -> Iterator[Code]:
     """A run of the first release has no code on record."""
     for code in filter(None, codes):
         yield from code.get("earlier", ())
-        yield {key: value for key, value in code.items() if key != "earlier"}
+        yield cast(Code, {key: value for key, value in code.items() if key != "earlier"})
 
 
 def _own_modules(targets: list[str]) -> dict[str, Path]:

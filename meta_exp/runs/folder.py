@@ -1,44 +1,20 @@
 """Reading and writing the files of one run. docs/runs.md describes them."""
 
 import json
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
-from meta_exp.errors import UsageError
-from meta_exp.keys import with_implied_values
-
-FORMAT = 1
-
-
-@contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    """Write beside `path` and rename, so that a kill at any moment leaves the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode())
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, allow_nan=False, ensure_ascii=False) + "\n")
+from meta_exp.base.errors import UsageError
+from meta_exp.base.files import write_json, write_text
+from meta_exp.config.keys import with_implied_values
+from meta_exp.runs import migrations
+from meta_exp.runs.results import FORMAT, Results
 
 
 def _parse(file: Path, load: Callable[[bytes], Any]) -> Any:
@@ -92,18 +68,28 @@ class RunFolder:
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
-    def read_results(self) -> dict[str, Any]:
-        results = _parse(self.results_file, json.loads)
-        version = results.get("format") if isinstance(results, dict) else None
-        if version != FORMAT:
+    def read_results(self) -> Results:
+        stored = _parse(self.results_file, json.loads)
+        version = stored.get("format") if isinstance(stored, dict) else None
+        if version not in (1, FORMAT):
             raise UsageError(
-                f"{self.results_file} has format {version}, and this meta_exp reads format {FORMAT}. "
+                f"{self.results_file} has format {version}, and this meta_exp reads formats 1 to {FORMAT}. "
                 "If a newer version wrote it, upgrade."
             )
-        return results
+        stored = {"status": None} | (migrations.results_from_format_1(stored) if version == 1 else stored)
+        try:
+            return Results.model_validate_json(json.dumps(stored))
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise UsageError(f"{self.results_file} is damaged ({problem}). Restore it, or run it anew.") from error
 
-    def write_results(self, results: dict[str, Any]) -> None:
-        write_json(self.results_file, {"format": FORMAT, **results})
+    def find_results(self) -> Results | None:
+        """None if the run hasn't started. Damaged results still raise."""
+        return self.read_results() if self.results_file.exists() else None
+
+    def write_results(self, results: Results) -> None:
+        write_json(self.results_file, results.as_json())
 
     def read_splits(self) -> dict[str, list[str]]:
         return _parse(self.splits_file, json.loads)

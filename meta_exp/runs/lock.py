@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 NAME = ".lock"
 PATIENCE = 5  # seconds. A process that has just been stopped may still be saving.

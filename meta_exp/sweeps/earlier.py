@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides
+from meta_exp.config.keys import INCIDENTAL, PROBLEM, Config, find_key, flatten, role_of
 from meta_exp.config.sections import read_config
-from meta_exp.errors import UsageError
-from meta_exp.keys import INCIDENTAL, PROBLEM, Config, find_key, flatten, role_of
+from meta_exp.evaluation.selection import trial_hash
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import trial_hash
+from meta_exp.runs.results import Results
 
 RECIPE_GROUPS = ("algorithm", "dataset", "learner", "experiment")  # These choices decide which defaults apply.
 ABSENT = object()
@@ -29,7 +30,7 @@ ANY_TRIAL = "*"  # This stands for the hashes of a search's trials, which aren't
 class EarlierTrial:
     folder: RunFolder
     config: Config  # as it was before any extension of the sweep
-    results: dict[str, Any]
+    results: Results
     command: Command
 
 
@@ -40,8 +41,8 @@ def read_trials(sweep: Path) -> list[EarlierTrial]:
         with suppress(ValueError, OSError, KeyError, TypeError):  # The sweep names damaged trials later.
             folder = RunFolder(file.parent)
             config, results = folder.read_config(), folder.read_results()
-            config["steps"] = results.get("extended_from", config["steps"])
-            trials.append(EarlierTrial(folder, config, results, _parse(results["command"])))
+            config["steps"] = config["steps"] if results.extended_from is None else results.extended_from
+            trials.append(EarlierTrial(folder, config, results, _parse(results.command)))
     return trials
 
 
@@ -95,7 +96,10 @@ class EarlierTrials:
         return {
             trial_hash(config): trial.folder
             for trial in self.trials
-            for length in (trial.config, trial.folder.read_config() if "extended_from" in trial.results else None)
+            for length in (
+                trial.config,
+                trial.folder.read_config() if trial.results.extended_from is not None else None,
+            )
             if length
             for config in (length, with_experiments_compared(length))
         }

@@ -9,17 +9,17 @@ from pathlib import Path
 
 from hydra.types import RunMode
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides
+from meta_exp.config.keys import Config
 from meta_exp.config.paths import in_quotes
 from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.config.stored import StoredTest
-from meta_exp.errors import UsageError
-from meta_exp.keys import Config
+from meta_exp.evaluation.selection import group_into_cells, trial_hash
+from meta_exp.jobs.stored import StoredTest
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.wording import UNFINISHED
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import group_into_cells, trial_hash
 from meta_exp.sweeps.grid import assignments, expand_grid
 from meta_exp.sweeps.plan import Plan, check_before_launch, is_grid, sweep_folder
 from meta_exp.sweeps.trials import TrialMaker
@@ -80,7 +80,7 @@ def _winners(sweep: Path) -> list[Path]:
     winners = [run.folder.path for cell in group_into_cells(runs) if cell.winner for run in cell.winner.runs]
     if not winners:
         raise UsageError(f"checkpoint: no setting of {sweep} has finished training, so it has no winner. Name a run.")
-    if any(run.results["status"] in UNFINISHED for run in runs):
+    if any(run.results.status in UNFINISHED for run in runs):
         log.warning("%s has unfinished trials, so its winners may still change.", sweep)
     return winners
 

@@ -6,11 +6,10 @@ has the `steps` of that config, and tells the sweep's commands to leave the new 
 
 from pathlib import Path
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.evaluation.selection import trial_hash
 from meta_exp.runs.lock import is_running
-from meta_exp.runs.selection import trial_hash
 from meta_exp.sweeps.earlier import EarlierTrial, read_trials
-from meta_exp.sweeps.trials import has_ended
 
 MAX_STEPS = 10**9
 
@@ -32,7 +31,7 @@ def check_extension(sweep: Path, text: str | None) -> int:
     for trial in trials:
         if is_running(trial.folder.path):
             raise UsageError(f"Another process is running in {trial.folder.path}. Stop it, or wait for it.")
-        if trial.results["status"] == "finished" and not trial.folder.last_checkpoint.exists():
+        if trial.results.status == "finished" and not trial.folder.last_checkpoint.exists():
             raise UsageError(
                 f"{trial.folder.last_checkpoint} is missing, so that trial can't train on. Restore it, or remove "
                 "the trial's folder to train it again."
@@ -45,9 +44,9 @@ def extend(sweep: Path, steps: int) -> None:
     for trial in _trained(sweep):
         folder, results = trial.folder, trial.results
         if (config := folder.read_config())["steps"] < steps:
-            if results["status"] == "finished":  # Its test score belongs to the shorter run.
-                results = results | {"status": "interrupted", "error": None, "test": None}
-            folder.write_results({"extended_from": config["steps"]} | results)
+            if results.status == "finished":  # Its test score belongs to the shorter run.
+                results = results.changed(status="interrupted", error=None, test=None)
+            folder.write_results(results.changed(extended_from=trial.config["steps"]))
             folder.write_config(config | {"steps": steps, "stage": "train"})
 
 
@@ -55,7 +54,7 @@ def unfinished_extensions(sweep: Path) -> list[EarlierTrial]:
     return [
         trial
         for trial in _trained(sweep)
-        if "extended_from" in trial.results and trial.results["status"] != "pruned" and not has_ended(trial.results)
+        if trial.results.extended_from is not None and trial.results.status != "pruned" and not trial.results.has_ended
     ]
 
 

@@ -12,9 +12,9 @@ from itertools import islice, product
 
 from hydra.core.override_parser.types import IntervalSweep, Override, OverrideType
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.compose import ABSENT, Composer, parse_overrides, select
-from meta_exp.errors import UsageError
-from meta_exp.keys import Config
+from meta_exp.config.keys import Config
 
 log = logging.getLogger(__name__)
 MAX_TRIALS = 10_000

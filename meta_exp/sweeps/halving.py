@@ -11,11 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
-from meta_exp.errors import UsageError
-from meta_exp.keys import flatten
-from meta_exp.runs.results import higher_is_better
-from meta_exp.runs.selection import Run, group_into_cells, merit
-from meta_exp.sweeps.trials import Trial, has_ended
+from meta_exp.base.errors import UsageError
+from meta_exp.config.keys import flatten
+from meta_exp.evaluation.selection import Run, group_into_cells, merit
+from meta_exp.runs.results import Results
+from meta_exp.sweeps.trials import Trial
 
 log = logging.getLogger(__name__)
 Seeds = list[Trial]  # the trials of one setting
@@ -67,41 +67,41 @@ def rung(trial: Trial, level: int) -> int:
 def _contests(trials: Sequence[Trial]) -> list[list[Seeds]]:
     """The settings of each cell that has more than one."""
     by_folder = {trial.folder: trial for trial in trials if trial.may_be_pruned}
-    cells = group_into_cells([Run(folder, flatten(trial.config), {}) for folder, trial in by_folder.items()])
+    cells = group_into_cells([Run(folder, flatten(trial.config), Results()) for folder, trial in by_folder.items()])
     rivals = [cell.settings for cell in cells if len(cell.settings) > 1]
     return [[[by_folder[run.folder] for run in setting.runs] for setting in settings] for settings in rivals]
 
 
 def _is_short_of_its_rung(trial: Trial) -> bool:
     try:
-        results = trial.read_results()
+        results = trial.folder.find_results() or Results()
     except UsageError:  # The sweep names damaged trials at its end.
         return False
-    return not has_ended(results) and not _has_validated(trial, results, trial.pause_at or 0)
+    return not results.has_ended and not _has_validated(trial, results, trial.pause_at or 0)
 
 
-def _has_validated(trial: Trial, results: dict, step: int) -> bool:
+def _has_validated(trial: Trial, results: Results, step: int) -> bool:
     """A trial that was stopped at this very step may have been saved before its validation."""
-    if results.get("steps_done", 0) != step:
-        return results.get("steps_done", 0) > step
+    if results.steps_done != step:
+        return results.steps_done > step
     return any(row["split"] == "val" and row["step"] == step for row in trial.folder.read_metrics())
 
 
 def _score(trial: Trial, step: int) -> float:
     """The best validation up to `step`, turned so that higher is better. It is lowest if the trial failed before."""
     try:
-        results, rows = trial.read_results(), trial.folder.read_metrics()
+        results, rows = trial.folder.find_results() or Results(), trial.folder.read_metrics()
     except UsageError:
         return -math.inf
-    if results.get("status") != "finished" and not _has_validated(trial, results, step):
+    if results.status != "finished" and not _has_validated(trial, results, step):
         return -math.inf
     scores = [row["score"] for row in rows if row["split"] == "val" and row["step"] <= step]
-    return max((merit(score, higher_is_better(results)) for score in scores), default=-math.inf)
+    return max((merit(score, results.higher_is_better) for score in scores), default=-math.inf)
 
 
 def _prune(trial: Trial) -> Trial:
     """A trial that has finished or failed keeps its status."""
     with suppress(UsageError):
-        if (results := trial.read_results()).get("status") in ("paused", "interrupted"):
-            trial.folder.write_results(results | {"status": "pruned"})
+        if (results := trial.folder.find_results()) and results.status in ("paused", "interrupted"):
+            trial.folder.write_results(results.changed(status="pruned"))
     return trial

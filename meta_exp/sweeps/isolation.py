@@ -11,10 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from meta_exp.errors import UsageError, is_disk_full
-from meta_exp.imports import TRAINING, import_for_good
+from meta_exp.base.errors import UsageError, is_disk_full
+from meta_exp.base.imports import TRAINING, import_for_good
+from meta_exp.base.logs import log_to_terminal
 from meta_exp.jobs import stopping
-from meta_exp.logs import log_to_terminal
 from meta_exp.runs.code import identify_package
 
 # Forking saves each trial the seconds of importing torch. It is safe because this process never computes.

@@ -13,14 +13,14 @@ from typing import Any, cast
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.imports import TRAINING, import_for_good
 from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides, resolve
+from meta_exp.config.keys import PROBLEM, Config, role_of
 from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.errors import UsageError
-from meta_exp.imports import TRAINING, import_for_good
-from meta_exp.keys import PROBLEM, Config, role_of
+from meta_exp.evaluation.selection import cell_values, describe, flatten, trial_hash, trial_values, varying_keys
 from meta_exp.runs.code import changed_modules, identify_code
-from meta_exp.runs.selection import cell_values, describe, flatten, trial_hash, trial_values, varying_keys
 from meta_exp.sweeps.earlier import ANY_TRIAL, EarlierTrial, EarlierTrials, keys_in_own_files
 from meta_exp.sweeps.grid import Grid, assignments, common_overrides, expand_grid
 from meta_exp.sweeps.halving import check_halving
@@ -169,7 +169,7 @@ def _earlier_seeds(
 def _warn_of_changed_code(trials: list[Config], earlier: list[EarlierTrial]) -> None:
     by_targets = {str([v for key, v in flatten(each).items() if key.endswith("._target_")]): each for each in trials}
     now = [identify_code(config) for config in by_targets.values()]
-    if changed := changed_modules([*now, *(trial.results.get("code") for trial in earlier)]):
+    if changed := changed_modules([*now, *(trial.results.code for trial in earlier)]):
         log.warning(
             "The code of %s has changed since earlier trials in this folder ran. Those aren't trained again, and "
             "new trials would be averaged and ranked with them. To keep the versions apart, use another folder.",
@@ -230,9 +230,9 @@ def _refuse_changed_data(trials: list[Config], earlier: list[EarlierTrial]) -> N
 
     planned = {problem(config): config for config in trials}
     scored = {
-        (problem(trial.config), *((trial.results[split] or {}).get("episodes") for split in ("val", "test"))): trial
+        (problem(trial.config), *(each and each.episodes for each in (trial.results.val, trial.results.test))): trial
         for trial in earlier
-        if trial.results["val"]
+        if trial.results.val
     }
     for name, config in planned.items():
         if folders := [trial.folder for key, trial in scored.items() if key[0] == name]:

@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.files import write_json
 from meta_exp.config.command import Command
-from meta_exp.errors import UsageError
-from meta_exp.runs.folder import RunFolder, write_json
+from meta_exp.runs.folder import RunFolder
 
 FORMAT = 1
 

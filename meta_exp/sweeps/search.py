@@ -5,7 +5,7 @@ from typing import Any
 
 from meta_exp.config.command import override
 from meta_exp.config.compose import parse_overrides
-from meta_exp.keys import INCIDENTAL, role_of
+from meta_exp.config.keys import INCIDENTAL, role_of
 from meta_exp.sweeps.plan import Plan
 
 

@@ -15,18 +15,18 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, parse_overrides
+from meta_exp.config.keys import INCIDENTAL, ON_RESUME, changeable, uses_wandb
 from meta_exp.config.paths import for_shell
-from meta_exp.errors import UsageError
-from meta_exp.keys import INCIDENTAL, ON_RESUME, changeable, uses_wandb
+from meta_exp.evaluation.selection import Cell, Run, group_into_cells
 from meta_exp.report import write_report
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.commands import rerun_command
 from meta_exp.report.summary import summary_rows, summary_table, write_summary_csv
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import locked
-from meta_exp.runs.selection import Cell, Run, group_into_cells
 from meta_exp.sweeps import record
 from meta_exp.sweeps.evaluations import plan_evaluations
 from meta_exp.sweeps.extension import check_extension, extend, unfinished_extensions
@@ -149,7 +149,7 @@ class Sweep:
         cells = self._cells()
         write_summary_csv(cells, self.folder / "summary.csv")
         write_report([self.folder], self.folder / "report.html")
-        tested = {run.folder for cell in cells for each in cell.settings for run in each.runs if run.results["test"]}
+        tested = {run.folder for cell in cells for each in cell.settings for run in each.runs if run.results.test}
         if tracked := [trial.folder for trial in tests if trial.folder in tested and uses_wandb(trial.config)]:
             in_child(partial(_log_table, Run.read(tracked[0]), summary_rows(cells)))
         log.info("")
@@ -166,7 +166,7 @@ class Sweep:
         """Meta-test the winners and draw their figures. Returns the meta-tests that were due."""
         cells = self._cells()
         _refuse_mixed_data(cells)
-        untested = [run.folder for run in _winning_runs(cells) if run.results["test"] is None]
+        untested = [run.folder for run in _winning_runs(cells) if run.results.test is None]
         stage = "all" if self.plan.tests_winners else "train"
         winners = [replace(self._again(folder, changed, stage), is_winner=True) for folder in untested]
         if self.plan.tests_winners:
@@ -184,7 +184,7 @@ class Sweep:
         if "logger" in now and uses_wandb(now):
             own = config["logger"] if uses_wandb(config) else {}
             now["logger"] = now["logger"] | {key: own.get(key) for key in ("name", "group")}
-        command = folder.read_results()["command"]
+        command = folder.read_results().command
         return Trial(folder.path.name, config | now | {"stage": stage}, folder, command, example.overrides)
 
     def _cells(self) -> list[Cell]:
@@ -214,7 +214,7 @@ class Sweep:
 
 def _is_tested(trial: Trial) -> bool:
     with suppress(UsageError):  # The table has named a damaged trial.
-        return bool(trial.read_results().get("test"))
+        return bool((results := trial.folder.find_results()) and results.test)
     return False
 
 
@@ -226,7 +226,7 @@ def _refuse_mixed_data(cells: list[Cell]) -> None:
     """Files can change while a sweep runs. Generated tasks have no classes, and differ only by rounding."""
     for cell in cells:
         scored = [run for setting in cell.settings for run in setting.runs if run.val_score is not None]
-        folders = list({run.results["val"]["episodes"]: run.folder for run in scored}.values())
+        folders = list({run.results.val.episodes: run.folder for run in scored if run.results.val}.values())
         if len(folders) > 1 and folders[0].splits_file.exists() and any(folders[0].read_splits().values()):
             raise UsageError(
                 f"The data changed during the sweep: {folders[0].path} and {folders[1].path} were validated on "
@@ -246,7 +246,7 @@ def _log_table(run: Run, rows: list[dict]) -> None:
     """Log the sweep's table to a winner's W&B run, so that the sweep needs no W&B run of its own."""
     from meta_exp.jobs.tracking import Tracker
 
-    tracker = Tracker(run.folder.read_config(), run.folder, run.results["metric"])
+    tracker = Tracker(run.folder.read_config(), run.folder, run.results.metric)
     tracker.log_outcome(run.folder.read_results(), len(run.folder.read_metrics()), sweep_table=rows)
     tracker.finish()
 

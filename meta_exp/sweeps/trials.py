@@ -4,14 +4,12 @@ import copy
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides
-from meta_exp.keys import Config, uses_wandb
+from meta_exp.config.keys import Config, uses_wandb
+from meta_exp.evaluation.selection import trial_hash
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.results import has_diverged
-from meta_exp.runs.selection import trial_hash
 from meta_exp.sweeps.earlier import ANY_TRIAL, OldDefaults, with_experiments_compared
 
 SEED_AND_HASH = re.compile(r"-seed_\d+-[0-9a-f]{10}\b")  # the end of a trial's folder name
@@ -27,15 +25,6 @@ class Trial:
     may_be_pruned: bool = False
     is_winner: bool = False
     pause_at: int | None = None  # a meta-step
-
-    def read_results(self) -> dict[str, Any]:
-        """They are empty if the trial hasn't started. Damaged ones raise `UsageError`."""
-        return self.folder.read_results() if self.folder.results_file.exists() else {}
-
-
-def has_ended(results: dict[str, Any]) -> bool:
-    """A divergence would only repeat itself. Other failures, such as a kill, get another try."""
-    return results.get("status") == "finished" or has_diverged(results)
 
 
 @dataclass(frozen=True)

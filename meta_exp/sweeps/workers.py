@@ -15,14 +15,14 @@ from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.logs import log_to_terminal
 from meta_exp.config.compose import resolve
-from meta_exp.errors import UsageError
-from meta_exp.logs import log_to_terminal
+from meta_exp.evaluation.selection import Run, merit
 from meta_exp.runs.lock import is_running
-from meta_exp.runs.results import higher_is_better, new_results
-from meta_exp.runs.selection import Run, merit
+from meta_exp.runs.results import Results
 from meta_exp.sweeps.isolation import in_child
-from meta_exp.sweeps.trials import Trial, TrialMaker, has_ended
+from meta_exp.sweeps.trials import Trial, TrialMaker
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Worker:
             run = Run.read(trial.folder)
         except UsageError:
             return -math.inf
-        return merit(run.val_score, higher_is_better(run.results))
+        return merit(run.val_score, run.results.higher_is_better)
 
     def _enter(self) -> None:
         log_to_terminal()
@@ -57,7 +57,7 @@ class Worker:
 def needs_running(trial: Trial) -> bool:
     """False for a trial that has ended or is damaged, with a line that says so."""
     try:
-        if not (trial.folder.results_file.exists() and has_ended(Run.read(trial.folder).results)):
+        if not (trial.folder.results_file.exists() and Run.read(trial.folder).results.has_ended):
             return True
     except UsageError as error:
         log.warning("Trial %s is skipped: %s", trial.name, error)
@@ -77,21 +77,21 @@ def run_trial(trial: Trial, shares_a_machine: bool = False) -> None:
     folder, is_test = trial.folder, trial.config["stage"] != "train"
     doing = "Meta-testing" if is_test else "Drawing the figures of" if trial.is_winner else "Trial"
     log.info("\n%s %s", doing, trial.name)
-    if "extended_from" in trial.read_results():
+    if (earlier := folder.find_results()) and earlier.extended_from is not None:
         trial = replace(trial, config=trial.config | {"steps": folder.read_config()["steps"]})
     gpu_locks = folder.path.parent / ".gpus" if shares_a_machine else None
     problem = in_child(partial(_run_here, trial, gpu_locks))
     if problem and is_running(folder.path):  # The folder belongs to another process.
         log.warning("%s", problem)
         return
-    results = trial.read_results() or new_results(trial.config, trial.command)
-    if problem or results["status"] == "interrupted":
-        results.update(status="failed", error=problem or "Stopped by a signal.")
-    if results["status"] == "failed":
-        log.warning("%s failed: %s", folder.path.name, results["error"])
+    results = folder.find_results() or Results.at_start(trial.config, trial.command)
+    if problem or results.status == "interrupted":
+        results.status, results.error = "failed", problem or "Stopped by a signal."
+    if results.status == "failed":
+        log.warning("%s failed: %s", folder.path.name, results.error)
         if trial.is_winner:
-            results.update(
-                status="finished", error=f"The {'meta-test' if is_test else 'figures'} failed: {results['error']}"
+            results = results.changed(
+                status="finished", error=f"The {'meta-test' if is_test else 'figures'} failed: {results.error}"
             )
         if not folder.holds_run():
             folder.write_config(trial.config)

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from pytorch_lightning import LightningDataModule
 
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Shape, TaskSource, evaluation_tasks, training_tasks
 from meta_exp.core.inputs import tensors_of
-from meta_exp.errors import UsageError
-from meta_exp.ranges import Split
 from meta_exp.rl import tasks as rl
 from meta_exp.training import distributed
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from meta_exp.core.episode import Episode, TaskSource
 from meta_exp.core.objective import Objective
-from meta_exp.runs.intervals import finite_or_none, mean_and_interval
+from meta_exp.evaluation.intervals import finite_or_none, mean_and_interval
 
 
 class TaskScores(NamedTuple):
@@ -65,14 +65,14 @@ def summarise(
     scores[diverged] = objective.diverged_score
     per_step = [mean_and_interval(column, groups) for column in scores[:, 0].T]
     return {
-        **per_step[-1],
+        **per_step[-1].as_json(),
         "tasks": len(scores),
         "diverged": int(diverged[:, 0, -1].sum()),
         "query_norm": query_norm,
         "episodes": hashlib.sha256(b"".join(b"".join(batch.digests) for batch in batches)).hexdigest()[:16],
-        "per_step": [step["mean"] for step in per_step],
-        "per_step_ci95": [step["ci95"] for step in per_step],
-        "other_norm": mean_and_interval(scores[:, 1, -1], groups) if scores.shape[1] > 1 else None,
+        "per_step": [step.mean for step in per_step],
+        "per_step_ci95": [step.ci95 for step in per_step],
+        "other_norm": mean_and_interval(scores[:, 1, -1], groups).as_json() if scores.shape[1] > 1 else None,
         "per_task": [finite_or_none(score) for score in scores[:, 0, -1]],
         **({} if groups is None else {"groups": len(set(groups)), "task_groups": groups}),
     }

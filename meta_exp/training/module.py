@@ -17,12 +17,12 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
+from meta_exp.base.errors import UsageError, require_choice
+from meta_exp.base.ranges import QueryNorm, Split
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import arithmetic, keeping_random_streams, seed_torch, uses_tf32
 from meta_exp.core.episode import seed_for
 from meta_exp.core.objective import Objective
-from meta_exp.errors import UsageError, require_choice
-from meta_exp.ranges import QueryNorm, Split
 from meta_exp.training import distributed, trainer_options
 from meta_exp.training.data import EpisodeDataModule
 from meta_exp.training.evaluation import TaskScores, count_confusions, named_scores, summarise

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim import SGD, Adam, AdamW, Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 OptimizerFactory = Callable[..., Optimizer]
 Schedule = Literal["constant", "cosine", "linear"]

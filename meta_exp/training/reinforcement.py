@@ -11,16 +11,16 @@ import torch
 from pytorch_lightning import Callback
 from torch import Tensor
 
+from meta_exp.base.errors import DivergedError, UsageError
+from meta_exp.base.ranges import Split
+from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.engines.choose import Choice
-from meta_exp.errors import DivergedError, UsageError
-from meta_exp.ranges import Split
 from meta_exp.rl.meta_step import MetaObjective
 from meta_exp.rl.methods import MAML, Attempt
 from meta_exp.rl.tasks import Task, TaskFamily
 from meta_exp.rules.sgd import SGD
-from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed, trainer_options
 from meta_exp.training.data import GOALS_PER_BATCH, EpisodeDataModule, Goals
 from meta_exp.training.evaluation import TaskScores

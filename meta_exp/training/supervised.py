@@ -8,16 +8,16 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from meta_exp.base.errors import UsageError, is_out_of_memory, require_choice
+from meta_exp.base.ranges import QueryNorm, Split
+from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode
 from meta_exp.core.objective import infer_objective
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
-from meta_exp.errors import UsageError, is_out_of_memory, require_choice
-from meta_exp.ranges import QueryNorm, Split
 from meta_exp.rl.tasks import TaskFamily
-from meta_exp.tracebacks import describe_error
 from meta_exp.training import distributed
 from meta_exp.training.data import EpisodeDataModule
 from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise, true_and_predicted

@@ -8,7 +8,7 @@ from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, SingleD
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 
 
 def refuse_unsupported(trainer: Trainer, precisions: Collection[str], algorithm: nn.Module) -> None:

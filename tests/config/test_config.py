@@ -11,12 +11,12 @@ import pytest
 import torch
 from hydra.types import RunMode
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.build import refuse_foreign_code
 from meta_exp.config.compose import CONF, PACKAGE, composer, resolve
 from meta_exp.config.settings import check_settings
-from meta_exp.errors import UsageError
+from meta_exp.evaluation.selection import flatten
 from meta_exp.jobs.experiment import check_config
-from meta_exp.runs.selection import flatten
 
 pytestmark = pytest.mark.slow
 
@@ -139,7 +139,10 @@ def test_the_script_gives_help_without_importing_torch(tmp_path):
         (["-m", "meta_exp.train", "--help"], "1"),
         (["-m", "meta_exp.predict", "--help"], ""),
         (["-m", "meta_exp.report.cli", "--help"], ""),
-        (["-c", "from meta_exp.logs import log, log_to_terminal; log_to_terminal(); log.info('a run goes on')"], ""),
+        (
+            ["-c", "from meta_exp.base.logs import log, log_to_terminal; log_to_terminal(); log.info('a run goes on')"],
+            "",
+        ),
     ],
 )
 def test_output_into_a_closed_pipe_is_dropped_quietly(arguments, unbuffered):

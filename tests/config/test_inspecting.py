@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from meta_exp.keys import GROUPS, KEYS
+from meta_exp.config.keys import GROUPS, KEYS
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from pictures import class_folders
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command, shell_override
 from meta_exp.config.compose import parse_overrides
 from meta_exp.config.paths import COLUMN_KEYS, PATH_KEYS
-from meta_exp.errors import UsageError
 
 NAMES = [
     "2024_01",

@@ -8,11 +8,11 @@ import yaml
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command
 from meta_exp.config.compose import CONF, composer, resolve
+from meta_exp.config.keys import flatten
 from meta_exp.config.sections import config_names, find_section
-from meta_exp.errors import UsageError
-from meta_exp.keys import flatten
 from meta_exp.sweeps.earlier import keys_in_own_files
 
 SNAPSHOT = yaml.safe_load((Path(__file__).parent / "snapshot.yaml").read_text())

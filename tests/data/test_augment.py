@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torchvision.transforms.v2 import functional as reference
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape, evaluation_tasks, training_tasks
 from meta_exp.data import Glyphs
-from meta_exp.data.augment import augmented
-from meta_exp.data.images import ImageTasks
-from meta_exp.data.store import ImageStore
-from meta_exp.errors import UsageError
+from meta_exp.data.images.augment import augmented
+from meta_exp.data.images.store import ImageStore
+from meta_exp.data.images.tasks import ImageTasks
 
 SHAPE = Shape(3, 1, 2)
 ALL = {"crop": 0.1, "warp": 0.1, "colour": 0.2, "mirror_classes": True}

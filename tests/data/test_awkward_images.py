@@ -9,11 +9,11 @@ import yaml
 from pictures import class_folders, save
 from toys import TINY, read_results
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape
 from meta_exp.data import Folder
+from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.data.listing import list_folder
-from meta_exp.data.preprocessing import Preprocessing
-from meta_exp.errors import UsageError
 
 GREY = np.kron([[0, 80], [160, 240]], np.ones((4, 4))).astype(np.uint8)
 BRIEF = [*TINY, "logger=none", "learner.width=16", "n_query=2", "train_n_query=2"]

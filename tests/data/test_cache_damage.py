@@ -7,9 +7,10 @@ import pytest
 import torch
 from pictures import class_folders, save
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape, training_tasks
-from meta_exp.data import Folder, store
-from meta_exp.errors import UsageError
+from meta_exp.data import Folder
+from meta_exp.data.images import store
 
 
 @pytest.fixture

@@ -12,8 +12,9 @@ import torchvision
 from pictures import class_folders, save
 from PIL import Image
 
-from meta_exp.data import CifarFS, MiniImageNet, cifar_fs
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.data import CifarFS, MiniImageNet
+from meta_exp.data.benchmarks import cifar_fs
 
 INDEX = Path(__file__).parents[3] / "shared" / "data" / "mini_imagenet_index"
 SPLITS = ("train", "val", "test")

@@ -9,8 +9,8 @@ import tiny_models
 import torch
 import torch.nn.functional as F
 
-from meta_exp.data.encoders import Encoder, tokenise
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.data.encoders.encoder import Encoder, tokenise
 
 pytestmark = pytest.mark.slow
 
@@ -102,7 +102,7 @@ def test_features_are_cached_by_data_and_weights(resnet, tmp_path, monkeypatch, 
 
 def test_tokens_have_one_length_that_holds_nearly_all_texts(bert, monkeypatch):
     assert tokenise(bert, ["ab"] * 99 + ["a" * 30])["input_ids"].shape == (100, 32)
-    monkeypatch.setattr("meta_exp.data.encoders.NEVER_CUT", 0)
+    monkeypatch.setattr("meta_exp.data.encoders.encoder.NEVER_CUT", 0)
     tokens = tokenise(bert, ["ab"] * 98 + ["abc", "a" * 30])
     assert tokens["attention_mask"].sum(dim=1).tolist() == [4] * 98 + [5, 5]
     assert tokens["input_ids"][0].tolist() == [2, 5, 42, 3, 0]

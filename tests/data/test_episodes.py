@@ -9,7 +9,7 @@ import torch
 
 from meta_exp.core.episode import Shape, evaluation_tasks, training_tasks
 from meta_exp.data import Glyphs, Omniglot, Sinusoid
-from meta_exp.data.glyphs import CHARACTERS
+from meta_exp.data.benchmarks.glyphs import CHARACTERS
 
 SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
 SHAPE = Shape(5, 2, 3)

@@ -13,10 +13,11 @@ from pictures import class_folders, save
 from PIL import Image
 from toys import TINY, read_results
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape, training_tasks
-from meta_exp.data import Folder, files, store
-from meta_exp.data.preprocessing import Preprocessing
-from meta_exp.errors import UsageError
+from meta_exp.data import Folder
+from meta_exp.data.images import files, store
+from meta_exp.data.images.preprocessing import Preprocessing
 
 
 @pytest.fixture

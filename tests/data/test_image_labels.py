@@ -3,9 +3,9 @@
 import pytest
 from pictures import class_folders
 
+from meta_exp.base.errors import UsageError
 from meta_exp.data import Folder
-from meta_exp.data.image_labels import image_paths, list_images
-from meta_exp.errors import UsageError
+from meta_exp.data.images.labels import image_paths, list_images
 
 CLEAN = "path,label,split\na/0.png,007,train\na/1.png,NA,val\nb/0.png,größe,test\n"
 

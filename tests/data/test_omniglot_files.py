@@ -11,9 +11,10 @@ import torch
 import torchvision
 from PIL import Image
 
-from meta_exp.data import Omniglot, omniglot
-from meta_exp.data.store import Contents, ImageStore
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.data import Omniglot
+from meta_exp.data.benchmarks import omniglot
+from meta_exp.data.images.store import Contents, ImageStore
 
 
 @pytest.fixture

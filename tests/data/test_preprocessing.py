@@ -5,8 +5,8 @@ import pytest
 from pictures import save
 from PIL import Image
 
-from meta_exp.data import preprocessing
-from meta_exp.data.preprocessing import Preprocessing, Unreadable
+from meta_exp.data.images import preprocessing
+from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
 
 GREY = np.kron([[0, 80], [160, 240]], np.ones((16, 16))).astype(np.uint8)
 COLOUR = np.stack([GREY, GREY.T, 255 - GREY], axis=-1)

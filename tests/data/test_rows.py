@@ -9,14 +9,14 @@ import torch
 from own_tables import blobs, shops, waves, write_table
 from scipy import stats
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Examples, Shape, evaluation_tasks
 from meta_exp.data import Arrays, Tabular
-from meta_exp.data.baselines import ShrunkenRidge, nearest_class_mean
 from meta_exp.data.readers import restore_reader
 from meta_exp.data.samplers import ClassSampler
 from meta_exp.data.splits import Trained
-from meta_exp.errors import UsageError
-from meta_exp.runs.intervals import mean_and_interval, verdict
+from meta_exp.evaluation.baselines import ShrunkenRidge, nearest_class_mean
+from meta_exp.evaluation.intervals import mean_and_interval, verdict
 
 GROUPED = {"target": "sales", "group": "shop"}
 POINTS = Shape(None, 5, 4)

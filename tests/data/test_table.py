@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from meta_exp.data import table_formats
-from meta_exp.data.table import read_table
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.data.tables import formats as table_formats
+from meta_exp.data.tables.table import read_table
 
 CLEAN = "name,size,kind\nAnn,1.5,007\nBörje,,NA\nCy,-1200.25,größe\n"
 COLUMNS = {"name": ["Ann", "Börje", "Cy"], "size": [1.5, None, -1200.25], "kind": ["007", "NA", "größe"]}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from own_tables import write_table
 
-from meta_exp.data.table import read_table
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
+from meta_exp.data.tables.table import read_table
 
 MOMENTS = [datetime(2024, 2, 1, 0, 30), datetime(2023, 12, 31, 18, 0), datetime(1969, 3, 4, 12, 45)]
 

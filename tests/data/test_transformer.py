@@ -11,9 +11,9 @@ from toys import read_results
 
 import meta_exp
 from meta_exp.algorithms import FOMAML, MAML
+from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Episode, Examples
-from meta_exp.data.encoders import Encoder, tokenise
-from meta_exp.errors import UsageError
+from meta_exp.data.encoders.encoder import Encoder, tokenise
 from meta_exp.learners import Transformer
 from meta_exp.runs.checkpoint import Checkpoint
 

@@ -12,10 +12,10 @@ from toys import SINUSOID, random_episodes, read_results
 
 from meta_exp import Learner
 from meta_exp.algorithms import MAML
+from meta_exp.base.errors import UsageError
 from meta_exp.core.devices import arithmetic
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
-from meta_exp.errors import UsageError
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from torch.testing import assert_close
 from toys import SINUSOID, random_episodes, read_results
 
 from meta_exp.algorithms import FOMAML, MAML, Reptile
+from meta_exp.base.errors import UsageError
 from meta_exp.core import layers as core_layers
 from meta_exp.engines import static
 from meta_exp.engines.audit import comparison
@@ -23,7 +24,6 @@ from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import layers
-from meta_exp.errors import UsageError
 from meta_exp.learners import MLP, Conv4
 
 

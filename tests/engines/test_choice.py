@@ -8,10 +8,10 @@ from torch import nn
 from toys import SINUSOID, DropoutNet, random_episodes, read_results
 
 from meta_exp.algorithms import MAML
+from meta_exp.base.errors import UsageError
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu import program
 from meta_exp.engines.cpu.engine import CompiledEngine
-from meta_exp.errors import UsageError
 from meta_exp.learners import MLP, Conv4
 
 pytestmark = pytest.mark.slow

@@ -13,10 +13,10 @@ from toys import random_episodes
 
 import meta_exp
 from meta_exp.algorithms import MAML
+from meta_exp.base.errors import UsageError
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.errors import UsageError
 
 pytestmark = pytest.mark.slow
 RATE = 0.25

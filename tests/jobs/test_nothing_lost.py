@@ -15,7 +15,7 @@ import torch
 from pictures import class_folders, save
 from toys import SINUSOID, TINY, read_results
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 
@@ -79,8 +79,8 @@ def test_a_run_that_has_finished_training_is_meta_tested_without_its_last_checkp
     before = untested.best_checkpoint.read_bytes(), untested.read_metrics()
     assert meta_train("resume=untested", "stage=all") == 0
     assert (untested.best_checkpoint.read_bytes(), untested.read_metrics()) == before
-    assert [untested.read_results()[key] for key in ("val", "test")] == [
-        run.read_results()[key] for key in ("val", "test")
+    assert [untested.read_results().scores(key) for key in ("val", "test")] == [
+        run.read_results().scores(key) for key in ("val", "test")
     ]
 
 
@@ -89,9 +89,9 @@ def test_scores_outlive_both_checkpoints_and_a_run_without_scores_starts_again(m
     shutil.rmtree(run.path / "checkpoints")
     assert meta_train("resume='my run'") == meta_train("resume='my run'", "steps=8") == 2
     assert run.read_results() == results
-    run.write_results(results | {"status": "interrupted", "steps_done": 0, "val": None, "test": None})
+    run.write_results(results.changed(status="interrupted", steps_done=0, val=None, test=None))
     assert meta_train("resume='my run'") == 0
-    assert run.read_results()["test"] == results["test"]
+    assert run.read_results().test == results.test
 
 
 def test_a_taken_folder_is_offered_for_resuming_only_if_that_works(meta_train, capsys, run):
@@ -150,7 +150,7 @@ def test_a_full_disk_is_named_and_the_run_continues_later(meta_train, capsys, ru
     assert len(output.err.splitlines()) == 1
     assert run.last_checkpoint.read_bytes() == saved
     assert meta_train(*advised_command(output.out), "steps=6") == 0
-    assert run.read_results()["steps_done"] == 6
+    assert run.read_results().steps_done == 6
 
 
 @pytest.mark.parametrize("split", ["val", "test"])

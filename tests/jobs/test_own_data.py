@@ -13,8 +13,8 @@ from tiny_models import save_bert, save_image_model
 from meta_exp.config.compose import CONF, composer, resolve
 from meta_exp.core.episode import Shape, evaluation_tasks
 from meta_exp.data import Tabular
+from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs.experiment import prepare
-from meta_exp.runs.intervals import mean_and_interval
 
 QUICK = ["logger=none", "figures=none", "engine=loop", "val_tasks=4", "test_tasks=12", "meta_batch_size=2"]
 SHOPS = ["dataset=table", "dataset.path=shops.csv", "dataset.target=sales", "dataset.group=shop", "k_shot=5"]

@@ -12,7 +12,7 @@ from pictures import class_folders
 from toys import SINUSOID, TINY
 
 from meta_exp import predict
-from meta_exp.errors import is_out_of_memory
+from meta_exp.base.errors import is_out_of_memory
 from meta_exp.jobs import limits
 from meta_exp.report import cli
 from meta_exp.sweeps import isolation

@@ -25,7 +25,7 @@ def test_a_run_learns_and_fills_its_folder(meta_train, capsys):
     (folder,) = Path("outputs").glob("*/*")
     results = read_results(folder)
     test = results["test"]
-    assert (results["format"], results["status"], results["engine"]) == (1, "finished", "vmap")
+    assert (results["format"], results["status"], results["engine"]) == (2, "finished", "vmap")
     assert test["per_step"][0] == pytest.approx(0.2, abs=0.05)
     assert test["mean"] == test["per_step"][-1] == pytest.approx(sum(test["per_task"]) / 30)
     assert test["mean"] > 0.4 < test["other_norm"]["mean"]

@@ -17,8 +17,8 @@ from toys import SINUSOID, TINY
 import meta_exp
 from meta_exp.config.compose import composer, resolve
 from meta_exp.data import Folder
-from meta_exp.data.encoders import Encoder
-from meta_exp.data.preprocessing import FILES_AHEAD, Preprocessing
+from meta_exp.data.encoders.encoder import Encoder
+from meta_exp.data.images.preprocessing import FILES_AHEAD, Preprocessing
 from meta_exp.inference import model
 from meta_exp.jobs.run import run
 from meta_exp.runs.checkpoint import Checkpoint

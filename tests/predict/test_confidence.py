@@ -9,11 +9,11 @@ from torch import nn
 
 from meta_exp import Examples, Prediction
 from meta_exp.algorithms import MAML, ProtoNet
+from meta_exp.evaluation.calibration import Validated, fit_temperature, temperature_for
 from meta_exp.inference.frozen import NearestMean
 from meta_exp.inference.summary import wilson_interval
 from meta_exp.inference.task import Task
 from meta_exp.learners import Conv4
-from meta_exp.runs.calibration import Validated, fit_temperature, temperature_for
 
 VALIDATED = [Validated(3, 5, 0.5, 0.1, temperature=7.0)]
 

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 import meta_exp
 from meta_exp import Examples, UsageError, algorithms
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.data.preprocessing import Preprocessing
+from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.learners import MLP, Conv4
 
 BUILT_IN = [getattr(algorithms, name) for name in algorithms.__all__]

@@ -11,7 +11,7 @@ from tiny_models import save_bert
 from toys import TINY
 
 import meta_exp
-from meta_exp.data.encoders import Encoder
+from meta_exp.data.encoders.encoder import Encoder
 
 BRIEF = [*TINY, "logger=none", "engine=loop", "stage=train", "k_shot=2", "n_query=2"]
 

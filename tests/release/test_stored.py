@@ -10,12 +10,12 @@ import pytest
 import yaml
 from release.make_fixtures import HERE, RUNS, SWEEP, outcome, outcomes, read_table, write_inputs
 
-from meta_exp import keys, predict
-from meta_exp.config import compose
+from meta_exp import predict
+from meta_exp.config import compose, keys
+from meta_exp.evaluation.selection import Run, group_into_cells, trial_hash
 from meta_exp.report import cli
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Run, group_into_cells, trial_hash
 
 pytestmark = pytest.mark.slow
 EXPECTED = json.loads((HERE / "expected.json").read_text())

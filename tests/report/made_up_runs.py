@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 from scipy import stats
 
+from meta_exp.base.files import write_json
+from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Run, group_into_cells
 
 
 def evaluation(per_task, episodes="same", inner_steps=3):
@@ -48,14 +49,16 @@ def write_run(path, algorithm="maml", val=0.9, test=None, *, seed=0, steps=400, 
         (nested.setdefault(group, {}) if group else nested)[name] = value
     folder = RunFolder(path)
     folder.write_config(nested)
-    folder.write_results(
+    write_json(
+        folder.results_file,
         {
+            "format": 1,
             **{"status": "finished", "error": None, "metric": "accuracy", "steps_done": steps},
             **{"train_seconds": steps / 10, "engine": "vmap", "hardware": "CPU", "command": "meta-train"},
             "val": None if val is None else evaluation([val - 0.01, val + 0.01]) | {"per_task": []},
             "test": evaluation(test) if isinstance(test, list) else test,
             **results,
-        }
+        },
     )
     if flat["stage"] != "test":
         noise = np.random.default_rng(zlib.crc32(path.name.encode()))

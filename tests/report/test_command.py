@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from report.made_up_runs import add_figure, write_large_sweep, write_run
 
+from meta_exp.evaluation.selection import Setting
 from meta_exp.report import write_report
 from meta_exp.report.cli import main
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.gallery import embed_figures
-from meta_exp.runs.selection import Setting
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +36,7 @@ def test_writes_all_three_files_without_the_training_stack():
 def test_damaged_folders_are_named_and_the_rest_reported(capsys):
     damage = [
         ("results.json", '{"format": 1, "sta', "results.json is damaged"),
-        ("results.json", '{"format": 2}', "upgrade"),
+        ("results.json", '{"format": 3}', "upgrade"),
         ("results.json", '{"format": 1, "status": "finished", "val": {"mean": "high"}}', "val.mean"),
         ("results.json", '{"format": 1, "status": "finished", "val": {"mean": NaN}}', "val.mean"),
         ("results.json", '{"format": 1, "status": "lost"}', "status"),
@@ -115,7 +115,7 @@ def test_a_repeated_seed_counts_once():
     write_run(Path("runs/second"), status="interrupted")
     shutil.copytree("runs/first", "runs/copy")
     (run,), omissions = collect_runs([Path("runs")])
-    assert run.results["test"]["mean"] == pytest.approx(0.6)
+    assert run.results.test.mean == pytest.approx(0.6)
     assert len(omissions) == 2
 
 
@@ -125,7 +125,7 @@ def test_a_later_meta_test_of_the_best_checkpoint_joins_its_run(checkpoint, join
     later = {"stage": "test", "checkpoint": f"/moved/trained/checkpoints/{checkpoint}"}
     write_run(Path("runs/tested"), val=None, test=[0.5, 0.7], config=later)
     runs, omissions = collect_runs([Path("runs")])
-    tested = {run.folder.path.name: bool(run.results["test"]) for run in runs}
+    tested = {run.folder.path.name: bool(run.results.test) for run in runs}
     assert (tested, omissions) == ({"trained": True} if joined else {"trained": False, "tested": True}, [])
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 from report.made_up_runs import add_row, write_run
 
+from meta_exp.evaluation.selection import Setting
 from meta_exp.report.curves import MAX_EXTRA_CURVES, MAX_POINTS, adaptation_curve, training_curves
-from meta_exp.runs.selection import Setting
 
 
 def run_with(path, scores, seconds_a_step=1):

@@ -9,12 +9,13 @@ import pytest
 from report.made_up_runs import add_row, evaluation, write_run, write_sweep
 from toys import SINUSOID, read_results
 
+from meta_exp.evaluation.score_text import format_score
 from meta_exp.figures.curves import curve_figures
 from meta_exp.report.cli import main
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import report_figures
-from meta_exp.runs.score_text import format_score
+from meta_exp.runs.results import Scores
 
 
 def figures_of(folder):
@@ -88,4 +89,4 @@ def test_the_sinusoids_figure_has_the_runs_own_interval(meta_train, monkeypatch)
     words = ["test_tasks=510", "n_query=2", "algorithm.test_inner_steps=1", "figures=default", "logger=none"]
     assert meta_train(*SINUSOID, *words, "hydra.run.dir=run") == 0
     label = figures["error_by_step"].legends[0].get_texts()[0].get_text()
-    assert label == f"maml: {format_score(read_results('run')['test'], 'mse')}"
+    assert label == f"maml: {format_score(Scores(**read_results('run')['test']), 'mse')}"

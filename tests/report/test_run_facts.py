@@ -6,10 +6,10 @@ import torch
 from filelock import FileLock
 from scipy import stats
 
+from meta_exp.evaluation.intervals import interval_of_mean, mean_and_interval
+from meta_exp.evaluation.score_text import format_score
 from meta_exp.figures.sinusoid import _plot_errors
-from meta_exp.runs.intervals import interval_of_mean, mean_and_interval
 from meta_exp.runs.lock import is_running
-from meta_exp.runs.score_text import format_score
 
 
 def test_the_interval_is_students_for_each_column():

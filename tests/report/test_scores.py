@@ -6,11 +6,11 @@ from report.made_up_runs import evaluation, write_run
 from rich.console import Console
 from scipy import stats
 
+from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.leaderboard import compare, rank_problems
 from meta_exp.report.page import build_report
 from meta_exp.report.summary import summary_table
-from meta_exp.runs.selection import group_into_cells
 
 
 def entries(tmp_path, metric="accuracy", **seeds_by_algorithm):

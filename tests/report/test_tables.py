@@ -7,13 +7,13 @@ import pytest
 from report.made_up_runs import evaluation, write_run, write_sweep
 from rich.console import Console
 
+from meta_exp.evaluation.selection import Setting, group_into_cells
 from meta_exp.report.classes import class_scores
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.leaderboard import rank_problems
 from meta_exp.report.spreadsheet import write_csv
 from meta_exp.report.summary import summary_table, write_summary_csv
-from meta_exp.runs.selection import Setting, group_into_cells
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from report.made_up_runs import write_run
 
+from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_markdown
 from meta_exp.report.grid import methods_by_shots
@@ -12,7 +13,6 @@ from meta_exp.report.leaderboard import rank_problems
 from meta_exp.report.matrix import transfer_matrices
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import report_figures
-from meta_exp.runs.selection import group_into_cells
 
 OPTIONS = {"split": "characters", "rotate": True}
 

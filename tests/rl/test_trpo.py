@@ -9,7 +9,7 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 from torch.nn.utils import parameters_to_vector
 
-from meta_exp.errors import UsageError
+from meta_exp.base.errors import UsageError
 from meta_exp.rl.advantages import Experience
 from meta_exp.rl.meta_step import MetaObjective
 from meta_exp.rl.methods import FOMAML, MAML, Attempt, visitation_ratio

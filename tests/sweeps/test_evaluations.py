@@ -12,12 +12,12 @@ from toys import GLYPHS, read_results
 import meta_exp
 from meta_exp.config.command import Command
 from meta_exp.config.compose import composer
-from meta_exp.config.stored import StoredTest
+from meta_exp.config.keys import flatten
 from meta_exp.core.episode import Shape, evaluation_tasks
 from meta_exp.data import Glyphs
-from meta_exp.keys import flatten
+from meta_exp.evaluation.selection import group_into_cells
+from meta_exp.jobs.stored import StoredTest
 from meta_exp.report.collect import collect_runs
-from meta_exp.runs.selection import group_into_cells
 from meta_exp.sweeps import evaluations
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ from toys import SINUSOID
 
 from meta_exp.config.command import Command
 from meta_exp.config.compose import composer
-from meta_exp.keys import flatten
-from meta_exp.runs.selection import Run, group_into_cells
+from meta_exp.config.keys import flatten
+from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.sweeps import plan
 
 

@@ -11,7 +11,7 @@ from toys import SINUSOID, read_results
 from meta_exp.config.command import Command
 from meta_exp.config.compose import composer
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.results import new_results
+from meta_exp.runs.results import Results
 from meta_exp.sweeps import plan
 from meta_exp.sweeps.halving import halve
 from meta_exp.sweeps.trials import Trial
@@ -30,7 +30,7 @@ class MadeUpTraining:
 
     def launch(self, trials):
         for trial in trials:
-            config, step = trial.config, trial.read_results().get("steps_done", 0)
+            config, step = trial.config, (trial.folder.find_results() or Results()).steps_done
             status = "paused" if trial.pause_at else "finished"
             trial.folder.path.mkdir(exist_ok=True)
             while step < (trial.pause_at or config["steps"]):
@@ -39,8 +39,8 @@ class MadeUpTraining:
                     break
                 step, self.steps = step + config["val_every"], self.steps + config["val_every"]
                 trial.folder.append_metrics({"split": "val", "step": step, "score": score})
-            results = {"status": status, "steps_done": step, "metric": "mse", "diverged": status == "failed"}
-            trial.folder.write_results(results)
+            results = {"status": status, "steps_done": step, "higher_is_better": False, "diverged": status == "failed"}
+            trial.folder.write_results(Results(**results))
 
     def run(self):
         self.launch(survivors := halve(self.trials, self.launch))
@@ -54,7 +54,7 @@ def test_27_settings_take_at_most_two_fifths_of_the_steps_and_a_resume_takes_non
     survivors, spent = sweep.run(), sweep.steps
     assert sorted(config["meta_lr"] for config in survivors) == [0, 1, 2, 3]
     assert spent <= 0.4 * 27 * 10 * validations
-    assert [trial.read_results()["status"] for trial in sweep.trials].count("pruned") == 23
+    assert [trial.folder.read_results().status for trial in sweep.trials].count("pruned") == 23
     assert (sweep.run(), sweep.steps) == (survivors, spent)
 
 
@@ -89,7 +89,7 @@ def test_added_seeds_are_judged_together_with_those_in_the_folder(tmp_path, monk
     first = planned(0)
     for trial in first:
         trial.folder.write_config(trial.config)
-        trial.folder.write_results(new_results(trial.config, trial.command))
+        trial.folder.write_results(Results.at_start(trial.config, trial.command))
     second = planned(1)
     assert [(trial.config["seed"], trial.may_be_pruned) for trial in second] == [(1, True)] * 2 + [(0, True)] * 2
     assert [trial.folder for trial in second[2:]] == [trial.folder for trial in first]

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
+from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command, override
-from meta_exp.errors import UsageError
 from meta_exp.sweeps import record, sweep
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.selection import Run, group_into_cells
 
 
 def run(val, status="finished", metric="accuracy", test=0.0, **config):

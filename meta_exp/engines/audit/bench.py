@@ -16,15 +16,15 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.ranges import QueryNorm
+from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.devices import keeping_random_streams, seed_torch
 from meta_exp.core.episode import Episode, seed_for
 from meta_exp.core.learner import Params
 from meta_exp.core.stand_ins import State, stand_ins, state_of
 from meta_exp.engines.eager import Engine
-from meta_exp.errors import UsageError, is_out_of_memory
-from meta_exp.ranges import QueryNorm
-from meta_exp.tracebacks import describe_error
 
 # How far each trial moves the weights, as a share of their size. The last is for networks that a larger move breaks.
 MOVES = (0.1, 0.1, 0.1, 0.001)

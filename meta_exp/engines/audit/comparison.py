@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.devices import seed_torch, uses_tf32
 from meta_exp.core.episode import Episode
 from meta_exp.core.learner import Params
 from meta_exp.engines.audit.bench import TRIALS, Bench, is_finite, name_weights
 from meta_exp.engines.eager import Engine, Unsuitable
 from meta_exp.engines.static import StaticEngine
-from meta_exp.ranges import QueryNorm
 
 # Errors are shares of one weight tensor's gradient.
 TOLERANCE, TOLERANCE_IN_FLOAT64 = 1e-3, 1e-6

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.tracebacks import first_line
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode, seed_for
 from meta_exp.core.learner import Learner, Params
 from meta_exp.engines.audit.bench import TRIALS, Bench, is_finite, name_weights, noise_like
-from meta_exp.errors import UsageError, is_out_of_memory
-from meta_exp.tracebacks import first_line
 
 AGREE = "agree"
 # By how much a step changes the loss. A small step is lost in rounding, and a large one crosses the kink of a ReLU.

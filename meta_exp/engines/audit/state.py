@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from meta_exp.base.errors import UsageError
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.devices import python_random_state, seed_torch, torch_random_state
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import state_of
 from meta_exp.engines.audit.bench import Bench, name_weights
-from meta_exp.errors import UsageError
 
 TORCHS_OWN_ATTRIBUTES = frozenset(vars(nn.Module()))
 

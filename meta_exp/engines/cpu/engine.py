@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule
 
+from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import State, state_of
@@ -20,7 +21,6 @@ from meta_exp.engines.trace import patches
 from meta_exp.engines.trace.engine import TracedEngine
 from meta_exp.engines.trace.graphs import is_random
 from meta_exp.engines.trace.layers import FastLayers
-from meta_exp.ranges import QueryNorm
 
 
 class CompiledEngine(TracedEngine):

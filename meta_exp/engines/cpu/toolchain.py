@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from meta_exp.cache import cache_folder
+from meta_exp.base.cache import cache_folder
 from meta_exp.engines.trace.recorder import CompileError
 
 # None of these reorders arithmetic or assumes that numbers are finite.

@@ -1,0 +1,55 @@
+"""The flags of `meta-train` that show something and run nothing, such as --help, --cfg and --explain."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+
+from omegaconf.errors import OmegaConfBaseException
+
+from meta_exp.base.errors import UsageError
+from meta_exp.config.command import Command
+from meta_exp.config.compose import Composer, composer
+from meta_exp.config.explain import explain_key
+
+log = logging.getLogger(__name__)
+FLAGS = ("help", "hydra_help", "explain", "cfg", "info", "shell_completion")
+
+
+def flags_given(arguments: Namespace) -> list[str]:
+    return [flag for flag in FLAGS if getattr(arguments, flag) not in (None, False)]
+
+
+def show(arguments: Namespace, parser: ArgumentParser) -> None:
+    flag, *others = flags_given(arguments)
+    if others and flag != "help":
+        raise UsageError(f"Give one of --{flag} and --{others[0]}, and not both.".replace("_", "-"))
+    if arguments.multirun and flag in ("cfg", "explain"):
+        raise UsageError(f"--{flag} shows one run's config. Leave -m out, and give each key one value.")
+    if arguments.config_path:
+        raise UsageError("Add your own configs with --config-dir, in place of --config-path.")
+    command = Command.as_typed(arguments.overrides, arguments.config_dir, arguments.config_name or "config")
+    if flag in ("cfg", "explain") and (command.value("resume") or command.value("checkpoint")):
+        log.warning("This shows a new run's values. A stored run keeps those in the config.yaml of its folder.")
+    with composer(command.config_name, command.config_dir) as configs:
+        try:
+            _show(flag, configs, command.overrides, arguments, parser)
+        except OmegaConfBaseException as error:
+            raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+
+
+def _show(flag: str, configs: Composer, overrides: list[str], arguments: Namespace, parser: ArgumentParser) -> None:
+    hydra, name = configs.hydra, configs.config_name
+    if flag == "shell_completion":  # Its words aren't overrides.
+        return hydra.shell_completion(name, overrides)
+    if flag == "explain":
+        return print(explain_key(configs, arguments.explain, overrides))
+    if overrides:
+        configs.compose(overrides)  # A mistake gets the same message as in a run.
+    arguments.overrides = overrides
+    if flag == "help":
+        hydra.app_help(name, parser, arguments)
+    elif flag == "hydra_help":
+        hydra.hydra_help(name, parser, arguments)
+    elif flag == "cfg":
+        hydra.show_cfg(name, overrides, arguments.cfg, arguments.package, arguments.resolve)
+    else:
+        hydra.show_info(arguments.info, name, overrides)

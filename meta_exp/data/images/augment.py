@@ -1,0 +1,69 @@
+"""Random changes to a batch of training images, on the device that holds it."""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from annotated_types import Ge, Le
+from pydantic import ConfigDict, with_config
+from torch import Tensor
+from typing_extensions import TypedDict
+
+from meta_exp.base.ranges import Fraction
+from meta_exp.core.devices import send
+
+LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+UpToHalf = Annotated[float, Ge(0), Le(0.5)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Augment(TypedDict, total=False):
+    flip: bool  # mirror half of the images, left to right
+    crop: UpToHalf  # shift by whole pixels, up to this share of the side. Black comes in at the edges
+    warp: UpToHalf  # turn, shear and scale: each entry of the 2×2 identity matrix moves by up to this much
+    colour: Fraction  # scale brightness, contrast and saturation by factors within this much of 1
+    mirror_classes: bool  # a class's mirror image is one more class. The episode sampler does this one
+    turn_classes: bool  # a class turned by 90°, 180° and 270° is three more classes. The sampler does this one too
+
+
+def augmented(images: Tensor, settings: Augment, generator: torch.Generator) -> Tensor:
+    """`[images, channels, rows, columns]` in [0, 1], each image with draws of its own from the CPU's `generator`."""
+    flip, crop, warp = settings.get("flip", False), settings.get("crop", 0), settings.get("warp", 0)
+    if colour := settings.get("colour"):
+        images = _recoloured(images, 1 + colour * _like(images, _signed((3, len(images), 1, 1, 1), generator)))
+    if flip or crop or warp:
+        maps = _like(images, _affine_maps(images, flip, crop, warp, generator))
+        images = F.grid_sample(images, F.affine_grid(maps, list(images.shape), False), align_corners=False)
+    return images
+
+
+def _affine_maps(images: Tensor, flip: bool, crop: float, warp: float, generator: torch.Generator) -> Tensor:
+    """`[images, 2, 3]`: from a point of the result to its source, where an image spans −1 to 1."""
+    n, side = len(images), images.shape[-1]
+    linear = torch.eye(2) + warp * _signed((n, 2, 2), generator)
+    if flip:
+        linear[:, 0] *= 1 - 2 * torch.randint(2, (n, 1), generator=generator)
+    most = max(1, round(crop * side)) if crop else 0
+    shift = torch.randint(-most, most + 1, (n, 2, 1), generator=generator) * (2 / side)
+    return torch.cat([linear, shift], dim=2)
+
+
+def _recoloured(images: Tensor, factors: Tensor) -> Tensor:
+    brightness, contrast, saturation = factors
+    images = images * brightness
+    images = _grey(images).mean(dim=(-2, -1), keepdim=True).lerp(images, contrast)
+    return _grey(images).lerp(images, saturation).clamp(0, 1)
+
+
+def _grey(images: Tensor) -> Tensor:
+    if images.shape[1] == 1:
+        return images
+    return (images * _like(images, torch.tensor(LUMA))[:, None, None]).sum(dim=1, keepdim=True)
+
+
+def _like(images: Tensor, values: Tensor) -> Tensor:
+    return send(values.to(images.dtype), images.device)
+
+
+def _signed(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
+    return 2 * torch.rand(shape, generator=generator) - 1

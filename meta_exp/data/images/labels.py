@@ -1,0 +1,139 @@
+"""Which images have which labels, from class folders or from a table of paths and labels."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Column, Split
+from meta_exp.data.images.preprocessing import SUFFIXES
+from meta_exp.data.listing import Listing, as_seen, clashes, list_folder, visible_entries
+from meta_exp.data.tables.table import quote_some, read_table
+
+# A column's own name wins over the others that it may have.
+PATH_NAMES = ("path", "file", "filename", "filepath", "image", "imagepath")
+ID_NAMES = ("imageid", "imagename", "img", "id")  # These count only where no column has one of the names above.
+LABEL_NAMES = ("label", "class", "classname", "category")
+SPLIT_NAMES = ("split", "set", "subset")
+SAMPLE_ROWS = 20
+FOLDER_ADVICE = "Put the table in the images' folder, or in meta-train name that folder as dataset.image_folder."
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a label file and the folder of its images, as the `dataset` keys name them. None finds each."""
+
+    image: Column = None
+    label: Column = None
+    split: Column = None
+    image_folder: str | None = None
+
+
+def list_images(
+    path: Path,
+    encoding: str = "utf-8",
+    encoding_key: str = "dataset.encoding",
+    *,
+    layout: Layout = Layout(),
+    legacy: bool = False,
+) -> Listing:
+    """Labelled images, from a folder or a table. `legacy` is `Folder`'s argument."""
+    if not path.exists():
+        raise UsageError(f"{path} doesn't exist. Name a folder of class folders, or a table of paths and labels.")
+    if path.is_dir():
+        listing = list_folder(path, legacy)
+        if unused := [f"dataset.{key}" for key, value in vars(layout).items() if value is not None]:
+            listing.notes.append(f"Not used, as the path is a folder and not a table: {name_some(unused)}")
+    else:
+        listing = list_table(path, encoding, encoding_key, layout=layout, legacy=legacy)
+    if twins := clashes(listing.files, as_seen):
+        pairs = name_some(" and ".join(map(ascii, group)) for group in twins)
+        raise UsageError(f"{path}: these labels look the same, but are spelt differently: {pairs}. Spell them alike.")
+    if alike := [" and ".join(group) for group in clashes(listing.files, str.casefold)]:
+        listing.notes.append(f"These labels differ only in letter case, and are separate classes: {name_some(alike)}")
+    return listing
+
+
+def list_table(
+    file: Path, encoding: str = "utf-8", encoding_key: str = "dataset.encoding", *, layout: Layout, legacy: bool = False
+) -> Listing:
+    given = [str(name) for name in (layout.image, layout.label) if name is not None]
+    table = read_table(file, encoding, encoding_key, expected=(*PATH_NAMES, *LABEL_NAMES, *given))
+    path = table.find(layout.image, "dataset.image", PATH_NAMES) or table.find(None, "dataset.image", ID_NAMES)
+    label = table.find(layout.label, "dataset.label", LABEL_NAMES)
+    if not path or not label:
+        raise UsageError(
+            f"{file} has no header with a path and a label column. It has {quote_some(table.names)}. Call the two "
+            '"path" and "label", or give meta-train their names as dataset.image and dataset.label.'
+        )
+    split = table.find(layout.split, "dataset.split", SPLIT_NAMES)
+    splits: list[Split | None] = [*table.splits(split)] if split else [None] * len(table)
+    entries = list(zip(table.texts(label) if legacy else table.labels(label), splits, strict=True))
+    listing, repeats = Listing(), []
+    names = table.texts(path)
+    first_rows: dict[str, int] = {}
+    for row, image in enumerate(image_paths(file, names, layout.image_folder, listing.notes)):
+        if (first := first_rows.setdefault(image, row)) == row:
+            listing.add(entries[row][0], [image], entries[row][1])
+        elif entries[first] == entries[row]:
+            repeats.append(table.row_numbers[row])
+        else:
+            rows = f"{table.where(first)} and row {table.row_numbers[row]}"
+            raise UsageError(f"{rows} give {names[row]} two labels or splits. Keep one.")
+    if repeats:
+        listing.notes.append(f"Left out, as repeats of earlier rows: rows {name_some(repeats)}")
+    if unused := [name for name in table.names if name not in (path, label, split)]:
+        listing.notes.append(f"Columns that aren't read: {name_some(unused)}")
+    return listing
+
+
+def image_paths(table: Path, names: list[str], image_folder: str | None, notes: list[str]) -> list[str]:
+    """The file that each of a table's cells names, with or without a suffix. `notes` is told where they were found.
+
+    The names start at `image_folder`, which itself starts at the table's folder. Without it, they start at the
+    table's folder, or else at the only folder in it that holds them.
+    """
+    locate, folder = _locator(), table.parent / Path(image_folder or "").expanduser()
+    sample = names[:: 1 + len(names) // SAMPLE_ROWS]
+
+    def n_found(folder: Path) -> int:
+        return sum(os.path.isfile(locate(folder, name)) for name in sample)  # noqa: PTH113
+
+    if not folder.is_dir():
+        raise UsageError(f"dataset.image_folder={image_folder}: {folder} isn't a folder. It starts at {table.parent}.")
+    if names and not n_found(folder):
+        inner = [] if image_folder else [Path(entry.path) for entry in visible_entries(folder) if entry.is_dir()]
+        if len(found := sorted(each for each in inner if 2 * n_found(each) > len(sample))) > 1:
+            raise UsageError(f"{table} could mean the images of {name_some(found)}. {FOLDER_ADVICE}")
+        if found:
+            folder = found[0]
+            notes.append(f"The images are in {folder}")
+        else:
+            notes.append(f"{folder} has no {sample[0]}. {FOLDER_ADVICE}")
+    return [locate(folder, name) for name in names]
+
+
+def _locator() -> Callable[[Path, str], str]:
+    """A function from a folder and a cell to a file. It lists each folder at most once."""
+
+    @cache
+    def by_stem(folder: str) -> dict[str, list[str]]:
+        files: dict[str, list[str]] = {}
+        for entry in visible_entries(Path(folder)) if os.access(folder, os.R_OK) and Path(folder).is_dir() else ():
+            if entry.name.lower().endswith(SUFFIXES):
+                files.setdefault(entry.name.rpartition(".")[0], []).append(entry.name)
+        return files
+
+    def locate(folder: Path, name: str) -> str:
+        path = os.path.normpath(os.path.join(folder, name.replace("\\", "/")))  # noqa: PTH118
+        if path.lower().endswith(SUFFIXES) or os.path.isfile(path):  # noqa: PTH113
+            return path
+        parent, stem = os.path.split(path)
+        if len(files := by_stem(parent or ".").get(stem, [stem])) > 1:
+            raise UsageError(f"{path} could be {' or '.join(sorted(files))}. Add the suffix in the table.")
+        return os.path.join(parent, files[0])  # noqa: PTH118
+
+    return locate

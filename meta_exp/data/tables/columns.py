@@ -1,0 +1,199 @@
+"""From a table's columns to a learner's inputs. Scales and categories come from the training rows alone."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.data.listing import as_seen
+from meta_exp.data.readers import Reader, Rows, labels_in, shown_columns
+from meta_exp.data.tables.table import Table, as_whole, plain_name, quote_some, read_table
+
+log = logging.getLogger(__name__)
+MOST_CATEGORIES = 100  # A column keeps this many. All rarer ones look alike to the learner.
+MOST_VALUES = 10**9  # rows × inputs, which take 4 GB
+FARTHEST = 10.0  # in standard deviations. A wilder value would make the inner loop diverge.
+FAR_FROM_TRAINING = (
+    f"most values are {FARTHEST:g} standard deviations or more from the training mean, and are cut off there. "
+    "Check their units."
+)
+SHORTEST_SERIES = 16
+ID_NAME = re.compile(r"(?i:id|index|row|uuid|unnamed: ?\d+|.*[ _.-]id)|.*[a-z]I[Dd]")
+
+
+@dataclass(frozen=True)
+class TableReader(Reader):
+    """A number is standardised, and a missing one becomes the mean. A category gets an input of its own."""
+
+    target: str
+    group: str | None = None
+    numbers: dict[str, tuple[float, float]] = field(default_factory=dict)  # each column's mean and scale
+    flagged: list[str] = field(default_factory=list)  # the columns with a further input, which is 1 for a gap
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    dates: list[str] = field(default_factory=list)  # those of `numbers` that count days
+    is_series: bool = False
+    has_classes: bool = True
+    classes: list[str] | None = None  # the learner's outputs, where tasks are groups
+    target_mean: float = 0.0
+    target_scale: float = 1.0
+
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8") -> Rows:
+        table = read_table(path, encoding, "encoding", expected=[self.target, *self.numbers, *self.categories])
+        target = table.find(None, "target", [self.target])
+        group = table.find(None, "group", [self.group]) if self.group else None
+        if labelled and target is None:
+            raise UsageError(f'{path} lacks the target, the column "{self.target}". It has {quote_some(table.names)}.')
+        labels = targets = None
+        if target and self.has_classes:
+            labels = labels_in(table, target, labelled)
+        elif target:
+            targets = torch.from_numpy(values := table.numbers(target))[:, None]
+            if labelled and (gaps := np.isnan(values)).any():
+                raise UsageError(f"{table.where(int(gaps.argmax()), target)}: the target is missing. Fill it in.")
+        self.warn_of_strange_values(path, x := self.examples(table))
+        return Rows(shown_columns(table), x, labels, targets, table.labels(group) if group else None)
+
+    def examples(self, table: Table) -> Tensor:
+        """`[rows, inputs]`, or `[rows, 1, length]` for a series."""
+        own = {plain_name(name): name for name in table.names} | {name: name for name in table.names}
+        found = {name: own.get(name) or own.get(plain_name(name), "") for name in (*self.numbers, *self.categories)}
+        if lacking := [name for name, column in found.items() if not column]:
+            raise UsageError(f"{table.path} lacks columns that the checkpoint was trained on: {quote_some(lacking)}.")
+        width = len(self.numbers) + len(self.flagged) + sum(map(len, self.categories.values()))
+        if len(table) * width > MOST_VALUES:
+            raise UsageError(
+                f"{table.path}: {len(table):,} rows of {width:,} inputs are above the limit of {MOST_VALUES:,} values. "
+                "Use fewer rows, or leave columns out with dataset.ignore."
+            )
+        x, place = np.zeros((len(table), width), np.float32), 0
+        for name, (mean, scale) in self.numbers.items():
+            values = table.days(found[name]) if name in self.dates else table.numbers(found[name])
+            x[:, place] = standardised(values, mean, scale)
+            if name in self.flagged:
+                x[:, place := place + 1] = np.isnan(values)
+            place += 1
+        for name, known in self.categories.items():
+            cells, numbers = table.cells[found[name]].fill_null(""), {text: n for n, text in enumerate(known)}
+            spellings = {cell: numbers.get(_category(cell), -1) for cell in cells.unique()}
+            places = cells.replace_strict(spellings).to_numpy()
+            x[places >= 0, place + places[places >= 0]] = 1
+            place += len(known)
+        return torch.from_numpy(x[:, None] if self.is_series else x)
+
+    def by_column(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
+        """Each column's part of `examples`, as `[rows]`: its scaled number, or its category's place, or else -1."""
+        widths = [*(1 + (name in self.flagged) for name in self.numbers), *map(len, self.categories.values())]
+        for name, part in zip([*self.numbers, *self.categories], x.flatten(1).split(widths, dim=1), strict=True):
+            yield name, part[:, 0] if name in self.numbers else torch.where(part.any(dim=1), part.argmax(dim=1), -1)
+
+    def warn_of_strange_values(self, path: Path, x: Tensor) -> None:
+        """A new file may have other units or spellings than the training file had, and still be read."""
+        columns = dict(self.by_column(x))
+        if far := [name for name in self.numbers if is_mostly_far(columns[name])]:
+            log.warning(f"{path}: in {quote_some(far)}, {FAR_FROM_TRAINING}")
+        for name, known in self.categories.items():
+            if n := int((columns[name] < 0).sum()):
+                log.warning(
+                    f'{path}: in {n:,} of {len(x):,} rows, "{name}" is empty or has a category that the model '
+                    f"doesn't know, and counts as none. It knows {quote_some(known, 5)}."
+                )
+
+
+def fit_columns(
+    table: Table, names: Sequence[str], is_training: np.ndarray, categorical: Sequence[str], series: bool | None
+) -> tuple[dict, list[str]]:
+    """The fields of a `TableReader` that describe the columns `names`, and notes on them for the user."""
+    numbers, flagged, categories, dates, notes, samples = {}, [], {}, [], [], []
+    for name in names:
+        if name not in categorical and ((is_numeric := table.is_numeric(name)) or table.is_dated(name)):
+            values = (table.numbers(name) if is_numeric else table.days(name))[is_training]
+            dates += [name] * (not is_numeric)
+            numbers[name] = mean_and_scale(values)
+            flagged += [name] * bool(np.isnan(values).any())
+            samples.append(values[:: 1 + len(values) // 1000].copy())
+        else:
+            counts = Counter[str]()
+            for cell, count in table.cells[name].filter(is_training).fill_null("").value_counts().iter_rows():
+                counts[_category(cell)] += count
+            categories[name] = sorted(sorted(counts, key=lambda text: (-counts[text], text))[:MOST_CATEGORIES])
+            if len(counts) > MOST_CATEGORIES:
+                notes.append(
+                    f'Of the {len(counts):,} categories of "{name}", the {MOST_CATEGORIES} commonest are used.'
+                )
+    if series is None:
+        is_numbered = len({re.sub(r"[\d.,]+", "#", name) for name in names}) == 1
+        series = is_numbered and not categories and looks_like_series(np.stack(samples, axis=1))
+    if series:
+        if categories:
+            raise UsageError(
+                f"dataset.series=true needs columns of numbers, but these aren't: {quote_some(list(categories))}. "
+                "Leave them out with dataset.ignore."
+            )
+        # One scale for all points keeps the shape of the series.
+        numbers, flagged = dict.fromkeys(numbers, mean_and_scale(np.concatenate(samples))), []
+        notes.insert(0, f'A row is a series, from "{names[0]}" to "{names[-1]}". If not, add dataset.series=false.')
+    else:
+        kinds = {"Numbers": numbers, "Dates among them": dates, "Numbers with gaps": flagged, "Categories": categories}
+        notes[:0] = [f"{kind}: {name_some(columns, 20)}" for kind, columns in kinds.items() if columns]
+    return {
+        "numbers": numbers,
+        "flagged": flagged,
+        "categories": categories,
+        "dates": dates,
+        "is_series": series,
+    }, notes
+
+
+def is_identifier(table: Table, name: str, has_groups: bool) -> bool:
+    """Whether a column only names the rows. In a sorted file, a row's number or date would give its class away.
+
+    Within groups a date is a feature, and so is a count that starts anew in each group, such as a patient's day.
+    """
+    cells = table.cells[name].drop_nulls()
+    if not table.is_numeric(name):
+        return not has_groups if table.is_dated(name) else cells.n_unique() > max(len(table) / 2, 20)
+    steps = np.diff(table.numbers(name))
+    counts_rows = len(steps) > 1 and bool((steps == 1).mean() > 0.9)
+    if counts_rows and not has_groups:
+        return True
+    return (counts_rows or bool(ID_NAME.fullmatch(name))) and cells.n_unique() > len(table) / 2
+
+
+def looks_like_series(rows: np.ndarray) -> bool:
+    """In a series, neighbouring values go together. In an embedding or a list of measurements, they don't."""
+    if rows.shape[1] < SHORTEST_SERIES:
+        return False
+    rows = np.nan_to_num(rows.astype(np.float64))
+    rows -= rows.mean(axis=0)
+    rows -= rows.mean(axis=1, keepdims=True)
+    correlations = (rows[:, 1:] * rows[:, :-1]).sum(axis=1) / np.maximum(np.square(rows).sum(axis=1), 1e-300)
+    by_chance = 0.8 / np.sqrt(rows.shape[1])
+    return bool(np.abs(correlations).mean() > 0.1 + 1.5 * by_chance)
+
+
+def mean_and_scale(values: np.ndarray) -> tuple[float, float]:
+    if not len(known := values[~np.isnan(values)]):
+        return 0.0, 1.0
+    scale = float(known.std(dtype=np.float64)) if known.min() < known.max() else 1.0
+    return float(known.mean(dtype=np.float64)), scale
+
+
+def standardised(values: np.ndarray, mean: float | np.ndarray, scale: float | np.ndarray) -> np.ndarray:
+    return np.nan_to_num((values - mean) / scale).clip(-FARTHEST, FARTHEST)
+
+
+def is_mostly_far(scaled: Tensor) -> bool:
+    return 2 * int((scaled.abs() >= FARTHEST).sum()) > scaled.numel()
+
+
+def _category(cell: str) -> str:
+    """Spreadsheets turn true into TRUE, pandas turns 1 into 1.0, and people type "red" beside "Red"."""
+    return as_whole(as_seen(cell).casefold())

@@ -1,0 +1,235 @@
+"""From a file to a `Table`. Polars parses each format, and every cell is kept as text."""
+
+import io
+import json
+import logging
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Set
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import fastexcel
+import numpy as np
+import polars as pl
+
+from meta_exp.base.errors import UsageError
+from meta_exp.data.tables.header import FIRST_ROWS, filled_rows, has_expected_names, split_header
+from meta_exp.data.tables.table import Table, quote_some
+
+log = logging.getLogger(__name__)
+MAX_BYTES = 2 * 10**9
+MAX_COLUMNS = 20_000
+MAX_CELLS = 200_000_000
+SEPARATORS = "\t;|,"  # The first wins a tie, as commas also occur in numbers and in text.
+QUOTED = rb'"(?:[^"]++|"")*+"'
+NOT_JSON = rb'("(?:[^"\\\n]++|\\.)*+")|NaN|-?Infinity'  # Strings are matched first, to be left alone.
+PANDAS_INDEX = r"Unnamed: 0|__index_level_\d+__"
+OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".zip", ".gz", ".pkl", ".feather", ".npy", ".npz")
+
+
+def read_cells(path: Path, encoding: str, encoding_key: str, expected: Set[str]) -> Table:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise UsageError(f"{path} isn't a file." if path.exists() else f"{path} doesn't exist.")
+    if suffix in OTHER_FORMATS:
+        raise UsageError(f"{path}: {suffix} files aren't read. Save the table as .csv, .xlsx, .jsonl or .parquet.")
+    try:
+        _refuse_too_large(path, n_bytes=path.stat().st_size)
+        if suffix in (".parquet", ".pq"):
+            return _from_records(path, _read_parquet(path))
+        if suffix in (".jsonl", ".ndjson"):
+            return _from_records(path, *_read_json_lines(path, _read_text(path, encoding, encoding_key)))
+        if suffix == ".xlsx":
+            grid = _read_sheet(path)
+        else:
+            grid = _read_csv(path, _read_text(path, encoding, encoding_key), expected)
+        return _table(path, *split_header(path, _as_text(grid), expected))
+    except OSError as error:
+        raise UsageError(f"{path} can't be read ({error.strerror or error}).") from error
+    except (pl.exceptions.PolarsError, fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        reason = str(error).partition("\n")[0]
+        raise UsageError(f"{path} is damaged, or isn't a {suffix or 'CSV'} file ({reason}). Save it again.") from error
+
+
+def _refuse_too_large(path: Path, n_bytes: int = 0, n_rows: int = 0, n_columns: int = 0) -> None:
+    sizes = {
+        "bytes": (n_bytes, MAX_BYTES),
+        "columns": (n_columns, MAX_COLUMNS),
+        "cells": (n_rows * n_columns, MAX_CELLS),
+    }
+    for unit, (size, limit) in sizes.items():
+        if size > limit:
+            raise UsageError(f"{path} holds {size:,} {unit}, and the limit is {limit:,}. Use a part of the table.")
+
+
+def _read_text(path: Path, encoding: str, key: str) -> bytes:
+    """The text as UTF-8, with Unix line ends."""
+    advice = (
+        f'Save it as "CSV UTF-8", or name its encoding: {key}=cp1252 for Excel\'s plain CSV in western Europe and '
+        f'America, or {key}=utf-16 for its "Unicode Text".'
+    )
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff").encode()
+    except LookupError:
+        raise UsageError(f"{key}={encoding} isn't an encoding. Try utf-8, cp1252 or utf-16.") from None
+    except UnicodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
+        raise UsageError(f"{path}, line {line}, isn't {encoding.upper()} text. {advice}") from None
+    if b"\0" in text:
+        line = text.count(b"\n", 0, text.index(b"\0")) + 1
+        raise UsageError(f"{path}, line {line}, has a zero byte, so it isn't {encoding.upper()} text. {advice}")
+    return text
+
+
+def _read_csv(path: Path, text: bytes, expected: Set[str]) -> pl.DataFrame:
+    """Every row, with titles and empty ones, so that a row's place gives its number."""
+    separator, width = _find_separator(text, expected)
+    _refuse_too_large(path, n_rows=text.count(b"\n"), n_columns=width)
+    header = separator.join(map(str, range(width + 1)))  # The spare column catches the cells of too long rows.
+    text = header.encode() + b"\n" + _with_strict_quotes(path, text, separator.encode())
+    return pl.read_csv(text, separator=separator, infer_schema=False, truncate_ragged_lines=True)
+
+
+def _find_separator(text: bytes, expected: Set[str]) -> tuple[str, int]:
+    """The separator that divides most of the first lines alike, and the most cells that one of them has."""
+    start = b"".join(islice((line for line in io.BytesIO(text) if line.strip()), FIRST_ROWS)).decode()
+    # Quoted text may hold separators and line breaks, so only its first word is kept.
+    unquoted = re.sub(r'(?<![^\s,;|])"([\w ]*+)(?:[^"]++|"")*+"', r"\1", start)
+    lines = [line for line in unquoted.split("\n") if line.strip() and not line.startswith("sep=")]
+
+    def agreement(separator: str) -> int:
+        divided = [line for line in lines if separator in line]
+        if any(has_expected_names(line.split(separator), expected) for line in divided):
+            return FIRST_ROWS + 1
+        if not divided:
+            return 0
+        # Below a line without the separator, these are a single column of sentences or of decimal commas.
+        is_rare, is_punctuation = 2 * len(divided) <= len(lines), re.search(r"[,;] |^[-\d.]+,\d+$", divided[0])
+        if separator not in lines[0] and (is_rare or is_punctuation):
+            return 0
+        return max(Counter(line.count(separator) for line in divided).values())
+
+    separator = max(SEPARATORS, key=agreement)
+    if not agreement(separator):
+        return "\x1f", 1  # No text has this control character, so each line is one cell.
+    return separator, 1 + max(line.count(separator) for line in lines)
+
+
+def _with_strict_quotes(path: Path, text: bytes, separator: bytes) -> bytes:
+    """Polars misreads quotes that don't enclose a whole cell, as in `5" nail` and `a, "b"`, so these are respelt."""
+    ends = re.escape(separator) + rb"\n"
+    at_start, at_end = rb"(?<![^%b])" % ends, rb"(?![^%b])" % ends
+    if b'"' not in text or re.fullmatch(rb'(?:[^"]*+%b%b%b)*+[^"]*+' % (at_start, QUOTED, at_end), text):
+        return text
+
+    def respell(cell: re.Match[bytes]) -> bytes:
+        if cell[1]:
+            return cell[1]
+        if cell[2].startswith(b'"') and cell[2].count(b'"') % 2:
+            line = text.count(b"\n", 0, cell.start()) + 1
+            raise UsageError(f"{path}, line {line}, has a quote that isn't closed. Close it, or delete it.")
+        return b'"%b"' % cell[2].replace(b'"', b'""')
+
+    return re.sub(rb'%b *+(?:(%b) *+%b|([^"%b]*+"[^%b]*+))' % (at_start, QUOTED, at_end, ends, ends), respell, text)
+
+
+def _read_sheet(path: Path) -> pl.DataFrame:
+    """The visible sheet with the most cells. The others are likely to be notes or summaries."""
+    with zipfile.ZipFile(path) as archive:
+        _refuse_too_large(path, n_bytes=sum(member.file_size for member in archive.infolist()))
+    book = fastexcel.read_excel(path.read_bytes())
+    load = partial(book.load_sheet, header_row=None, skip_rows=0)
+    sheets = (load(name, dtypes="string") for name in book.sheet_names)
+    sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
+    if len(book.sheet_names) > 1:
+        log.info('%s has several sheets, of which "%s" is read.', path, sheet.name)
+    _refuse_too_large(path, n_rows=sheet.height, n_columns=sheet.width)
+    if not sheet.height:
+        raise UsageError(f"{path} is empty.")
+    name, texts = sheet.name, sheet.to_polars()
+    del sheet  # It is much larger than its cells.
+    # As text, a number is rounded to nine decimals, so the sheet is also read as numbers.
+    return pl.DataFrame(
+        exact.cast(pl.String).zip_with((text.cast(pl.Float64, strict=False) != exact).fill_null(False), text)
+        for text, exact in zip(texts, load(name, dtypes="float").to_polars(), strict=True)
+    )
+
+
+def _read_parquet(path: Path) -> pl.DataFrame:
+    scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    _refuse_too_large(path, n_rows=scan.select(pl.len()).collect().item(), n_columns=len(scan.collect_schema()))
+    return scan.collect()
+
+
+def _read_json_lines(path: Path, text: bytes) -> tuple[pl.DataFrame, np.ndarray]:
+    """The records, and the line of each."""
+    row_numbers = np.flatnonzero([not line.isspace() for line in io.BytesIO(text)]) + 1
+    if not len(row_numbers):
+        raise UsageError(f"{path} is empty.")
+    if b"NaN" in text or b"Infinity" in text:  # Python writes these, although JSON has neither.
+        text = re.sub(NOT_JSON, lambda match: match[1] or (b"null" if match[0] == b"NaN" else b'"inf"'), text)
+    try:
+        records = pl.read_ndjson(text, infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        for number, line in enumerate(io.BytesIO(text), 1):  # Polars doesn't say which line is bad.
+            try:
+                problem = None if line.isspace() or isinstance(json.loads(line), dict) else "it isn't in braces"
+            except json.JSONDecodeError as error:
+                problem = f"{error.msg}, at character {error.pos + 1}"
+            if problem:
+                raise UsageError(f"{path}, line {number}, isn't one JSON object ({problem}).") from None
+        raise
+    _refuse_too_large(path, n_rows=records.height, n_columns=records.width)
+    return records, row_numbers
+
+
+def _from_records(path: Path, records: pl.DataFrame, row_numbers: np.ndarray | None = None) -> Table:
+    """A table from a format that has names and types of its own."""
+    columns: list[pl.Series] = []
+    unread = []
+    for column in records:
+        if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
+            lists = column.cast(pl.List(column.dtype.inner))
+            length = int(lists.list.len().fill_null(0).to_numpy().max(initial=0))
+            _refuse_too_large(path, n_rows=records.height, n_columns=len(columns) + length)
+            columns += [lists.list.get(i, null_on_oob=True).alias(f"{column.name}[{i}]") for i in range(length)]
+        elif column.dtype.is_nested() or column.dtype == pl.Binary:
+            unread.append(column.name)
+        else:
+            columns.append(column.dt.to_string() if column.dtype.is_temporal() else column)
+    if unread:
+        log.warning("%s: these columns hold objects, bytes or lists, and aren't read: %s", path, quote_some(unread))
+    if not columns:
+        raise UsageError(f"{path} has no column of text or numbers.")
+    cells = pl.DataFrame({str(place): column for place, column in enumerate(columns)}).fill_nan(None)
+    row_numbers = np.arange(1, records.height + 1) if row_numbers is None else row_numbers
+    return _table(path, [column.name.strip() for column in columns], _as_text(cells), row_numbers)
+
+
+def _as_text(cells: pl.DataFrame) -> pl.DataFrame:
+    """Columns are replaced one by one, which takes half the memory of doing all at once."""
+    for place in range(cells.width):
+        column = cells.to_series(place).cast(pl.String).str.strip_chars()
+        cells.replace_column(place, column.set(column.eq_missing(""), None))
+    return cells
+
+
+def _table(path: Path, names: list[str], cells: pl.DataFrame, row_numbers: np.ndarray) -> Table:
+    """Name the columns, and leave out an index column and empty rows."""
+    columns: list[pl.Series] = []
+    uses = Counter[str]()
+    for place, (name, column) in enumerate(zip(names, cells, strict=True)):
+        is_index = re.fullmatch(PANDAS_INDEX, name) or (not name and not columns)
+        if not is_index and (name or column.count()):
+            name = name or f"column {place + 1}"
+            uses[name] += 1
+            columns.append(column.alias(name if uses[name] == 1 else f"{name} ({uses[name]})"))
+    cells = pl.DataFrame(columns)
+    if not columns or not (is_filled := filled_rows(cells)).any():
+        raise UsageError(f"{path} has no rows below its header.")
+    if not is_filled.all():
+        cells, row_numbers = cells.filter(pl.Series(is_filled)), row_numbers[is_filled]
+    return Table(path, cells, row_numbers)

@@ -1,0 +1,1 @@
+"""What turns scores into conclusions: baselines, calibration, intervals, verdicts and selection."""

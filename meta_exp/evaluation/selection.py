@@ -1,0 +1,161 @@
+"""Grouping runs into cells and settings, and picking each cell's winner on meta-validation alone."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from meta_exp.config.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON, origin_keys
+from meta_exp.runs.results import Results
+
+SHORT_NAMES = "choices."
+LIGHTNING_KEYS = ("callbacks.", "trainer.")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    config: dict[str, Any]  # with dotted keys
+    results: Results
+    unreadable_seeds: int = 0  # damaged runs of this one's own setting, which a report has had to leave out
+    unreadable_rivals: int = 0  # and those of other settings in its cell
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "Run":
+        return cls.of(folder, folder.read_config(), folder.read_results())
+
+    @classmethod
+    def of(cls, folder: RunFolder, config: dict[str, Any], results: Results) -> "Run":
+        """`config` is nested, as it is stored."""
+        return cls(folder, flatten(config) | origin_keys(config, results), results)
+
+    @property
+    def is_evaluation(self) -> bool:
+        return self.config.get("stage") == "test"
+
+    @property
+    def val_score(self) -> float | None:
+        """The best meta-validation score, if the run finished."""
+        return self.results.val.mean if self.results.val and self.results.status == "finished" else None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Runs that differ only in their seed. `values` has the keys that set them apart within the cell."""
+
+    values: dict[str, Any]
+    runs: list[Run]
+
+    @property
+    def is_evaluation(self) -> bool:
+        """Whether it only scores checkpoints. It then has no meta-validation, so it takes no part in a selection."""
+        return all(run.is_evaluation for run in self.runs)
+
+    @property
+    def val_score(self) -> float | None:
+        """The mean over seeds. It is None if any seed lacks a score, so that failed seeds can't help a setting."""
+        scores = [run.val_score for run in self.runs if run.val_score is not None]
+        return fmean(scores) if len(scores) == len(self.runs) else None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method on one problem. `values` has the problem's keys, and those named in `compare`."""
+
+    values: dict[str, Any]
+    settings: list[Setting]
+
+    @property
+    def metric(self) -> str:
+        runs = [run for setting in self.settings for run in setting.runs]
+        return next((run.results.metric for run in runs if run.results.metric), "accuracy")
+
+    @property
+    def higher_is_better(self) -> bool:
+        return all(run.results.higher_is_better for setting in self.settings for run in setting.runs)
+
+    @property
+    def winner(self) -> Setting | None:
+        scored = [(setting.val_score, setting) for setting in self.settings if setting.val_score is not None]
+        return max(scored, key=lambda pair: merit(pair[0], self.higher_is_better))[1] if scored else None
+
+
+def merit(score: float | None, higher_is_better: bool) -> float:
+    """A score turned so that higher is better. A missing one ranks last."""
+    if score is None:
+        return -float("inf")
+    return score if higher_is_better else -score
+
+
+def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
+    """A setting that only scores checkpoints is a cell of its own, as the test score must never pick a winner."""
+    cells = []
+    for cell_runs in _group(runs, lambda run: cell_values(run.config)):
+        shared = cell_values(cell_runs[0].config)
+        # A test has no meta-validation, so as a further seed it would keep a trained setting from winning.
+        settings = _told_apart(_group(cell_runs, lambda run: setting_values(run.config) | {"stage": run.is_evaluation}))
+        trained = [setting for setting in settings if not setting.is_evaluation]
+        if trained:
+            cells.append(Cell(shared, _told_apart([setting.runs for setting in trained])))
+        for test in (setting for setting in settings if setting.is_evaluation):
+            mark = {"stage": "test"} if any(test.values == setting.values for setting in trained) else {}
+            cells.append(Cell(shared | test.values | mark, [Setting({}, test.runs)]))
+    return cells
+
+
+def _told_apart(by_setting: list[list[Run]]) -> list[Setting]:
+    values = [setting_values(runs[0].config) for runs in by_setting]
+    keys = varying_keys(values)
+    return [Setting({key: own.get(key) for key in keys}, runs) for own, runs in zip(values, by_setting, strict=True)]
+
+
+def cell_values(config: dict[str, Any]) -> dict[str, Any]:
+    compared = [form for key in config.get("compare", []) for form in (key, SHORT_NAMES + key)]
+    return {
+        key: value
+        for key, value in config.items()
+        if key in (*compared, LAST_WEIGHTS) or key.startswith(TRAINED_ON) or role_of(key) is PROBLEM
+    }
+
+
+def setting_values(config: dict[str, Any]) -> dict[str, Any]:
+    of_cell = cell_values(config)
+    return {key: value for key, value in config.items() if key not in of_cell and role_of(key) is TRAINING}
+
+
+def trial_values(config: dict[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same trial. A key at its implied value is left out, so adding a key changes nothing."""
+    return without_implied_values(cell_values(config) | setting_values(config) | {"seed": config["seed"]})
+
+
+def trial_hash(config: dict[str, Any]) -> str:
+    """The end of a trial's folder name, by which a sweep finds the trial again. `config` is nested."""
+    return hashlib.sha256(json.dumps(trial_values(flatten(config)), sort_keys=True).encode()).hexdigest()[:10]
+
+
+def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
+    """The keys whose value differs among the flat configs that have them. To lack a Lightning key is a value too."""
+
+    def values(key: str) -> set[str]:
+        return {json.dumps(each.get(key)) for each in configs if key in each or key.startswith(LIGHTNING_KEYS)}
+
+    return [key for key in dict.fromkeys(key for config in configs for key in config) if len(values(key)) > 1]
+
+
+def describe(values: dict[str, Any]) -> str:
+    """Flat config values, as one would type them."""
+    return " ".join(
+        f"{key.removeprefix(SHORT_NAMES)}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in values.items()
+    )
+
+
+def _group(runs: Iterable[Run], values: Callable[[Run], dict[str, Any]]) -> list[list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(json.dumps(values(run), sort_keys=True), []).append(run)
+    return list(groups.values())

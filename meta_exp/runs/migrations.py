@@ -1,0 +1,31 @@
+"""Everything that meta_exp knows of its older formats. What is stored is upgraded as it is read, and not on disk.
+
+The rest of the package knows only today's formats.
+"""
+
+from typing import Any
+
+Stored = dict[str, Any]
+
+
+def results_from_format_1(results: Stored) -> Stored:
+    """Its first form recorded a divergence only in the text of the error, and no direction of the metric."""
+    implied = {
+        "diverged": str(results.get("error")).startswith("Diverged"),
+        "higher_is_better": results.get("metric") != "mse",
+    }
+    return implied | {key: value for key, value in results.items() if value is not None} | {"format": 2}
+
+
+def checkpoint_from_format_1(stored: Stored) -> None:
+    """Format 1 kept the unlogged steps as pairs of loss and score, and Muon and its Adam as two optimisers."""
+    stored["calibration"] = None
+    pairs = stored["progress"].get("unlogged") or []
+    stored["progress"]["unlogged"] = dict(zip(("loss", "score"), map(list, zip(*pairs, strict=True)), strict=False))
+    if len(stored["optimizers"]) == 2:
+        muon, adam = stored["optimizers"]
+        (kernels,), (others,) = muon["param_groups"], adam["param_groups"]
+        first = len(kernels["params"])
+        state = muon["state"] | {first + number: values for number, values in adam["state"].items()}
+        groups = [kernels | {"weight_decay": 0.0}, others | {"params": [first + n for n in others["params"]]}]
+        stored["optimizers"] = [{"state": state, "param_groups": groups}]
