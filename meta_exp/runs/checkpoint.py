@@ -1,5 +1,6 @@
 """Checkpoints: tensors and plain containers, so that they load with `weights_only=True`."""
 
+import hashlib
 import io
 import shlex
 import zipfile
@@ -52,6 +53,16 @@ class Checkpoint:
     callbacks: dict[str, Any] = field(default_factory=dict)  # the state of each of the user's callbacks
     # The fields of a `Validated` for each size of support set. None keeps the confidence of the first release.
     calibration: list[dict[str, Any]] | None = field(default_factory=list)
+
+    @property
+    def digest(self) -> str:
+        """Identifies the weights by their contents, wherever the file lies and whatever its format."""
+        digest = hashlib.sha256()
+        for name, weight in sorted(self.state_dict.items()):
+            if isinstance(weight, Tensor):  # A module's extra state may be anything.
+                digest.update(f"{name} {weight.dtype} {list(weight.shape)}".encode())
+                digest.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:16]
 
     def save(self, path: Path) -> None:
         data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.
