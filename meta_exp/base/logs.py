@@ -1,15 +1,29 @@
-"""Messages for the terminal and for a run's log file."""
+"""Messages, tables and progress bars for the terminal, and a run's log file.
+
+A name from a user's file may hold codes that a terminal obeys, or what rich reads as markup. Whatever is shown through
+this module stays text, so nothing else needs to escape it.
+"""
 
 import io
 import logging
 import os
 import sys
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO, TypeVar
+
+from rich import progress
+from rich.console import Console
+from rich.markup import escape
+from rich.table import Table
+from rich.text import Text
+
+from meta_exp.base.names import printable
 
 log = logging.getLogger("meta_exp")
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -37,11 +51,14 @@ class Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
         with ignoring_closed_pipe(stream):
-            print(record.getMessage(), file=stream)
+            print(printable(record.getMessage()), file=stream)
 
 
 class LogFile(logging.FileHandler):
     """Says nothing when the disk is full. The run's next write reports that, once and without a traceback."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))  # The file is often read in a terminal.
 
     def flush(self) -> None:
         with suppress(OSError):
@@ -52,14 +69,32 @@ class LogFile(logging.FileHandler):
             super().close()
 
 
-def escape_unprintable() -> None:
-    """Print what the terminal's encoding lacks as an escape, such as \\u732b, instead of raising an error."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Python already does this for stderr.
-        sys.stdout.reconfigure(errors="backslashreplace")
+class _LiteralConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
+        return super().render_str(printable(text), **options | {"markup": False, "emoji": False, "highlight": False})
+
+
+def print_table(table: Table) -> None:
+    """Give each field as a plain string, or as `Styled(string, style)`. A `Text` would be shown as it is."""
+    with ignoring_closed_pipe(sys.stdout):
+        _LiteralConsole().print(table)
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None, transient: bool = False) -> Iterable[Item]:
+    """Show a progress bar on stderr while the items are taken. A `transient` one vanishes at its end."""
+    label = escape(printable(description))
+    return progress.track(items, label, total, console=Console(stderr=True), transient=transient)
+
+
+def start_command() -> None:
+    """Each command calls this first. It then reports an error with `log.error`."""
+    log_to_terminal()
+    sys.excepthook = lambda _, error, __: log.error("%s", "".join(traceback.format_exception(error)).rstrip())
 
 
 def log_to_terminal() -> None:
-    escape_unprintable()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Python already does this for stderr.
+        sys.stdout.reconfigure(errors="backslashreplace")  # Print what the encoding lacks as an escape.
     log.setLevel(logging.DEBUG)
     log.propagate = False
     if not any(isinstance(handler, Terminal) for handler in log.handlers):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.files import write_text
-from meta_exp.base.logs import escape_unprintable, ignoring_closed_pipe
+from meta_exp.base.logs import ignoring_closed_pipe, start_command
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.live import LiveServer
 from meta_exp.report.page import GENERATOR, build_report
@@ -19,7 +19,7 @@ SUFFIXES = {"out": (".html", ".htm"), "markdown": (".md", ".markdown"), "latex":
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    escape_unprintable()
+    start_command()
     parser = argparse.ArgumentParser(prog="meta-report", description=__doc__)
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a run, a sweep, or a folder above some")
     parser.add_argument("--out", metavar="FILE.html", type=Path, help=f"the dashboard (default: {DEFAULT_OUT})")

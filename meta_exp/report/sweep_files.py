@@ -1,0 +1,28 @@
+"""The two files that a sweep writes for its reader."""
+
+import logging
+from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import Path
+
+from meta_exp.base.files import is_replaceable
+from meta_exp.evaluation.selection import Cell
+from meta_exp.report.page import write_report
+from meta_exp.report.summary import write_summary_csv
+
+log = logging.getLogger(__name__)
+
+
+def write_sweep_files(folder: Path, cells: Sequence[Cell]) -> Path:
+    """Write a sweep's summary.csv and report.html, and return the report's path. No file in the way can stop this."""
+    write_summary_csv(cells, _free_name(folder / "summary.csv"))
+    write_report([folder], report := _free_name(folder / "report.html"))
+    return report
+
+
+def _free_name(path: Path) -> Path:
+    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    free = next(filter(is_replaceable, chain([path], others)))
+    if free != path:
+        log.warning("%s may hold your edits, so it is left as it is. The current one is %s.", path, free.name)
+    return free
