@@ -7,6 +7,7 @@ dataset:
   split: null
   image_folder: null  # where a table's paths start, from the table's own folder
   encoding: utf-8
+  sheet: null  # of a workbook that has several
   image_size: null  # 84, or the images' own size if that is smaller
   channels: 3
   fit: crop  # or stretch

@@ -16,6 +16,7 @@ dataset:
   test_classes: null  # 20%
   resplit: false
   encoding: utf-8
+  sheet: null  # of a workbook that has several
 
 n_way: ${if_groups:null, 5}  # To classify within groups, set it to the number of classes.
 steps: 1000

@@ -12,6 +12,7 @@ dataset:
   test_classes: null  # 20%
   resplit: false
   encoding: utf-8
+  sheet: null  # of a workbook that has several
   tokenizer: null  # learner=transformer sets it
 
 encoder: sentence-transformers/all-MiniLM-L6-v2

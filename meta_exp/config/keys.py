@@ -286,6 +286,13 @@ NESTED_KEYS = {
         "The folder in which a label file's paths start.", PROBLEM, ALWAYS, implied=None, targets=FOLDER
     ),
     "dataset.encoding": Key("The encoding of a text file.", PROBLEM, ALWAYS, implied="utf-8", targets=FOLDER),
+    "dataset.sheet": Key(
+        "The sheet of a workbook that has several.",
+        PROBLEM,
+        ALWAYS,
+        implied=None,
+        targets=(*FOLDER, "meta_exp.data.Tabular", "meta_exp.data.Text"),
+    ),
     "dataset.levels": Key(
         "The values of black and white in grey images of more than 8 bits.",
         PROBLEM,

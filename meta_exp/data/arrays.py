@@ -1,74 +1,16 @@
 """A user's own arrays, such as signals: class folders of .npy files, or one .npz file with `x` and `y`."""
 
-import logging
-import math
-import zipfile
-from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from annotated_types import Ge, Le
-from torch import Tensor
 
-from meta_exp.base.errors import UsageError
-from meta_exp.base.names import name_some
-from meta_exp.base.ranges import Count, Split
-from meta_exp.data.listing import SPLITS, find_files, list_folder, split_named
-from meta_exp.data.readers import Reader, Rows, restore_reader
+from meta_exp.base.ranges import Count
+from meta_exp.data.array_files import ArrayReader, find_arrays, in_words
+from meta_exp.data.readers import restore_reader
 from meta_exp.data.rows import RowTasks, row_keys, warn_of_duplicates
 from meta_exp.data.splits import Trained, divide
-from meta_exp.data.tables.columns import (
-    FAR_FROM_TRAINING,
-    MOST_VALUES,
-    is_mostly_far,
-    looks_like_series,
-    mean_and_scale,
-    standardised,
-)
-
-log = logging.getLogger(__name__)
-
-
-class Found(NamedTuple):
-    """The arrays at a path, before they are scaled."""
-
-    names: list[str]  # each array's file, or its place in the .npz file
-    arrays: list[np.ndarray]
-    labels: list[str] | None
-    splits: list[Split] | None = None
-    notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class ArrayReader(Reader):
-    """Puts the channels first, and standardises each with its `means` and `scales` over the training examples."""
-
-    shape: tuple[int, ...]  # of one example: (features,), (channels, length) or (channels, rows, columns)
-    resamples: bool  # whether series of other lengths are stretched to this one
-    means: list[float]
-    scales: list[float]
-
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8") -> Rows:
-        found = find_arrays(path, labelled)
-        if found.splits and len(set(found.splits)) > 1 and labelled:
-            raise UsageError(f"{path} is divided into splits. Give just one as the support set.")
-        if found.names == [str(path)] and found.arrays[0].squeeze().ndim > sum(n > 1 for n in self.shape):
-            (examples,) = found.arrays  # This .npy file has a further axis, so it holds several examples.
-            found = Found([f"{path}[{row}]" for row in range(len(examples))], list(examples), None)
-        return Rows({"path": found.names}, self.scaled(stack(found, self.shape, self.resamples), path), found.labels)
-
-    def scaled(self, x: np.ndarray, path: Path) -> Tensor:
-        means, scales = (
-            np.array(each, np.float32).reshape(-1, *[1] * (x.ndim - 2)) for each in (self.means, self.scales)
-        )
-        scaled = torch.from_numpy(standardised(x, means, scales))
-        if is_mostly_far(scaled[:: 1 + len(scaled) // 1000]):
-            log.warning("%s: %s", path, FAR_FROM_TRAINING)
-        return scaled
 
 
 class Arrays(RowTasks):
@@ -105,135 +47,11 @@ class Arrays(RowTasks):
         assert found.labels is not None
         given = None if resplit else found.splits
         splits = divide(root, found.labels, given, {"test": test_classes, "val": val_classes}, trained)
-        if trained:
-            reader: ArrayReader = restore_reader(trained.sizes["reader"])
-            x = stack(found, reader.shape, reader.resamples)
-        else:
-            is_training = np.isin(found.labels, splits["train"])
-            x = stack(found, _usual_shape(found, is_training, series, length), resamples=length is not None)
-            means, scales = zip(*map(mean_and_scale, x[is_training].swapaxes(0, 1)), strict=True)
-            reader = ArrayReader(x.shape[1:], length is not None, list(means), list(scales))
-        inputs = reader.scaled(x, root)
+        is_training = np.isin(found.labels, splits["train"])
+        reader = (
+            restore_reader(trained.sizes["reader"]) if trained else ArrayReader.fit(found, is_training, series, length)
+        )
+        inputs = reader.examples(found, root)
         super().__init__(inputs.contiguous, found.labels, splits, {"reader": reader.stored()}, inputs)
-        gaps = [f"{n:,} values are NaN, and count as the mean."] if (n := int(np.isnan(x).sum())) else []
-        self.describe(f"{root}, as {_in_words(reader.shape)}", [*found.notes, *gaps])
+        self.describe(f"{root}, as {in_words(reader.shape)}", found.notes)
         warn_of_duplicates(row_keys(inputs), found.labels, splits, found.names.__getitem__)
-
-
-def find_arrays(path: Path, labelled: bool) -> Found:
-    if not path.exists():
-        raise UsageError(f"{path} doesn't exist. Name class folders of .npy files, or an .npz file with x and y.")
-    if path.is_file():
-        return _in_one_file(path, labelled)
-    if not labelled:
-        folders, notes = find_files(path, (".npy",))
-        files = [file for each in folders.values() for file in each]
-        labels = None if () in folders else ["/".join(parts) for parts, each in folders.items() for _ in each]
-        return Found(files, [_load(Path(file))[""] for file in files], labels, notes=tuple(notes))
-    listing = list_folder(path, suffixes=(".npy",))
-    rows = [(name, file) for name in sorted(listing.files) for file in sorted(listing.files[name])]
-    splits = None
-    if listing.splits:  # A class that lies in two splits shows up in both, so that it can be refused.
-        own = {name: [split for split in SPLITS if name in listing.splits.get(split, ())] for name in listing.files}
-        splits = [own[name][row % len(own[name])] for row, (name, _) in enumerate(rows)]
-    labels, files = map(list, zip(*rows, strict=True))
-    return Found(files, [_load(Path(file))[""] for file in files], labels, splits, tuple(listing.notes))
-
-
-def stack(found: Found, shape: tuple[int, ...], resamples: bool) -> np.ndarray:
-    """float32 `[examples, *shape]`."""
-    if len(found.arrays) * math.prod(shape) > MOST_VALUES:
-        raise UsageError(f"These arrays are above the limit of {MOST_VALUES:,} values. Use fewer, or a dataset.length.")
-    x = np.empty((len(found.arrays), *shape), np.float32)
-    for row, (name, array) in enumerate(zip(found.names, found.arrays, strict=True)):
-        if array.dtype.kind not in "biuf" or not array.size or np.isinf(array).any():
-            raise UsageError(f"{name} must hold real, finite numbers, but is {array.dtype} {list(array.shape)}.")
-        values = _channels_first(array)
-        values = values[None] if values.ndim < len(shape) else values
-        if resamples and values.shape[:-1] == tuple(shape[:-1]):
-            line = torch.from_numpy(values.astype(np.float32))[None, :, None]
-            values = F.interpolate(line, (1, shape[-1]), mode="bilinear", antialias=True)[0, :, 0].numpy()
-        if values.shape != tuple(shape):
-            advice = " Training with dataset.length=N stretches all to one length." * (not resamples)
-            raise UsageError(
-                f"{name} has the shape {list(array.shape)}, but the others are {_in_words(shape)}.{advice}"
-            )
-        x[row] = values
-    return x
-
-
-def _in_one_file(path: Path, labelled: bool) -> Found:
-    arrays = _load(path)
-    if "" in arrays and not labelled:
-        return Found([str(path)], [arrays[""]], None)
-    if "x" not in arrays or not arrays["x"].ndim or (labelled and "y" not in arrays):
-        raise UsageError(
-            f"{path} must hold the examples as x and any classes as y, but has {name_some(arrays) or 'one array'}. "
-            "Save it with numpy.savez(file, x=..., y=...)."
-        )
-    x, columns = arrays["x"], {}
-    for key in arrays.keys() & {"y", "split"}:
-        values = arrays[key]
-        if values.size != len(x) or (values.dtype.kind == "f" and not _are_whole(values)):
-            raise UsageError(
-                f"{path}: {key} must have one name or whole number for each of the {len(x):,} examples, but is "
-                f"{values.dtype} {list(values.shape)}."
-            )
-        values = values.astype(np.int64) if values.dtype.kind == "f" else values
-        columns[key] = [each.decode() if isinstance(each, bytes) else str(each) for each in values.ravel().tolist()]
-    splits = [split for name in columns.get("split", ()) if (split := split_named(name))]
-    if "split" in columns and len(splits) < len(x):
-        raise UsageError(f"{path}: each entry of split must be train, val or test.")
-    unread = sorted(arrays.keys() - {"x", "y", "split"})
-    notes = (f"Arrays that aren't read: {name_some(unread)}",) * bool(unread)
-    return Found([f"{path}[{row}]" for row in range(len(x))], list(x), columns.get("y"), splits or None, notes)
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return bool(np.isfinite(values).all() and (values == values.round()).all())
-
-
-def _load(path: Path) -> dict[str, np.ndarray]:
-    """An .npz file's arrays by their names in lower case, or an .npy file's array under the name ""."""
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return {"": loaded} if isinstance(loaded, np.ndarray) else {key.lower(): loaded[key] for key in loaded}
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
-        raise UsageError(
-            f"{path} is damaged, isn't a NumPy file, or holds Python objects, which aren't safe to load. "
-            "Save plain numbers, and convert names with .astype(str)."
-        ) from error
-
-
-def _channels_first(array: np.ndarray) -> np.ndarray:
-    """Of the first and the last axis, the shorter one holds the channels."""
-    array = np.atleast_1d(array.squeeze()) if array.ndim < 3 else array
-    return np.moveaxis(array, -1, 0) if array.shape[-1] < array.shape[0] else array
-
-
-def _usual_shape(found: Found, is_training: np.ndarray, series: bool | None, length: int | None) -> tuple[int, ...]:
-    ((shape, _),) = Counter(_channels_first(array).shape for array in found.arrays).most_common(1)
-    if len(shape) > 3 or (length and (len(shape) == 3 or series is False)):
-        raise UsageError(
-            f"The arrays have the shape {list(shape)}. An example has up to 3 axes, and dataset.length is for series."
-        )
-    if len(shape) > 1 and series is not None and series != (len(shape) == 2):
-        raise UsageError(f"dataset.series doesn't apply, as the arrays are {_in_words(shape)}. Leave it out.")
-    if len(shape) == 1 and series is None and not length:
-        training = [found.arrays[row] for row in np.flatnonzero(is_training)[:: 1 + len(is_training) // 1000]]
-        alike = [array.ravel() for array in training if array.size == shape[0] and array.dtype.kind in "biuf"]
-        series = len(alike) < len(training) or looks_like_series(np.stack(alike))
-    shape = (1, *shape) if len(shape) == 1 and (series or length) else shape
-    return (*shape[:-1], length or shape[-1])
-
-
-def _in_words(shape: tuple[int, ...]) -> str:
-    if len(shape) == 1:
-        return f"vectors of {shape[0]:,} numbers (dataset.series=true would read them as series)"
-    channels = f"{shape[0]:,} channel{'s' * (shape[0] > 1)}"
-    return (
-        f"series of {shape[1]:,} points in {channels}"
-        if len(shape) == 2
-        else f"{shape[1]}×{shape[2]} images in {channels}"
-    )

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from meta_exp.base.ranges import Column
 from meta_exp.core.devices import send
 from meta_exp.core.inputs import Inputs
 from meta_exp.data.tables.table import Table
@@ -29,7 +30,7 @@ class Reader(ABC):
     """A subclass's fields are plain values, so that a checkpoint which holds them loads with `weights_only=True`."""
 
     @abstractmethod
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8") -> Rows:
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> Rows:
         """Unless they must be `labelled`, an example without a label gets "", and one without a target gets NaN."""
 
     def inputs(self, examples: Any, device: torch.device | str = "cpu") -> Inputs:
@@ -41,12 +42,17 @@ class Reader(ABC):
 
 
 def restore_reader(stored: dict[str, Any]) -> Any:
-    from meta_exp.data.arrays import ArrayReader
+    from meta_exp.data.array_files import ArrayReader
     from meta_exp.data.tables.columns import TableReader
     from meta_exp.data.text import TextReader
 
     kinds = {kind.__name__: kind for kind in (ArrayReader, TableReader, TextReader)}
     return kinds[stored["kind"]](**{name: value for name, value in stored.items() if name != "kind"})
+
+
+def sheet_key(labelled: bool) -> str:
+    """The key of meta-predict that names the sheet of the support set, or of the queries."""
+    return "support_sheet" if labelled else "query_sheet"
 
 
 def shown_columns(table: Table) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from meta_exp.base.ranges import Column, Count
 from meta_exp.core.devices import send
 from meta_exp.core.inputs import Inputs, map_inputs
 from meta_exp.data.encoders.encoder import Encoder, tokenise
-from meta_exp.data.readers import Reader, Rows, labels_in, restore_reader, shown_columns
+from meta_exp.data.readers import Reader, Rows, labels_in, restore_reader, sheet_key, shown_columns
 from meta_exp.data.rows import RowTasks, warn_of_duplicates
 from meta_exp.data.splits import Trained, divide, find_split_column
 from meta_exp.data.tables.table import Table, plain_name, quote_some, read_table
@@ -33,10 +33,12 @@ class TextReader(Reader):
     text: str | None = None  # the columns of the training file, which a new file needn't share
     label: str | None = None
 
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8") -> Rows:
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> Rows:
         if not labelled and (lines := self._plain_lines(path, encoding)):
             return Rows({"text": lines}, lines)
-        table = read_table(path, encoding, "encoding", expected=TEXT_NAMES + LABEL_NAMES)
+        table = read_table(
+            path, encoding, "encoding", sheet=sheet, sheet_key=sheet_key(labelled), expected=TEXT_NAMES + LABEL_NAMES
+        )
         text, label = self.columns(table, table.names)
         if text is None or (labelled and label is None):
             raise UsageError(
@@ -90,6 +92,7 @@ class Text(RowTasks):
         test_classes: The number of test classes. It is 20% of them by default.
         resplit: Ignores the column of splits.
         encoding: The encoding of a text file.
+        sheet: The sheet of a workbook that has several.
         tokenizer: The Hugging Face model whose tokens the learner takes, in place of an encoder's features.
         encoder: The frozen model whose features the learner takes, as `[examples, features]`.
         device: Where the encoder computes.
@@ -115,11 +118,12 @@ class Text(RowTasks):
         encoder: str | None = None,
         device: torch.device | str = "cpu",
         trained: Trained | None = None,
+        sheet: Column = None,
     ) -> None:
         if tokenizer and encoder:
             raise UsageError(f"encoder={encoder} has no use, as the learner reads tokens. Set learner.name instead.")
         file = Path(path)
-        table = read_table(file, encoding, expected=TEXT_NAMES + LABEL_NAMES)
+        table = read_table(file, encoding, sheet=sheet, expected=TEXT_NAMES + LABEL_NAMES)
         reader: TextReader = restore_reader(trained.sizes["reader"]) if trained else TextReader(tokenizer=tokenizer)
         split = find_split_column(table, split)
         candidates = [name for name in table.names if name != split]

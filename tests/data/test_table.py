@@ -73,7 +73,7 @@ def test_a_sheet_keeps_its_row_numbers_and_every_digit(tmp_path):
         sheet.write("B2", "A title")
         sheet.write_column("B4", ["x", *values])
         sheet.write_column("C4", ["label", 1, 2, "007", "b"])
-    table = read_table(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx", sheet="Sheet2")
     assert (table.numbers("x").tolist(), table.labels("label")) == (values, ["1", "2", "007", "b"])
     assert table.row_numbers.tolist() == [5, 6, 7, 8]
 

@@ -47,6 +47,7 @@ class Folder(FileTasks):
         split: Its column that says train, val or test, likewise.
         image_folder: Where the table's paths start, from the table's own folder.
         encoding: The encoding of the table's file.
+        sheet: The sheet of a workbook that has several.
         levels: The values of black and white in grey images of more than 8 bits.
         background: The colour behind transparent images. None is white, unless that would hide them.
         legacy: Read the data as version 0.1.0 did, so that its runs keep their classes. Only the plain names of splits
@@ -80,13 +81,14 @@ class Folder(FileTasks):
         split: Column = None,
         image_folder: str | None = None,
         encoding: str = "utf-8",
+        sheet: Column = None,
         levels: tuple[float, float] | None = None,
         background: Background | None = None,
         legacy: bool = False,
         usual_size: int = 84,
     ) -> None:
         self.root = root = Path(path).absolute()
-        listing = list_images(root, encoding, layout=Layout(image, label, split, image_folder), legacy=legacy)
+        listing = list_images(root, encoding, layout=Layout(image, label, split, image_folder, sheet), legacy=legacy)
         splits: dict[Split, list[str]] = {"train": list(listing.files), "val": [], "test": []}
         if listing.splits and not resplit:
             splits = given_splits(listing, root, _pooling_advice(len(listing.files)))

@@ -30,6 +30,7 @@ class Layout:
     label: Column = None
     split: Column = None
     image_folder: str | None = None
+    sheet: Column = None
 
 
 def list_images(
@@ -61,7 +62,15 @@ def list_table(
     file: Path, encoding: str = "utf-8", encoding_key: str = "dataset.encoding", *, layout: Layout, legacy: bool = False
 ) -> Listing:
     given = [str(name) for name in (layout.image, layout.label) if name is not None]
-    table = read_table(file, encoding, encoding_key, expected=(*PATH_NAMES, *LABEL_NAMES, *given))
+    sheet_key = "dataset.sheet" if encoding_key.startswith("dataset.") else "support_sheet"
+    table = read_table(
+        file,
+        encoding,
+        encoding_key,
+        sheet=layout.sheet,
+        sheet_key=sheet_key,
+        expected=(*PATH_NAMES, *LABEL_NAMES, *given),
+    )
     path = table.find(layout.image, "dataset.image", PATH_NAMES) or table.find(None, "dataset.image", ID_NAMES)
     label = table.find(layout.label, "dataset.label", LABEL_NAMES)
     if not path or not label:

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
+from meta_exp.base.ranges import Column
 from meta_exp.data.listing import as_seen
-from meta_exp.data.readers import Reader, Rows, labels_in, shown_columns
+from meta_exp.data.readers import Reader, Rows, labels_in, sheet_key, shown_columns
 from meta_exp.data.tables.table import Table, as_whole, plain_name, quote_some, read_table
 
 log = logging.getLogger(__name__)
@@ -45,8 +46,15 @@ class TableReader(Reader):
     target_mean: float = 0.0
     target_scale: float = 1.0
 
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8") -> Rows:
-        table = read_table(path, encoding, "encoding", expected=[self.target, *self.numbers, *self.categories])
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> Rows:
+        table = read_table(
+            path,
+            encoding,
+            "encoding",
+            sheet=sheet,
+            sheet_key=sheet_key(labelled),
+            expected=[self.target, *self.numbers, *self.categories],
+        )
         target = table.find(None, "target", [self.target])
         group = table.find(None, "group", [self.group]) if self.group else None
         if labelled and target is None:

@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Column
 from meta_exp.data.tables.header import FIRST_ROWS, filled_rows, has_expected_names, split_header
 from meta_exp.data.tables.table import Table, quote_some
 
@@ -30,12 +31,16 @@ PANDAS_INDEX = r"Unnamed: 0|__index_level_\d+__"
 OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".zip", ".gz", ".pkl", ".feather", ".npy", ".npz")
 
 
-def read_cells(path: Path, encoding: str, encoding_key: str, expected: Set[str]) -> Table:
+def read_cells(
+    path: Path, encoding: str, encoding_key: str, expected: Set[str], sheet: Column, sheet_key: str
+) -> Table:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise UsageError(f"{path} isn't a file." if path.exists() else f"{path} doesn't exist.")
     if suffix in OTHER_FORMATS:
         raise UsageError(f"{path}: {suffix} files aren't read. Save the table as .csv, .xlsx, .jsonl or .parquet.")
+    if sheet is not None and suffix != ".xlsx":
+        raise UsageError(f"{sheet_key}={sheet}: {path} isn't a workbook. Leave the key out.")
     try:
         _refuse_too_large(path, n_bytes=path.stat().st_size)
         if suffix in (".parquet", ".pq"):
@@ -43,7 +48,7 @@ def read_cells(path: Path, encoding: str, encoding_key: str, expected: Set[str])
         if suffix in (".jsonl", ".ndjson"):
             return _from_records(path, *_read_json_lines(path, _read_text(path, encoding, encoding_key)))
         if suffix == ".xlsx":
-            grid = _read_sheet(path)
+            grid = _read_sheet(path, sheet, sheet_key)
         else:
             grid = _read_csv(path, _read_text(path, encoding, encoding_key), expected)
         return _table(path, *split_header(path, _as_text(grid), expected))
@@ -136,20 +141,24 @@ def _with_strict_quotes(path: Path, text: bytes, separator: bytes) -> bytes:
     return re.sub(rb'%b *+(?:(%b) *+%b|([^"%b]*+"[^%b]*+))' % (at_start, QUOTED, at_end, ends, ends), respell, text)
 
 
-def _read_sheet(path: Path) -> pl.DataFrame:
-    """The visible sheet with the most cells. The others are likely to be notes or summaries."""
+def _read_sheet(path: Path, name: Column, key: str) -> pl.DataFrame:
     with zipfile.ZipFile(path) as archive:
         _refuse_too_large(path, n_bytes=sum(member.file_size for member in archive.infolist()))
     book = fastexcel.read_excel(path.read_bytes())
     load = partial(book.load_sheet, header_row=None, skip_rows=0)
-    sheets = (load(name, dtypes="string") for name in book.sheet_names)
-    sheet = max(sheets, key=lambda sheet: (sheet.visible == "visible", sheet.height * sheet.width))
-    if len(book.sheet_names) > 1:
-        log.info('%s has several sheets, of which "%s" is read.', path, sheet.name)
+    if name is None:  # Hidden and empty sheets can't be meant.
+        sheets = (load(each, n_rows=1) for each in book.sheet_names)
+        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width] or book.sheet_names[:1]
+        if len(names) > 1:
+            raise UsageError(f"{path} has the sheets {quote_some(names, 30)}. Say which to read: {key}=NAME")
+        name = names[0]
+    elif (name := str(name)) not in book.sheet_names:
+        raise UsageError(f"{key}={name}: {path} has no such sheet. It has {quote_some(book.sheet_names, 30)}.")
+    sheet = load(name, dtypes="string")
     _refuse_too_large(path, n_rows=sheet.height, n_columns=sheet.width)
     if not sheet.height:
         raise UsageError(f"{path} is empty.")
-    name, texts = sheet.name, sheet.to_polars()
+    texts = sheet.to_polars()
     del sheet  # It is much larger than its cells.
     # As text, a number is rounded to nine decimals, so the sheet is also read as numbers.
     return pl.DataFrame(

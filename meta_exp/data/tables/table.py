@@ -27,7 +27,13 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".parquet
 
 
 def read_table(
-    path: Path, encoding: str = "utf-8", encoding_key: str = "dataset.encoding", *, expected: Sequence[str] = ()
+    path: Path,
+    encoding: str = "utf-8",
+    encoding_key: str = "dataset.encoding",
+    *,
+    expected: Sequence[str] = (),
+    sheet: Column = None,
+    sheet_key: str = "dataset.sheet",
 ) -> Table:
     """Read a table. docs/files.md describes the formats and their limits.
 
@@ -36,6 +42,8 @@ def read_table(
         encoding: The encoding of a text file.
         encoding_key: The config key that sets `encoding`, for the message when the encoding is wrong.
         expected: Likely names of columns. A row with two of them is the header, whatever stands above it.
+        sheet: The sheet of a workbook that has several.
+        sheet_key: The config key that sets `sheet`.
 
     Example:
         table = read_table(Path("pupils.csv"))
@@ -43,7 +51,7 @@ def read_table(
     """
     from meta_exp.data.tables.formats import read_cells
 
-    return read_cells(Path(path), encoding, encoding_key, {*map(plain_name, expected)})
+    return read_cells(Path(path), encoding, encoding_key, {*map(plain_name, expected)}, sheet, sheet_key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +148,10 @@ class Table:
         from meta_exp.data.tables.dates import read_days
 
         return read_days(self.cells[column], lambda is_bad, problem: self._refuse(is_bad, column, problem))
+
+    def times(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        """Those of `columns` that hold dates or times, each with its `days`."""
+        return {name: self.days(name) for name in columns if self.is_dated(name)}
 
     @cached_property
     def _decimal_mark(self) -> str | None:
