@@ -19,7 +19,8 @@ from meta_exp.algorithms import MAML
 from meta_exp.base.errors import UsageError
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import arithmetic, find_device
-from meta_exp.core.episode import Shape, training_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import training_tasks
 from meta_exp.engines.choose import Choice
 from meta_exp.learners import Conv4
 

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from meta_exp.core.episode import Episode, training_tasks
+from meta_exp.core.episode import Episode
+from meta_exp.core.tasks import training_tasks
 from meta_exp.jobs.experiment import Experiment
 
 MetaStep = Callable[[int], object]

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from meta_exp.base.errors import UsageError
     from meta_exp.commands.launch import run
-    from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, evaluation_tasks, training_tasks
+    from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
     from meta_exp.core.learner import Learner
     from meta_exp.core.metrics import log_metric
     from meta_exp.core.objective import Classification, Objective, Regression
+    from meta_exp.core.tasks import evaluation_tasks, training_tasks
     from meta_exp.engines.check import audit
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
@@ -41,6 +42,7 @@ __all__ = [
 _HOMES = (
     "base.errors",
     "core.episode",
+    "core.tasks",
     "core.learner",
     "core.metrics",
     "core.objective",

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from meta_exp.core.episode import Episode, Examples, TaskSource
+from meta_exp.core.objective import Classification
 from meta_exp.data import Sinusoid
 
 TINY = ["steps=4", "val_every=2", "val_tasks=4", "test_tasks=6", "meta_batch_size=2", "log_every=2", "figures=none"]
@@ -68,7 +69,7 @@ class Recurrent(nn.Module):
         self.lstm, self.head = nn.LSTM(1, 4), nn.Linear(4, 1)
 
     def forward(self, x):
-        return self.head(self.lstm(x[None])[0][0])
+        return self.head(self.lstm(x[None].expand(2, -1, -1))[0][-1])
 
 
 class Greedy(Sinusoid):
@@ -84,7 +85,7 @@ class Greedy(Sinusoid):
 class Patterns(TaskSource):
     """Tiny images, each a noisy copy of the pattern of one of seven classes."""
 
-    metric = "accuracy"
+    objective = Classification()
     input_shape = (1, 8, 8)
     patterns = torch.rand(7, *input_shape, generator=torch.Generator().manual_seed(0))
 

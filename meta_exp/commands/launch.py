@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import rich
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -44,7 +43,7 @@ def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None
 
     Examples:
         >>> results = meta_exp.run(["dataset=sinusoid", "steps=5", "test_tasks=20", "logger=none", "figures=none"])
-        >>> results.status, results.metric, results.test["mean"] > 0
+        >>> results["status"], results["metric"], results["test"]["mean"] > 0
         ('finished', 'mse', True)
     """
     words = shlex.split(overrides) if isinstance(overrides, str) else [str(word) for word in overrides]
@@ -163,7 +162,7 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
     if not is_stored or any(word.startswith("logger.") for word in overrides):
         check_wandb_names(settings)
     import_for_good(TRAINING)
-    from meta_exp.jobs.display import results_table
+    from meta_exp.jobs.display import show_results
     from meta_exp.jobs.resuming import refuse_if_taken
     from meta_exp.jobs.run import run as run_job
 
@@ -194,7 +193,7 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
                 path.rmdir()  # succeeds only if the run was refused and left it empty
 
     if results.val or results.test:
-        rich.print(results_table(results))
+        show_results(results)
     if results.status == "failed":
         log.error("error: %s", results.error)
     if results.status == "interrupted":

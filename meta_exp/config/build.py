@@ -16,6 +16,7 @@ from meta_exp.config.settings import explain, unknown_key
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.learner import Learner
+from meta_exp.core.objective import require_objective
 
 
 def build_source(config: Config, **for_built_in: Any) -> TaskSource:
@@ -25,8 +26,7 @@ def build_source(config: Config, **for_built_in: Any) -> TaskSource:
     source = build_object("dataset", config["dataset"], offered)
     if not isinstance(source, TaskSource):
         raise UsageError(f"dataset._target_ must give a TaskSource, not a {type(source).__name__}.")
-    if not hasattr(source, "metric"):
-        raise UsageError(f'dataset: {type(source).__name__} must set metric, to "accuracy" or "mse".')
+    require_objective(getattr(source, "objective", None))
     return source
 
 

@@ -1,9 +1,8 @@
 """What every method provides. A method is written for one task; an engine maps it over a meta-batch."""
 
-import inspect
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ from meta_exp.core.head import find_adapted_head, find_head, resize_head
 from meta_exp.core.inner_loop import LossFunction, UpdateRule, unroll
 from meta_exp.core.inputs import Inputs
 from meta_exp.core.learner import Learner, Params
-from meta_exp.core.objective import Objective, objective_named, task_loss
+from meta_exp.core.objective import BUILT_IN, Objective, task_loss
 
 
 class Adapted(NamedTuple):
@@ -82,7 +81,7 @@ class Algorithm(nn.Module):
     @classmethod
     def suits(cls, objective: Objective) -> bool:
         """Whether the method can learn tasks with this objective."""
-        return any(objective_named(metric).kind == objective.kind for metric in cls.metrics)
+        return any(BUILT_IN[metric].kind == objective.kind for metric in cls.metrics)
 
     def iterates(self, support: Examples) -> Iterator[Adapted]:
         """Yield the task's state before adaptation and after each inner step. A method without steps yields once.
@@ -196,12 +195,6 @@ class GradientBased(Algorithm):
         (torch.Size([3]), torch.Size([10, 1]))
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        """Let a subclass's `start(self)` be called like one that takes the support set."""
-        super().__init_subclass__(**options)
-        if not _takes_support(start := cls.start):
-            cls.start = lambda self, support=None: start(self)  # type: ignore[method-assign]
-
     def __init__(
         self,
         learner: nn.Module,
@@ -224,8 +217,7 @@ class GradientBased(Algorithm):
         """θ_0, the weights by name that the inner loop starts from. By default they are the learner's own.
 
         Args:
-            support: The task's support set. The meta-gradient flows through whatever is computed from it. An override
-                that doesn't need it may leave the argument out.
+            support: The task's support set. The meta-gradient flows through whatever is computed from it.
         """
         return self.learner.initial_params()
 
@@ -254,11 +246,6 @@ class GradientBased(Algorithm):
         return torch.stack(
             [task_loss(prediction, episode.query.y, self.objective) for prediction in predictions]
         ), predictions[-1]
-
-
-def _takes_support(start: Callable[..., Params]) -> bool:
-    _, *arguments = inspect.signature(start).parameters.values()
-    return any(each.name == "support" or each.default is each.empty for each in arguments)
 
 
 def as_learner(module: nn.Module) -> Learner:

@@ -3,15 +3,15 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
-from meta_exp.core.inputs import Inputs, concatenate, map_inputs, require_tensors, tensors_of
-from meta_exp.core.objective import BUILT_IN, Objective, objective_named, require_objective
+from meta_exp.core.inputs import Inputs, map_inputs, tensors_of
+from meta_exp.core.objective import BUILT_IN, Objective, require_objective
 from meta_exp.core.stored_objective import STORED_OBJECTIVE, store_objective
 
 
@@ -120,11 +120,10 @@ class Shape(NamedTuple):
 class TaskSource(ABC):
     """A distribution of tasks, with a split each for training, validation and test.
 
-    A subclass defines `sample`, and sets either `objective` or `metric`. The other of the two follows.
+    A subclass defines `sample`, and sets `objective`. The queries of its episodes are shuffled afterwards.
 
     Attributes:
         objective: The loss and the score of the tasks.
-        metric: The objective's name. `"accuracy"` and `"mse"` are shorthands for the built-in objectives.
         input_shape: The shape of one example. A source whose inputs are pytrees may leave it empty.
         fixed_classes: The names of the classes, if every task has the same ones in the same order.
 
@@ -145,29 +144,8 @@ class TaskSource(ABC):
     """
 
     objective: Objective
-    metric: str
     input_shape: tuple[int, ...] = ()
     fixed_classes: list[str] | None = None
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # The nearest class that sets either one decides, and that class may be a mixin.
-        for base in cls.__mro__:
-            given = {name for name, value in vars(base).items() if not isinstance(value, _Derived)}
-            if "objective" in given:
-                cls.objective, cls.metric = vars(base)["objective"], _NAME_OF_OBJECTIVE  # type: ignore[assignment]
-                return
-            if "metric" in given:
-                cls.objective, cls.metric = _OBJECTIVE_OF_METRIC, vars(base)["metric"]  # type: ignore[assignment]
-                return
-        cls.objective = _OBJECTIVE_OF_METRIC  # type: ignore[assignment]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "objective":
-            vars(self)["metric"] = require_objective(value).name
-        elif name == "metric" and value != getattr(vars(self).get("objective"), "name", None):
-            vars(self)["objective"] = objective_named(value)
 
     @abstractmethod
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
@@ -191,7 +169,7 @@ class TaskSource(ABC):
             split: `"train"`, `"val"` or `"test"`.
             shape: The classes, support examples and query examples of an episode.
         """
-        require_objective(self.objective)
+        require_objective(getattr(self, "objective", None))
         if self.objective.has_classes and shape.n_way is None:
             raise UsageError("n_way: classification needs a number of classes, such as n_way=5.")
         if not self.objective.has_classes and shape.n_way is not None:
@@ -240,67 +218,6 @@ class TaskSource(ABC):
         return self
 
 
-class _Derived:
-    """An attribute that is computed from the source. Unlike a property, an instance can still set its own."""
-
-    def __init__(self, compute: Callable[[Any], object]) -> None:
-        self.compute = compute
-
-    def __get__(self, source: TaskSource | None, owner: type) -> object:
-        return self.compute(owner if source is None else source)
-
-
-_NAME_OF_OBJECTIVE = _Derived(lambda source: require_objective(source.objective).name)
-_OBJECTIVE_OF_METRIC = _Derived(lambda source: objective_named(source.metric))
-
-
 def seed_for(*purpose: object) -> int:
     """A seed that is the same on every machine. It has 32 bits, because a CPU generator reads no more."""
     return int.from_bytes(hashlib.sha256(repr(purpose).encode()).digest()[:4])
-
-
-def training_tasks(source: TaskSource, shape: Shape, n_tasks: int, seed: int, step: int) -> Episode:
-    """The meta-batch of one meta-step. It depends only on the seed and the step, which makes resuming exact.
-
-    Args:
-        source: Where the tasks come from.
-        shape: The classes, support examples and query examples of an episode.
-        n_tasks: The number of tasks.
-        seed: The run's seed.
-        step: The number of the meta-step.
-
-    Returns:
-        Tasks of the training split, with inputs `[tasks, examples, ...]`.
-
-    Examples:
-        >>> training_tasks(Sinusoid(), Shape(None, 5, 10), n_tasks=25, seed=0, step=0).support.x.shape
-        torch.Size([25, 5, 1])
-    """
-    # Consecutive seeds never repeat a meta-batch within a run, as hashes of 32 bits would.
-    generator = torch.Generator().manual_seed(seed_for("train", seed) + step)
-    return source.sample("train", shape, n_tasks, generator)
-
-
-def evaluation_tasks(source: TaskSource, split: Split, shape: Shape, indices: range) -> Episode:
-    """Tasks of a split by number. Task i is the same in every run, and in every batch that holds it.
-
-    Args:
-        source: Where the tasks come from.
-        split: `"train"`, `"val"` or `"test"`.
-        shape: The classes, support examples and query examples of an episode.
-        indices: The numbers of the tasks.
-
-    Returns:
-        A meta-batch, with inputs `[tasks, examples, ...]`.
-
-    Examples:
-        >>> evaluation_tasks(Sinusoid(), "test", Shape(None, 5, 10), range(100)).query.x.shape
-        torch.Size([100, 10, 1])
-    """
-    episodes = [source.sample(split, shape, 1, generator) for generator in evaluation_generators(split, indices)]
-    require_tensors(episodes[0])
-    return concatenate(episodes)
-
-
-def evaluation_generators(split: Split, indices: range) -> list[torch.Generator]:
-    return [torch.Generator().manual_seed(seed_for(split) + index) for index in indices]

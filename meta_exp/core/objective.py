@@ -145,19 +145,11 @@ class Return(Objective):
 BUILT_IN = {objective.name: objective for objective in (Classification(), Regression(), Return())}
 
 
-def objective_named(metric: object) -> Objective:
-    if not isinstance(metric, str) or metric not in BUILT_IN:
-        raise UsageError(
-            'dataset: a task source must set metric to "accuracy" or "mse", or set objective to a meta_exp.Objective.'
-        )
-    return BUILT_IN[metric]
-
-
 def require_objective(value: object) -> Objective:
     if not isinstance(value, Objective) or not isinstance(getattr(value, "name", None), str):
         raise UsageError(
-            f"objective: {value!r} must be an instance of meta_exp.Objective that has a name, such as "
-            "meta_exp.Classification() or meta_exp.Regression()."
+            f"objective={value!r}: it must be an instance of meta_exp.Objective that has a name. In a task source, "
+            "set objective = meta_exp.Classification() or meta_exp.Regression()."
         )
     known = BUILT_IN.get(value.name)  # reports rank and format these scores by their names
     is_like_known = known and (known.kind, known.higher_is_better) == (value.kind, value.higher_is_better)

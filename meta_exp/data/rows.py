@@ -15,9 +15,10 @@ from torch import Tensor
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
-from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, evaluation_generators
+from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
 from meta_exp.core.inputs import Inputs, map_inputs
 from meta_exp.core.objective import Classification, Objective
+from meta_exp.core.tasks import evaluation_generators
 from meta_exp.data.listing import SPLITS
 from meta_exp.data.samplers import ClassSampler, GroupSampler, Sampler
 

@@ -5,9 +5,10 @@ from typing import Any, Literal
 from meta_exp.base.errors import UsageError, require_choice
 from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.core.episode import Shape, TaskSource, training_tasks
+from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.core.objective import Return
 from meta_exp.core.stand_ins import state_of
+from meta_exp.core.tasks import training_tasks
 from meta_exp.engines.choose import Choice
 
 
@@ -18,7 +19,7 @@ def audit(
     engine: Literal["loop", "vmap", "replay", "compile"] = "vmap",
     query_norm: QueryNorm = "batch",
 ) -> dict[str, Any]:
-    """Check a method's meta-gradient on two training tasks, without training or changing the method.
+    """Check a method's meta-gradient and predictions on two training tasks, without training or changing the method.
 
     The plain loop's gradient is compared with finite differences in float64, and the engine's gradient with the
     loop's. A value that the code detaches is held fixed, as a first-order method needs. So a `detach` that is there by
@@ -34,9 +35,11 @@ def audit(
     Returns:
         What a run records as its `audit`. `finite_differences` is `"agree"`, or says what couldn't be confirmed.
             `largest_error` is the largest relative difference between the engine's gradient and the loop's.
+            `transductive[query_norm]` says whether a query's answer depends on the other queries.
 
     Raises:
-        UsageError: If the method fails, its meta-gradient is wrong, or the engine can't reproduce it.
+        UsageError: If the method fails, its meta-gradient is wrong, the engine can't reproduce it, or its
+            answers follow the queries' order or labels.
 
     Examples:
         >>> report = meta_exp.audit(MAML(MLP((1,), 1), inner_lr=0.01), Sinusoid(), Shape(None, 5, 5))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.base.ranges import QueryNorm
 from meta_exp.base.tracebacks import describe_error
@@ -21,6 +22,7 @@ from meta_exp.core.stand_ins import state_of
 from meta_exp.engines.audit import state
 from meta_exp.engines.audit.bench import Bench
 from meta_exp.engines.audit.differences import AGREE, check_differences
+from meta_exp.engines.audit.predictions import audit_predictions
 from meta_exp.engines.eager import Engine, Unsuitable, VmapEngine
 from meta_exp.engines.static import StaticEngine
 
@@ -58,7 +60,8 @@ class Choice:
         self.small = self.bench.smallest()
         state.refuse_weights_that_cannot_adapt(self.small)
         if (differences := check_differences(self.small)) != AGREE:
-            log.warning("%s", differences)
+            findings.report(findings.Kind.UNCONFIRMED_AUDIT, differences)
+        transductive = audit_predictions(self.algorithm, *self.evaluation or (self.example, (self.query_norm,)))
         try:
             engine, reason = self._best(earlier) if name == "auto" else (self._audited(name), "")
         except Unsuitable as obstacle:
@@ -67,11 +70,15 @@ class Choice:
             raise UsageError(
                 f"engine={name} can't be used, as {obstacle}\nUse engine=loop or engine=auto."
             ) from obstacle
+        if self.found.get("compared_with", "loop") is None:
+            message = f"engine={engine.name} wasn't compared with the loop, because the loop's gradient isn't finite."
+            findings.report(findings.Kind.UNCONFIRMED_AUDIT, message)
         audit = {
             "device": self.device,
             "weights": sum(weight.requires_grad for weight in self.algorithm.parameters()),
             "phases": len(self.small.phases),
             "finite_differences": differences,
+            "transductive": transductive,
             **self.found,
             "rejected": self.rejected,
         }

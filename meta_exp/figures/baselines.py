@@ -4,7 +4,8 @@ import torch
 
 from meta_exp.algorithms import Finetune, Oracle
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.core.episode import Episode, Shape, seed_for, training_tasks
+from meta_exp.core.episode import Episode, Shape, seed_for
+from meta_exp.core.tasks import training_tasks
 from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import VmapEngine
 from meta_exp.learners import MLP

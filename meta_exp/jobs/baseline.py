@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from meta_exp.core.episode import Examples, evaluation_tasks
+from meta_exp.core.episode import Examples
 from meta_exp.core.objective import task_score
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Folder
 from meta_exp.data.rows import RowTasks
 from meta_exp.evaluation.baselines import ShrunkenRidge, nearest_class_mean

@@ -8,8 +8,9 @@ import torch
 from meta_exp.base.errors import UsageError
 from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.devices import keeping_random_streams, seed_torch
-from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks, seed_for
+from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.core.stand_ins import copy_module
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.evaluation.calibration import Validated, fit_temperature
 from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs import stopping

@@ -10,6 +10,7 @@ from rich import box, get_console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 
+from meta_exp.base.logs import print_table
 from meta_exp.evaluation.score_text import format_score, interval
 from meta_exp.jobs.job import Job
 from meta_exp.runs.results import Interval, Results, Scores
@@ -25,7 +26,7 @@ VERDICTS = {
 
 class Display(Callback):
     def __init__(self, job: Job, bar: bool) -> None:
-        self.pace, self.module, self.metric = job.pace, job.experiment.module, job.experiment.source.metric
+        self.pace, self.module, self.metric = job.pace, job.experiment.module, job.experiment.source.objective.name
         self.steps = job.experiment.settings.steps
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
         self.bar = Progress(*columns, transient=True, disable=not (bar and get_console().is_terminal))
@@ -80,18 +81,35 @@ class Display(Callback):
         return f"{timedelta(seconds=round(pace * (self.total - done)))} left"
 
 
-def results_table(results: Results) -> Table:
+def show_results(results: Results) -> None:
+    """A run's last lines: its scores, and what a reader must know before trusting them."""
+    print_table(_results_table(results))
+    if any(results.audit.get("transductive", {}).values()):
+        log.info("† This score is transductive: the answer to a query depends on the other queries of its task.")
+    for finding in results.findings:
+        log.info("Finding (%s): %s", finding.label, finding.message)
+
+
+def _results_table(results: Results) -> Table:
     metric, ways = results.metric, f"{results.n_way}-way " if results.n_way else ""
     title = f"{results.algorithm} on {results.dataset}, {ways}{results.k_shot}-shot"
     table = Table("", f"{metric} (95% interval)", "tasks", "diverged", title=title, box=box.SIMPLE_HEAD)
+
+    def mark(query_norm: str) -> str:
+        return " †" if results.audit.get("transductive", {}).get(query_norm) else ""
+
     if val := results.val:
-        table.add_row(f"meta-val, best at step {val.step}", format_score(val, metric), *_counts(val))
+        table.add_row(
+            f"meta-val, best at step {val.step}{mark(val.query_norm)}", format_score(val, metric), *_counts(val)
+        )
     if test := results.test:
         norm = f", query_norm={test.query_norm}" if test.other_norm else ""
-        table.add_row(f"meta-test{norm}", format_score(test, metric), *_counts(test), style="bold")
+        table.add_row(
+            f"meta-test{norm}{mark(test.query_norm)}", format_score(test, metric), *_counts(test), style="bold"
+        )
         if test.other_norm:
             other = "support" if test.query_norm == "batch" else "batch"
-            table.add_row(f"meta-test, query_norm={other}", format_score(test.other_norm, metric))
+            table.add_row(f"meta-test, query_norm={other}{mark(other)}", format_score(test.other_norm, metric))
         last = len(test.per_step) - 1
         for step in (step for step in (0, 1, 2, 3, 5, 10, 20, 50) if step < last):
             scores = Interval(mean=test.per_step[step], ci95=test.per_step_ci95[step])

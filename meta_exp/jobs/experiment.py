@@ -16,7 +16,7 @@ from meta_exp.config.settings import check_settings
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import find_device
 from meta_exp.core.episode import Shape, TaskSource, seed_for
-from meta_exp.core.objective import objective_named
+from meta_exp.core.objective import BUILT_IN
 from meta_exp.evaluation.selection import describe
 from meta_exp.jobs import limits, warm_start
 from meta_exp.jobs.hardware import count_processes
@@ -129,7 +129,7 @@ def _count_processes(settings: Settings, device: torch.device) -> int:
 
 def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:
     if not method.suits(source.objective):
-        kinds = " and ".join(objective_named(metric).kind for metric in method.metrics)
+        kinds = " and ".join(BUILT_IN[metric].kind for metric in method.metrics)
         raise UsageError(
             f"algorithm={settings.choices['algorithm']} is for {kinds}, but dataset={settings.choices['dataset']} is "
             f"{source.objective.kind}. Change one of them."

@@ -9,8 +9,9 @@ from torch import Tensor
 from meta_exp.base.errors import UsageError
 from meta_exp.config.keys import Settings
 from meta_exp.core.algorithm import Algorithm, GradientBased
-from meta_exp.core.episode import Episode, Shape, TaskSource, training_tasks
+from meta_exp.core.episode import Episode, Shape, TaskSource
 from meta_exp.core.stand_ins import copy_module
+from meta_exp.core.tasks import training_tasks
 from meta_exp.rl.tasks import TaskFamily
 
 MAX_TRAINING_INNER_STEPS = 1_000

@@ -9,7 +9,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.config.command import shell_override
 from meta_exp.config.keys import Config
-from meta_exp.core.episode import Shape, TaskSource, evaluation_tasks
+from meta_exp.core.episode import Shape, TaskSource
+from meta_exp.core.tasks import drawn_tasks
 from meta_exp.data.rows import RowTasks
 from meta_exp.rl.tasks import TaskFamily
 from meta_exp.runs.checkpoint import Checkpoint, Progress, advice_without
@@ -91,5 +92,5 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
 
 
 def _hash_episodes(source: TaskSource, split: Split, shape: Shape, scores: Scores) -> str:
-    episodes = (evaluation_tasks(source, split, shape, range(n, n + 1)) for n in range(scores.tasks))
+    episodes = (drawn_tasks(source, split, shape, range(n, n + 1)) for n in range(scores.tasks))
     return hashlib.sha256(b"".join(digest_tasks(episode)[0] for episode in episodes)).hexdigest()[:16]

@@ -80,7 +80,7 @@ def rehearse(config: Config) -> None:
 
 
 def _lead(job: Job, results: Results, manner: Manner) -> None:
-    experiment, folder, metric = job.experiment, job.folder, job.experiment.source.metric
+    experiment, folder, metric = job.experiment, job.folder, job.experiment.source.objective.name
     _describe(job, results)
     tracker = (
         LightningTracker(job.logger, experiment.config, metric)
@@ -111,6 +111,7 @@ def _lead(job: Job, results: Results, manner: Manner) -> None:
             _save_figures(curve_figures(folder.read_metrics(), results), folder)
     finally:
         try:
+            _report_diverged_tasks(results)
             folder.write_results(results)
         finally:
             tracker.log_outcome(results, job.pace.progress.metric_rows)
@@ -131,6 +132,7 @@ def _describe(job: Job, results: Results) -> None:
     hardware = describe_hardware(experiment.device, experiment.processes)
     results.metric, results.higher_is_better = objective.name, objective.higher_is_better
     results.engine, results.audit, results.val = module.engine_name, module.audit, progress.best_scores
+    results.transductive = module.audit["transductive"].get(experiment.settings.query_norm)
     if job.is_training or not results.hardware:
         results.versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.test, results.baseline, results.hardware = None, None, hardware
@@ -164,6 +166,14 @@ def _code(job: Job, results: Results) -> Code:
         message = f"The code of {', '.join(changed)} has changed since these weights were trained."
         findings.report(findings.Kind.CHANGED_CODE, message)
     return continued_code(earlier, now)
+
+
+def _report_diverged_tasks(results: Results) -> None:
+    for name, scores in (("meta-validation", results.val), ("meta-test", results.test)):
+        if scores and scores.diverged:
+            effect = "leave no mean" if scores.mean is None else "count as wrong"
+            message = f"{scores.diverged:,} of the {scores.tasks:,} {name} tasks diverged, and {effect}."
+            findings.report(findings.Kind.DIVERGED_TASKS, message)
 
 
 def _save_figures(figures: dict[str, Figure], folder: RunFolder) -> None:

@@ -13,8 +13,14 @@ def results_from_format_1(results: Stored) -> Stored:
     implied = {
         "diverged": str(results.get("error")).startswith("Diverged"),
         "higher_is_better": results.get("metric") != "mse",
+        "transductive": _used_statistics_of_queries(results.get("test") or results.get("val")) or None,
     }
     return implied | {key: value for key, value in results.items() if value is not None} | {"format": 2}
+
+
+def _used_statistics_of_queries(scores: Any) -> bool:
+    """The other norm was scored only where batch norm made a difference. Any other transduction went unmeasured."""
+    return isinstance(scores, dict) and scores.get("query_norm") == "batch" and bool(scores.get("other_norm"))
 
 
 def checkpoint_from_format_1(stored: Stored) -> None:

@@ -1,6 +1,6 @@
 """The data module, which turns a task source into meta-batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -9,10 +9,12 @@ from pytorch_lightning import LightningDataModule
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.core.devices import send
-from meta_exp.core.episode import Episode, Shape, TaskSource, evaluation_tasks, training_tasks
+from meta_exp.core.episode import Episode, Shape, TaskSource
 from meta_exp.core.inputs import tensors_of
+from meta_exp.core.tasks import drawn_tasks, evaluation_tasks, in_random_order, order_generators, training_tasks
 from meta_exp.rl import tasks as rl
 from meta_exp.training import distributed
+from meta_exp.training.evaluation import digest_tasks
 
 STEPS_PER_EPOCH = 100
 INPUT_VALUES_PER_BATCH = 125_000  # in evaluation. That is 15 Omniglot tasks, and large images go one task at a time
@@ -111,7 +113,7 @@ class EpisodeDataModule(LightningDataModule):
         """This process's share of a split's first tasks. One without any gets an empty batch, to keep it in step."""
         mine, size = range(n_tasks)[distributed.my_share(n_tasks)], self.tasks_per_batch(split)
         parts = [mine[start : start + size] for start in range(0, len(mine) or 1, size)]
-        return Batches(lambda number: self.evaluation_batch(split, parts[number]), len(parts))
+        return Batches(self, split, parts)
 
     def tasks_per_batch(self, split: Split) -> int:
         if isinstance(self.source, rl.TaskFamily):
@@ -121,16 +123,24 @@ class EpisodeDataModule(LightningDataModule):
 
 
 class Batches:
-    """A sequence of batches that are drawn when they are asked for."""
+    """The evaluation tasks with the numbers in `parts`, drawn when they are asked for."""
 
-    def __init__(self, draw: Callable[[int], Any], length: int) -> None:
-        self.draw, self.length = draw, length
+    def __init__(self, data: EpisodeDataModule, split: Split, parts: list[range]) -> None:
+        self.data, self.split, self.parts = data, split, parts
+        self.digests: dict[int, list[bytes]] = {}  # of each batch's episodes, before they were shuffled
 
     def __len__(self) -> int:
-        return self.length
+        return len(self.parts)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.draw, range(self.length))
+        source, split = self.data.source, self.split
+        for number, indices in enumerate(self.parts):
+            if isinstance(source, rl.TaskFamily) or not indices:
+                yield self.data.evaluation_batch(split, indices)
+            else:
+                drawn = drawn_tasks(source, split, self.data.shape, indices)
+                self.digests[number] = digest_tasks(drawn)
+                yield in_random_order(drawn, order_generators(split, indices), source)
 
 
 class TrainingStream:

@@ -71,7 +71,8 @@ class MetaModule(LightningModule):
         """Set each weight's `.grad` to the meta-gradient over all processes' tasks."""
         raise NotImplementedError
 
-    def score_tasks(self, batch: Any) -> TaskScores:
+    def score_tasks(self, batch: Any, number: int) -> TaskScores:
+        """`number` is the batch's place in its loader."""
         raise NotImplementedError
 
     # Setting up
@@ -187,10 +188,10 @@ class MetaModule(LightningModule):
         self._begin_evaluation("test")
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int | None = None) -> None:
-        self._score(batch, "val", dataloader_idx)
+        self._score(batch, batch_idx, "val", dataloader_idx)
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int | None = None) -> None:
-        self._score(batch, "test", dataloader_idx)
+        self._score(batch, batch_idx, "test", dataloader_idx)
 
     def predict_step(self, *_: Any, **__: Any) -> None:
         raise UsageError("Trainer.predict has no support set to adapt to. Use meta_exp.adapt(module.algorithm, x, y).")
@@ -222,14 +223,14 @@ class MetaModule(LightningModule):
         if data := self.data:
             self._prepare(data, split)
 
-    def _score(self, batch: Any, split: Split, loader: int | None) -> None:
+    def _score(self, batch: Any, number: int, split: Split, loader: int | None) -> None:
         if loader is not None:
             raise UsageError(f"The tasks of several {split} loaders would be scored as one. Pass one at a time.")
         if getattr(batch, "n_tasks", None) != 0:
             # Reseeding permanently would make the user's own loaders repeat themselves after each validation.
             with self.own_arithmetic(), torch.no_grad(), keeping_random_streams(self.device):
                 seed_torch(self.device, seed_for("dropout", split) + sum(len(each.scores) for each in self._scored))
-                self._scored.append(self.score_tasks(batch))
+                self._scored.append(self.score_tasks(batch, number))
 
     def _log_summary(self, split: Split) -> None:
         assert self.objective is not None

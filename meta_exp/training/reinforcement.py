@@ -114,7 +114,7 @@ class PolicyMetaLearner(MetaModule):
     def _trust_region(self) -> "TrustRegion":
         return cast(TrustRegion, self.trainer.optimizers[0])
 
-    def score_tasks(self, batch: Goals) -> TaskScores:
+    def score_tasks(self, batch: Goals, number: int) -> TaskScores:
         returns = torch.stack([_returns(step) for step in self.explore(batch)], dim=-1)
         return TaskScores(returns[:, None].cpu(), [_digest(task) for task in batch.tasks])
 

@@ -15,11 +15,12 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode
 from meta_exp.core.objective import infer_objective
+from meta_exp.core.tasks import in_random_order, order_generators
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
 from meta_exp.rl.tasks import TaskFamily
 from meta_exp.training import distributed
-from meta_exp.training.data import EpisodeDataModule
+from meta_exp.training.data import Batches, EpisodeDataModule, TrainingStream
 from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise, true_and_predicted
 from meta_exp.training.module import MetaModule, Outcome
 from meta_exp.training.optimizers import OptimizerFactory, Schedule
@@ -110,7 +111,8 @@ class MetaLearner(MetaModule):
         self._choose_engine(training, evaluation, n_tasks / distributed.world_size())
 
     def differentiate(self, batch: Episode, progress: float) -> Outcome:
-        _require_episodes(batch)
+        if not isinstance(self.trainer.train_dataloader, TrainingStream):
+            batch = _shuffled(batch, "train", self.global_step)
         if not self._has_engine(for_training=True):
             self._choose_engine(batch, None, self.total_steps * batch.n_tasks)
         assert self.engine is not None
@@ -120,10 +122,15 @@ class MetaLearner(MetaModule):
             distributed.average([values, *gradients], batch.n_tasks)
         return Outcome(values, self.engine.metric_names)
 
-    def score_tasks(self, batch: Episode) -> TaskScores:
-        _require_episodes(batch)
+    def score_tasks(self, batch: Episode, number: int) -> TaskScores:
+        loader = self.trainer.test_dataloaders if self.trainer.testing else self.trainer.val_dataloaders
+        if isinstance(loader, Batches):
+            digests = loader.digests[number]
+        else:
+            drawn, batch = batch, _shuffled(batch, "val", number)
+            digests = digest_tasks(drawn)
         scores, labels = self._evaluate(batch, both_norms=True)
-        return TaskScores(scores, digest_tasks(batch), true_and_predicted(batch, labels[:, 0], scores[:, 0, -1]))
+        return TaskScores(scores, digests, true_and_predicted(batch, labels[:, 0], scores[:, 0, -1]))
 
     def on_validation_epoch_start(self) -> None:
         if not self.trainer.sanity_checking:
@@ -190,8 +197,8 @@ class MetaLearner(MetaModule):
             yield from (batch for batch in data.evaluation_batches("val", n_tasks) if batch.n_tasks)
             return
         n_tasks = 0
-        for batch in self.trainer.val_dataloaders or ():
-            yield batch
+        for number, batch in enumerate(self.trainer.val_dataloaders or ()):
+            yield _shuffled(batch, "val", number)
             if (n_tasks := n_tasks + batch.n_tasks) >= TUNING_TASKS:
                 return
 
@@ -218,9 +225,11 @@ class MetaLearner(MetaModule):
         return prediction, query.y
 
 
-def _require_episodes(batch: object) -> None:
+def _shuffled(batch: object, split: Split, number: int) -> Episode:
+    """A batch from a loader of the user's own, whose queries may come class by class."""
     if not isinstance(batch, Episode):
         raise UsageError(f"A batch must be an Episode with a leading axis of tasks, not a {type(batch).__name__}.")
+    return in_random_order(batch, order_generators(split, range(number, number + 1)) * batch.n_tasks)
 
 
 def _as_training_tasks(evaluation: Episode | None) -> Episode:

@@ -27,8 +27,9 @@ from meta_exp.algorithms import (
 )
 from meta_exp.algorithms.finetune import RATES
 from meta_exp.base.errors import UsageError
-from meta_exp.core.episode import Episode, Examples, Shape, evaluation_tasks
+from meta_exp.core.episode import Episode, Examples, Shape
 from meta_exp.core.learner import Learner
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Sinusoid
 
 UNEQUAL = [2, 0, 1, 0, 2, 0]  # support labels in no order, and unequal in number

@@ -2,12 +2,11 @@
 
 import io
 import math
-from dataclasses import dataclass
 
 import pytest
 import torch
 import torch.nn.functional as F
-from own_tasks import ErrorRate, Huber, RobustSinusoid
+from own_tasks import ErrorRate, Huber
 from torch import nn
 from torch.testing import assert_close
 
@@ -98,37 +97,15 @@ def test_which_methods_suit_an_objective():
     assert table == [[True, True, False, False], [True, False, True, False], [False, False, False, True]]
 
 
-def test_metric_and_objective_agree_however_a_source_sets_them():
+def test_a_source_with_a_bad_objective_is_refused():
     class Source(TaskSource):
         sample = None
-
-    class Mixin:
-        metric = "accuracy"
-
-    @dataclass(frozen=True)
-    class Frozen(Source):
-        metric: str = "mse"
 
     def source(*bases, **attributes):
         return type("Own", bases, attributes)()
 
-    assigned, by_name = Sinusoid(), Source()
-    assigned.objective, by_name.metric = ErrorRate(), "mse"
-    for each, name in [
-        (source(Source, metric="mse"), "mse"),
-        (source(Source, metric=property(lambda self: "accuracy")), "accuracy"),
-        (source(Mixin, Source), "accuracy"),
-        (source(type(source(type(source(RobustSinusoid))))), "close"),
-        (source(Mixin, RobustSinusoid), "accuracy"),
-        (source(RobustSinusoid, metric="mse"), "mse"),
-        (Frozen("accuracy"), "accuracy"),
-        (assigned, "error"),
-        (by_name, "mse"),
-    ]:
-        assert each.metric == each.objective.name == name
-
     for attributes, message in [
-        ({"metric": "mae"}, "set objective to"),
+        ({"metric": "mse"}, "set objective = "),
         ({"objective": type("Inverted", (ErrorRate,), {"name": "accuracy"})()}, "already means something else"),
         ({"objective": Huber}, "must be an instance"),
         ({"objective": Huber(1), "sizes": lambda self, shape: {}}, "remember its objective"),

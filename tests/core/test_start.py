@@ -44,24 +44,6 @@ def test_such_a_start_passes_the_audit_on_every_engine(engine, recompute):
     assert_close(outcome(chosen.engine, episodes), outcome(Engine(method), episodes))
 
 
-def test_a_start_without_the_support_argument_still_counts():
-    class Halved(MAML):
-        def start(self):
-            return {name: weight / 2 for name, weight in super().start().items()}
-
-    class Unrelated(MAML):
-        pass
-
-    class Quartered(Unrelated, Halved):
-        def start(self, share=0.5):
-            return {name: share * weight for name, weight in super().start().items()}
-
-    method, support = Quartered(network()), random_episodes(1).select(0).support
-    expected = {name: weight / 4 for name, weight in method.learner.module.named_parameters()}
-    assert_close(next(method.iterates(support)).params, expected)
-    assert_close(method.start(), expected)
-
-
 @pytest.mark.parametrize("name", [*CLASSIFIERS, "recurrent"])
 def test_inference_mode_changes_no_result(name):
     method = build(name) if name in CLASSIFIERS else MAML(Recurrent(), 0.1).double()

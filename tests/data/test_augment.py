@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torchvision.transforms.v2 import functional as reference
 
 from meta_exp.base.errors import UsageError
-from meta_exp.core.episode import Shape, evaluation_tasks, training_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import evaluation_tasks, training_tasks
 from meta_exp.data import Glyphs
 from meta_exp.data.images.augment import augmented
 from meta_exp.data.images.store import ImageStore

@@ -8,7 +8,8 @@ import torch
 from pictures import class_folders, save
 
 from meta_exp.base.errors import UsageError
-from meta_exp.core.episode import Shape, training_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import training_tasks
 from meta_exp.data import Folder
 from meta_exp.data.images import store
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from meta_exp.core.episode import Shape, evaluation_tasks, training_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import evaluation_tasks, training_tasks
 from meta_exp.data import Glyphs, Omniglot, Sinusoid
 from meta_exp.data.benchmarks.glyphs import CHARACTERS
 

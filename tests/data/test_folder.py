@@ -14,7 +14,8 @@ from PIL import Image
 from toys import TINY, read_results
 
 from meta_exp.base.errors import UsageError
-from meta_exp.core.episode import Shape, training_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import training_tasks
 from meta_exp.data import Folder
 from meta_exp.data.images import files, store
 from meta_exp.data.images.preprocessing import Preprocessing

@@ -10,7 +10,8 @@ from own_tables import blobs, shops, waves, write_table
 from scipy import stats
 
 from meta_exp.base.errors import UsageError
-from meta_exp.core.episode import Examples, Shape, evaluation_tasks
+from meta_exp.core.episode import Examples, Shape
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Arrays, Tabular
 from meta_exp.data.readers import restore_reader
 from meta_exp.data.samplers import ClassSampler
@@ -198,7 +199,7 @@ def test_the_interval_over_groups_covers_the_true_mean():
         groups = random.integers(15, size=300)
         scores = random.normal(size=15)[groups] + random.normal(size=300)
         for name, found in (("groups", mean_and_interval(scores, groups)), ("tasks", mean_and_interval(scores))):
-            hits[name] += abs(found["mean"]) < found["ci95"]
+            hits[name] += abs(found.mean) < found.ci95
     assert 0.92 < hits["groups"] / 400 < 0.98 and hits["tasks"] / 400 < 0.6
     assert mean_and_interval(scores, range(300)) == pytest.approx(mean_and_interval(scores))
     verdicts = [verdict({"mean": mean, "ci95": 1}, higher_is_better=False) for mean in (-2, 0.5, 2, None)]

@@ -267,7 +267,7 @@ def test_the_run_records_what_was_checked(meta_train):
     audit = read_results("run")["audit"]
     assert audit.pop("largest_error") < 1e-3
     expected = {"weights": 6, "phases": 1, "finite_differences": "agree", "compared_with": "loop", "rejected": {}}
-    assert audit == {"device": "cpu", **expected}
+    assert audit == {"device": "cpu", "transductive": {"batch": False}, **expected}
 
 
 @pytest.mark.parametrize("engine", ["loop", "auto"])

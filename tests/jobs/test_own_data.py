@@ -11,7 +11,8 @@ from PIL import Image
 from tiny_models import save_bert, save_image_model
 
 from meta_exp.config.compose import CONF, composer, resolve
-from meta_exp.core.episode import Shape, evaluation_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Tabular
 from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs.experiment import prepare

@@ -9,7 +9,7 @@ import scipy.stats
 import torch
 from toys import GLYPHS, SINUSOID, read_results
 
-from meta_exp.core.objective import objective_named
+from meta_exp.core.objective import BUILT_IN
 from meta_exp.runs.folder import RunFolder
 from meta_exp.training.evaluation import TaskScores, summarise
 
@@ -104,12 +104,12 @@ def test_the_loop_takes_a_learner_that_vmap_cannot(meta_train, capsys):
 
 def test_the_interval_is_students():
     scores = torch.rand(12, 1, 1)
-    summary = summarise([TaskScores(scores, [])], objective_named("mse"), "batch")
+    summary = summarise([TaskScores(scores, [])], BUILT_IN["mse"], "batch")
     low, high = scipy.stats.ttest_1samp(scores.flatten().double().numpy(), 0).confidence_interval()
     assert [summary["mean"] - summary["ci95"], summary["mean"] + summary["ci95"]] == pytest.approx([low, high])
 
 
 @pytest.mark.parametrize(("metric", "mean", "per_task"), [("accuracy", 0.5, [1, 0]), ("mse", None, [1, None])])
 def test_a_diverged_task_is_counted_and_not_dropped(metric, mean, per_task):
-    summary = summarise([TaskScores(torch.tensor([[[1.0]], [[torch.nan]]]), [])], objective_named(metric), "batch")
+    summary = summarise([TaskScores(torch.tensor([[[1.0]], [[torch.nan]]]), [])], BUILT_IN[metric], "batch")
     assert (summary["mean"], summary["per_task"], summary["diverged"]) == (mean, per_task, 1)

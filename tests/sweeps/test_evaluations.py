@@ -13,7 +13,8 @@ import meta_exp
 from meta_exp.config.command import Command
 from meta_exp.config.compose import composer
 from meta_exp.config.keys import flatten
-from meta_exp.core.episode import Shape, evaluation_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Glyphs
 from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.jobs.stored import StoredTest

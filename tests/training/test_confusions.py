@@ -7,7 +7,8 @@ import torch
 from pytorch_lightning import Trainer
 
 from meta_exp.algorithms import MAML
-from meta_exp.core.episode import Shape, evaluation_tasks
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data.images.store import ImageStore
 from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.learners import MLP
