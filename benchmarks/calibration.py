@@ -42,7 +42,7 @@ def examples_by_class(model: meta_exp.Model, data: Path) -> dict[str, list]:
     if not model.reader:
         return list_support(data, "utf-8")
     rows, classes = model.reader.read(data, labelled=True), defaultdict(list)
-    for example, label in zip(rows.examples, rows.labels, strict=True):
+    for example, label in zip(rows.x, rows.labels, strict=True):
         classes[label].append(example)
     return classes
 
@@ -86,7 +86,7 @@ def main() -> None:
         names = shuffled(listed)[options.split == "test" :: 2]
     classes = [inputs_of(model, listed[name][:EXAMPLES]) for name in names[:CLASSES]]
     unrelated = [
-        list(model.reader.read(path, labelled=False).examples) if model.reader else list_queries(path)
+        list(model.reader.read(path, labelled=False).x) if model.reader else list_queries(path)
         for path in options.unrelated
     ]
     unrelated = [inputs_of(model, examples[:UNRELATED]) for examples in unrelated]

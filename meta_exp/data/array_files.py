@@ -17,7 +17,7 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
 from meta_exp.data.listing import SPLITS, find_files, list_folder, split_named
-from meta_exp.data.readers import Reader, Rows
+from meta_exp.data.readers import LabelledExamples, Reader
 from meta_exp.data.tables.columns import (
     FAR_FROM_TRAINING,
     MOST_VALUES,
@@ -56,14 +56,14 @@ class ArrayReader(Reader):
         means, scales = zip(*map(mean_and_scale, x[is_training].swapaxes(0, 1)), strict=True)
         return cls(shape, length is not None, list(means), list(scales))
 
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> Rows:
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         found = find_arrays(path, labelled)
         if found.splits and len(set(found.splits)) > 1 and labelled:
             raise UsageError(f"{path} is divided into splits. Give just one as the support set.")
         if found.names == [str(path)] and found.arrays[0].squeeze().ndim > sum(n > 1 for n in self.shape):
             (examples,) = found.arrays  # This .npy file has a further axis, so it holds several examples.
             found = Found([f"{path}[{row}]" for row in range(len(examples))], list(examples), None)
-        return Rows({"path": found.names}, self.examples(found, path), found.labels)
+        return LabelledExamples({"path": found.names}, self.examples(found, path), found.labels)
 
     def examples(self, found: Found, path: Path) -> Tensor:
         x = stack(found, self.shape, self.resamples)

@@ -8,7 +8,6 @@ from annotated_types import Ge, Le
 
 from meta_exp.base.ranges import Count
 from meta_exp.data.array_files import ArrayReader, find_arrays, in_words
-from meta_exp.data.readers import restore_reader
 from meta_exp.data.rows import RowTasks, row_keys, warn_of_duplicates
 from meta_exp.data.splits import Trained, divide
 
@@ -49,7 +48,9 @@ class Arrays(RowTasks):
         splits = divide(root, found.labels, given, {"test": test_classes, "val": val_classes}, trained)
         is_training = np.isin(found.labels, splits["train"])
         reader = (
-            restore_reader(trained.sizes["reader"]) if trained else ArrayReader.fit(found, is_training, series, length)
+            ArrayReader.restore(trained.sizes["reader"])
+            if trained
+            else ArrayReader.fit(found, is_training, series, length)
         )
         inputs = reader.examples(found, root)
         super().__init__(inputs.contiguous, found.labels, splits, {"reader": reader.stored()}, inputs)

@@ -1,28 +1,51 @@
-"""What reads a user's examples, the same way in training and in prediction. A checkpoint stores its reader."""
+"""Where every kind of data enters: a reader knows a file format, and gives labelled examples.
+
+Nothing after the reader knows a format. A checkpoint stores its reader, so that prediction reads as training did.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from meta_exp.base.ranges import Column
+from meta_exp.base.ranges import Column, Split
 from meta_exp.core.devices import send
 from meta_exp.core.inputs import Inputs
-from meta_exp.data.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The examples of one file or folder."""
+class LabelledExamples:
+    """The examples of one file or folder. Each list or array has one entry for each example.
 
-    shown: dict[str, list[str]]  # the columns that tell a user which example a prediction is for
-    examples: list[str] | Tensor  # texts, or numbers that have been scaled
+    Attributes:
+        shown: The columns that tell a user which example a prediction is for. Training leaves them out.
+        x: What `Reader.inputs` takes: texts, the paths of images, or numbers that have been scaled.
+        labels: The classes.
+        targets: `[examples, 1]`, in the target's own units.
+        groups: The task that each example belongs to, such as a customer or a patient.
+        times: Numbers that order the examples of each group. An episode's support set comes before its queries.
+        splits: The split that the data itself gives each example.
+        hashes: 64 bits that depend on an example's contents alone, and not on its label or on how it is scaled or
+            resized. An example and its copy have the same.
+        equal_by_chance: Whether the examples have so few different values that equal hashes are no sign of a copy.
+        where: Names an example in a message, by its place.
+    """
+
+    shown: dict[str, list[str]]
+    x: list[str] | Tensor
     labels: list[str] | None = None
-    targets: Tensor | None = None  # `[examples, 1]`, in the target's own units
+    targets: Tensor | None = None
     groups: list[str] | None = None
+    times: np.ndarray | None = None
+    splits: list[Split] | None = None
+    hashes: np.ndarray | None = None
+    equal_by_chance: bool = False
+    where: Callable[[int], str] = "example {}".format
 
 
 @dataclass(frozen=True)
@@ -30,35 +53,20 @@ class Reader(ABC):
     """A subclass's fields are plain values, so that a checkpoint which holds them loads with `weights_only=True`."""
 
     @abstractmethod
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> Rows:
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         """Unless they must be `labelled`, an example without a label gets "", and one without a target gets NaN."""
 
-    def inputs(self, examples: Any, device: torch.device | str = "cpu") -> Inputs:
-        """What the learner takes for these `Rows.examples`."""
-        return send(examples, torch.device(device))
+    def inputs(self, x: Any, device: torch.device | str = "cpu") -> Inputs:
+        """What the learner takes for these entries of `LabelledExamples.x`."""
+        return send(x, torch.device(device))
+
+    def decode(self, x: Any, device: torch.device | str = "cpu") -> tuple[Inputs, dict[int, str]]:
+        """The `inputs` of the entries that can be read, and the reason for each place in `x` that can't."""
+        return self.inputs(x, device), {}
 
     def stored(self) -> dict[str, Any]:
         return {"kind": type(self).__name__, **asdict(self)}
 
-
-def restore_reader(stored: dict[str, Any]) -> Any:
-    from meta_exp.data.array_files import ArrayReader
-    from meta_exp.data.tables.columns import TableReader
-    from meta_exp.data.text import TextReader
-
-    kinds = {kind.__name__: kind for kind in (ArrayReader, TableReader, TextReader)}
-    return kinds[stored["kind"]](**{name: value for name, value in stored.items() if name != "kind"})
-
-
-def sheet_key(labelled: bool) -> str:
-    """The key of meta-predict that names the sheet of the support set, or of the queries."""
-    return "support_sheet" if labelled else "query_sheet"
-
-
-def shown_columns(table: Table) -> dict[str, list[str]]:
-    return table.cells.fill_null("").to_dict(as_series=False)
-
-
-def labels_in(table: Table, column: str, is_required: bool) -> list[str]:
-    """Unless the labels are required, a missing one is the empty string."""
-    return table.labels(column) if is_required else table.cells[column].fill_null("").to_list()
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> Self:
+        return cls(**{name: value for name, value in stored.items() if name != "kind"})

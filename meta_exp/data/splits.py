@@ -7,10 +7,9 @@ from typing import Any
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.base.ranges import Column, Split
+from meta_exp.base.ranges import Split
 from meta_exp.data.images.tasks import shuffled
-from meta_exp.data.listing import SPLITS, split_named
-from meta_exp.data.tables.table import Table
+from meta_exp.data.listing import SPLITS
 
 SHARES: dict[Split, float] = {"test": 0.20, "val": 0.16}  # as in mini-ImageNet
 USUAL_WAYS = 5
@@ -74,11 +73,3 @@ def hold_out(
         raise UsageError(f"{path} has too few {units} ({n_names} for {', '.join(['train', *missing])}). {advice}")
     splits["train"] = train
     return {split: sorted(names) for split, names in splits.items()}
-
-
-def find_split_column(table: Table, given: Column) -> str | None:
-    """A column called "set" may be an ordinary feature, so it counts only if its first cell names a split."""
-    if found := table.find(given, "dataset.split", ("split",)):
-        return found
-    found = table.find(None, "dataset.split", ("set", "subset", "partition"))
-    return found if found and split_named(table.cells[found][0] or "") else None

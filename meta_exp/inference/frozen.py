@@ -12,7 +12,7 @@ from meta_exp.data.encoders.encoder import SIDE, Encoder
 from meta_exp.data.images.labels import LABEL_NAMES, PATH_NAMES, image_paths
 from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
 from meta_exp.data.tables.table import read_table
-from meta_exp.data.text import TextReader
+from meta_exp.data.text_files import TextReader
 from meta_exp.inference.image_files import image_column
 from meta_exp.inference.model import Model
 

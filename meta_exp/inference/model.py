@@ -21,9 +21,10 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.objective import Classification, Regression
 from meta_exp.core.stored_objective import STORED_OBJECTIVE, restore_objective
+from meta_exp.data import restore_reader
 from meta_exp.data.encoders.encoder import Encoder
 from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
-from meta_exp.data.readers import Reader, restore_reader
+from meta_exp.data.readers import Reader
 from meta_exp.evaluation.calibration import Validated
 from meta_exp.inference.image_files import Place, list_queries, list_support, warn_if_unsuited
 from meta_exp.inference.network import support_rows

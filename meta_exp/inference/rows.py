@@ -17,7 +17,7 @@ from meta_exp.base.names import name_some
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.inputs import tensors_of
-from meta_exp.data.readers import Reader, Rows
+from meta_exp.data.readers import LabelledExamples, Reader
 from meta_exp.evaluation.calibration import Validated
 from meta_exp.inference.network import device_of, support_rows
 from meta_exp.inference.task import Task
@@ -49,7 +49,7 @@ class RowPredictor:
         """The method after adapting to all the support rows together."""
         return self._adapt(range(len(self.y)))
 
-    def columns(self, query: Rows) -> list[str]:
+    def columns(self, query: LabelledExamples) -> list[str]:
         """The query's own columns, and then the answers'. A name that both have is changed in the query's."""
         answers = ANSWERS if self.classes else ANSWERS[:1]
         names = list(answers)
@@ -59,11 +59,11 @@ class RowPredictor:
             names.append(name)
         return [*names[len(answers) :], *answers]
 
-    def predict(self, query: Rows) -> dict[str, list[Any]]:
+    def predict(self, query: LabelledExamples) -> dict[str, list[Any]]:
         """The values of each of `columns`."""
         answers: dict[int, tuple[Any, ...]] = {}
         for task, rows in track(self._batches(query), "Predicting", console=Console(stderr=True), transient=True):
-            x = self.reader.inputs(_select(query.examples, rows), self.device)
+            x = self.reader.inputs(_select(query.x, rows), self.device)
             if self.classes:
                 found = [(self.classes[label], *numbers) for label, *numbers in task.classify(x)]
             else:
@@ -72,20 +72,20 @@ class RowPredictor:
         values = map(list, zip(*(answers[row] for row in range(len(answers))), strict=True))
         return dict(zip(self.columns(query), [*query.shown.values(), *values], strict=True))
 
-    def _batches(self, query: Rows) -> Iterator[tuple[Task, Sequence[int]]]:
-        size = ROWS_AT_ONCE if isinstance(query.examples, Tensor) else TEXTS_AT_ONCE
+    def _batches(self, query: LabelledExamples) -> Iterator[tuple[Task, Sequence[int]]]:
+        size = ROWS_AT_ONCE if isinstance(query.x, Tensor) else TEXTS_AT_ONCE
         for group, rows in self._share_out(query).items():
             task = self.task if group is None else self._adapt(self.groups[group])
             yield from ((task, rows[start : start + size]) for start in range(0, len(rows), size))
 
-    def _share_out(self, query: Rows) -> dict[str | None, list[int]]:
+    def _share_out(self, query: LabelledExamples) -> dict[str | None, list[int]]:
         """The query rows of each support group. Those under None get the model of all the support rows."""
         wanted = set(query.groups or [])
         if not (self.groups and wanted):
             if len(self.groups or wanted) > 1:
                 column = getattr(self.reader, "group", None)
                 log.warning('Only one of the files has the column "%s", so all rows are taken as one group.', column)
-            return {None: list(range(len(query.examples)))}
+            return {None: list(range(len(query.x)))}
         usable = {name for name, rows in self.groups.items() if len(self.y[rows].unique()) >= len(self.classes)}
         if others := sorted(wanted - usable):
             log.warning(
@@ -99,7 +99,7 @@ class RowPredictor:
         y = self.y[torch.tensor(rows)]
         n_rows = len(support_rows(self.algorithm, y)) if self.classes else len(y)
         _refuse_above(MAX_SUPPORT_ROWS, n_rows)
-        x = self.reader.inputs(_select(self.rows.examples, rows), self.device)
+        x = self.reader.inputs(_select(self.rows.x, rows), self.device)
         most = MAX_SUPPORT_NUMBERS if isinstance(x, Tensor) else MAX_SUPPORT_TOKENS
         _refuse_above(most // tensors_of(x)[0][0].numel(), n_rows)
         return Task(self.algorithm, Examples(x, y), self.calibration)

@@ -12,8 +12,7 @@ from scipy import stats
 from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Examples, Shape
 from meta_exp.core.tasks import evaluation_tasks
-from meta_exp.data import Arrays, Tabular
-from meta_exp.data.readers import restore_reader
+from meta_exp.data import Arrays, Tabular, restore_reader
 from meta_exp.data.samplers import ClassSampler
 from meta_exp.data.splits import Trained
 from meta_exp.evaluation.baselines import ShrunkenRidge, nearest_class_mean
@@ -87,7 +86,7 @@ def test_a_new_file_reads_as_the_training_file_did(table, tmp_path):
     new = {"Colour": np.char.upper(columns["colour"][:9]), "note": ["x"] * 9, "size": columns["size"][:9]}
     write_table(tmp_path / "new.csv", new)
     reader = restore_reader(source.stored["reader"])
-    assert reader.read(tmp_path / "new.csv", labelled=False).examples.equal(source.inputs[:9])
+    assert reader.read(tmp_path / "new.csv", labelled=False).x.equal(source.inputs[:9])
     with pytest.raises(UsageError, match='lacks the target, the column "sales"'):
         reader.read(tmp_path / "new.csv", labelled=True)
 
@@ -201,7 +200,7 @@ def test_the_interval_over_groups_covers_the_true_mean():
         for name, found in (("groups", mean_and_interval(scores, groups)), ("tasks", mean_and_interval(scores))):
             hits[name] += abs(found.mean) < found.ci95
     assert 0.92 < hits["groups"] / 400 < 0.98 and hits["tasks"] / 400 < 0.6
-    assert mean_and_interval(scores, range(300)) == pytest.approx(mean_and_interval(scores))
+    assert mean_and_interval(scores, range(300)).ci95 == pytest.approx(mean_and_interval(scores).ci95)
     verdicts = [verdict({"mean": mean, "ci95": 1}, higher_is_better=False) for mean in (-2, 0.5, 2, None)]
     assert verdicts == ["better", "within noise", "worse", "worse"]
 
@@ -229,7 +228,7 @@ def test_a_new_file_with_other_units_or_categories_is_pointed_out(table, tmp_pat
     reader, new = restore_reader(source.stored["reader"]), tmp_path / "new.csv"
     caplog.clear()
     write_table(new, columns | {"floor": columns["floor"] * 1.0})
-    assert reader.read(new, labelled=True).examples.equal(source.inputs) and not caplog.text
+    assert reader.read(new, labelled=True).x.equal(source.inputs) and not caplog.text
     write_table(new, columns | {"size": columns["size"] * 100, "floor": columns["floor"] + 1})
     reader.read(new, labelled=True)
     assert 'in "size", most values are 10 standard' in caplog.text and 'in 240 of 720 rows, "floor"' in caplog.text
@@ -252,7 +251,7 @@ def test_one_npy_file_may_hold_many_queries(tmp_path, caplog):
     reader = restore_reader(source.stored["reader"])
     for queries, expected in ((x[:3], source.inputs[:3]), (x[4], source.inputs[4:5]), (x[4:5], source.inputs[4:5])):
         np.save(tmp_path / "queries.npy", queries)
-        assert reader.read(tmp_path / "queries.npy", labelled=False).examples.equal(expected)
+        assert reader.read(tmp_path / "queries.npy", labelled=False).x.equal(expected)
     assert "Check their units" not in caplog.text
     np.save(tmp_path / "queries.npy", 100 * x)
     reader.read(tmp_path / "queries.npy", labelled=False)

@@ -67,8 +67,8 @@ def test_each_group_is_adapted_to_by_itself_in_the_targets_units(predict, regres
     reader = model.reader
     support, query = (reader.read(Path(name), labelled=True) for name in ("support.csv", "query.csv"))
     y, expected = ((support.targets - reader.target_mean) / reader.target_scale).float(), []
-    for rows, x in zip((slice(4, 8), slice(8), slice(4)), query.examples.split(2), strict=True):
-        outputs = meta_exp.adapt(model.algorithm, support.examples[rows], y[rows])(x)
+    for rows, x in zip((slice(4, 8), slice(8), slice(4)), query.x.split(2), strict=True):
+        outputs = meta_exp.adapt(model.algorithm, support.x[rows], y[rows])(x)
         expected += (outputs.flatten() * reader.target_scale + reader.target_mean).tolist()
     assert [float(row["prediction"]) for row in read()] == pytest.approx(expected, rel=1e-5)
     assert model.predict_rows("support.csv", "query.csv")["prediction"] == pytest.approx(expected, rel=1e-5)
@@ -98,7 +98,7 @@ def test_an_exported_regression_answers_in_the_targets_units(predict, regression
     assert predict("export=model.onnx") == 0
     session = onnxruntime.InferenceSession("model.onnx", providers=["CPUExecutionProvider"])
     assert json.loads(session.get_modelmeta().custom_metadata_map["reader"])["target"] == "sales"
-    x = meta_exp.load(regression).reader.read(Path("query.csv"), labelled=False).examples
+    x = meta_exp.load(regression).reader.read(Path("query.csv"), labelled=False).x
     (outputs,) = session.run(["prediction"], {"input": x.numpy()})
     assert outputs[:, 0] == pytest.approx([float(row["prediction"]) for row in read()], rel=1e-5)
 

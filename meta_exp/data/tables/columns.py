@@ -15,7 +15,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column
 from meta_exp.data.listing import as_seen
-from meta_exp.data.readers import Reader, Rows, labels_in, sheet_key, shown_columns
+from meta_exp.data.readers import LabelledExamples, Reader
+from meta_exp.data.tables.roles import labels_in, sheet_key, shown_columns
 from meta_exp.data.tables.table import Table, as_whole, plain_name, quote_some, read_table
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class TableReader(Reader):
     target_mean: float = 0.0
     target_scale: float = 1.0
 
-    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> Rows:
+    def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         table = read_table(
             path,
             encoding,
@@ -67,7 +68,7 @@ class TableReader(Reader):
             if labelled and (gaps := np.isnan(values)).any():
                 raise UsageError(f"{table.where(int(gaps.argmax()), target)}: the target is missing. Fill it in.")
         self.warn_of_strange_values(path, x := self.examples(table))
-        return Rows(shown_columns(table), x, labels, targets, table.labels(group) if group else None)
+        return LabelledExamples(shown_columns(table), x, labels, targets, table.labels(group) if group else None)
 
     def examples(self, table: Table) -> Tensor:
         """`[rows, inputs]`, or `[rows, 1, length]` for a series."""

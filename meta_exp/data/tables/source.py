@@ -8,9 +8,8 @@ import torch
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Column, Count, Split
 from meta_exp.core.objective import ScaledRegression
-from meta_exp.data.readers import restore_reader
 from meta_exp.data.rows import RowTasks, places_of, row_keys, warn_of_duplicates
-from meta_exp.data.splits import Trained, divide, find_split_column
+from meta_exp.data.splits import Trained, divide
 from meta_exp.data.tables.choice import (
     Columns,
     Roles,
@@ -21,6 +20,7 @@ from meta_exp.data.tables.choice import (
     usable_rows,
 )
 from meta_exp.data.tables.columns import TableReader
+from meta_exp.data.tables.roles import find_split_column
 from meta_exp.data.tables.table import quote_some, read_table
 from meta_exp.evaluation.baselines import ShrunkenRidge
 
@@ -92,7 +92,7 @@ class Tabular(RowTasks):
         is_in = {name: np.isin(units, each)[places] for name, each in splits.items()}
 
         if trained:
-            reader: TableReader = restore_reader(trained.sizes["reader"])
+            reader = TableReader.restore(trained.sizes["reader"])
             refuse_other_roles(reader, table, target, group)
         else:
             roles = Roles(target, group, split, has_classes)
