@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from meta_exp.config.compose import CONF
-from meta_exp.config.keys import ALWAYS, GROUPS, IN_TEST, KEYS, NESTED_KEYS, NEVER, ON_RESUME, Key, Settings
+from meta_exp.config.keys import ALWAYS, FILLED_IN, GROUPS, IN_TEST, KEYS, NESTED_KEYS, NEVER, ON_RESUME, Key, Settings
 
 PAGE = Path(__file__).parents[1] / "keys.md"
 CHANGES = {NEVER: "", ON_RESUME: "resume", IN_TEST: "test", ALWAYS: "resume, test"}
@@ -58,7 +58,7 @@ def sections() -> dict[str, list[str]]:
     _, *parts = re.split(r"^    # (.*)\.$", inspect.getsource(Settings), flags=re.MULTILINE)
     names = [re.findall(r"^    (\w+): ", part, re.MULTILINE) for part in parts[1::2]]
     ungrouped = [
-        name for name in Settings.model_fields if not any(name in each for each in (*names, GROUPS, ["choices"]))
+        name for name in Settings.model_fields if not any(name in each for each in (*names, GROUPS, FILLED_IN))
     ]
     return dict(zip(parts[::2], [ungrouped + names[0], *names[1:]], strict=True))
 

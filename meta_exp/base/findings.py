@@ -25,6 +25,8 @@ class Kind(StrEnum):
     UNUSUAL_DATA = auto()  # The data isn't what the weights or the published figures had.
     UNCONFIRMED_AUDIT = auto()  # A part of the audit failed to decide, or couldn't run.
     CHANGED_CODE = auto()
+    UNEQUAL_SEEDS = auto()  # The winner's rivals had other seeds, so luck may have chosen it.
+    UNFINISHED_TRIALS = auto()  # The winner was tested before all its rivals had finished.
     INEXACT_RESUME = auto()  # The run was resumed, and may differ from an unbroken one.
 
 

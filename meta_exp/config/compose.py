@@ -15,6 +15,7 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
 from hydra.core.utils import run_job
@@ -187,6 +188,11 @@ def resolve(config: DictConfig, choices: Any = None) -> Config:
     except OmegaConfBaseException as error:
         raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
     stored = plain.pop("choices", {})
+    for source in (
+        config.hydra.runtime.config_sources if "hydra" in config else HydraConfig.get().runtime.config_sources
+    ):
+        if source.provider == "--config-dir":
+            plain["provenance"] = plain.get("provenance", {}) | {"config_dir": source.path}
     plain = {"choices": {group: choices.get(group) or stored.get(group) for group in GROUPS}, **plain}
     for section, key in (
         (plain, "data_dir"),

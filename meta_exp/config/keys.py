@@ -13,6 +13,7 @@ from enum import Enum, Flag, auto
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from typing_extensions import TypedDict
 
 from meta_exp.base.ranges import Count, Natural, Positive, QueryNorm
 
@@ -80,6 +81,20 @@ class WandbSettings(Section):
     save_checkpoint: bool
 
 
+class Start(TypedDict):
+    """The run that `init_from` names, wherever it lies."""
+
+    weights: str | None  # a hash of their contents, if it was recorded
+    setting: str  # a hash of its config, without the seeds
+    seeds: list[Any]
+
+
+class Provenance(TypedDict, total=False):
+    config_dir: str  # the folder of the user's own configs and code
+    patterns: dict[str, Any]  # for each key that is computed from a seed, its text before that
+    start: Start
+
+
 def _form(value: Any) -> str:
     """Which form of a key the value means, so that an error speaks of that form alone."""
     return TARGET if isinstance(value, dict) and "_target_" in value else PLAIN
@@ -98,6 +113,7 @@ class Settings(Section):
     choices: Annotated[
         dict[str, str | None], Key("The option that was picked in each group. The run fills it in.", TRAINING)
     ]
+    provenance: Annotated[Provenance, Key("Where the values came from. The run fills it in.", INCIDENTAL, implied={})]
     algorithm: Annotated[Config, Key("The method's class and its arguments.", TRAINING)]
     dataset: Annotated[Config, Key("The task source's class and its arguments.", PROBLEM, IN_TEST)]
     learner: Annotated[Config, Key("The network's class and its arguments.", TRAINING)]
@@ -336,6 +352,13 @@ KEYS: dict[str, Key] = {
     for name, field in Settings.model_fields.items()
 } | NESTED_KEYS
 GROUPS = tuple(name.removeprefix("choices.") for name in KEYS if name.startswith("choices."))
+FILLED_IN = ("choices", "provenance")
+
+
+def is_seed(name: str) -> bool:
+    """Whether a dotted key is the run's seed, or a constructor's by the usual names."""
+    leaf = name.rpartition(".")[2]
+    return (f"_{leaf}".endswith("_seed") or leaf == "random_state") and not name.startswith(FILLED_IN)
 
 
 def uses_wandb(config: Config) -> bool:

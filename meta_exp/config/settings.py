@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.keys import PLAIN, TARGET, Config, Settings, WandbSettings
+from meta_exp.config.keys import FILLED_IN, PLAIN, TARGET, Config, Settings, WandbSettings
 
 
 def check_settings(config: Config) -> Settings:
@@ -58,7 +58,7 @@ def explain(error: ValidationError, allowed: Iterable[str] = (), prefix: str = "
 
 
 def unknown_key(key: str, allowed: Iterable[str], owner: str = "The config") -> str:
-    names = sorted(name for name in allowed if not name.startswith("_") and name != "choices")
+    names = sorted(name for name in allowed if not name.startswith("_") and name not in FILLED_IN)
     section, dot, name = key.rpartition(".")
     guess = "".join(f" Did you mean {section}{dot}{match}?" for match in difflib.get_close_matches(name, names, 1))
     return f"{owner} has no key {key}.{guess}" + (f" Its keys are: {', '.join(names)}." if names else "")

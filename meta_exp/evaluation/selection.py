@@ -1,16 +1,19 @@
 """Grouping runs into cells and settings, and picking each cell's winner on meta-validation alone."""
 
-import hashlib
 import json
+import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from meta_exp.base.findings import Finding, Kind
 from meta_exp.config.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
+from meta_exp.runs.code import changed_modules
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON, origin_keys
 from meta_exp.runs.results import Results
+from meta_exp.runs.seeds import PATTERN, START_SETTING, START_WEIGHTS, short_hash, without_seeds
 
 SHORT_NAMES = "choices."
 LIGHTNING_KEYS = ("callbacks.", "trainer.")
@@ -38,6 +41,11 @@ class Run:
         return self.config.get("stage") == "test"
 
     @property
+    def is_unfinished(self) -> bool:
+        """Whether a resume would train it further."""
+        return not self.results.has_ended and self.results.status != "pruned"
+
+    @property
     def val_score(self) -> float | None:
         """The best meta-validation score, if the run finished."""
         return self.results.val.mean if self.results.val and self.results.status == "finished" else None
@@ -45,7 +53,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Setting:
-    """Runs that differ only in their seed. `values` has the keys that set them apart within the cell."""
+    """Runs that differ only in their seeds. `values` has the keys that set them apart within the cell."""
 
     values: dict[str, Any]
     runs: list[Run]
@@ -83,6 +91,21 @@ class Cell:
         scored = [(setting.val_score, setting) for setting in self.settings if setting.val_score is not None]
         return max(scored, key=lambda pair: merit(pair[0], self.higher_is_better))[1] if scored else None
 
+    @property
+    def findings(self) -> list[Finding]:
+        """What a reader must know of the selection. Each run has findings of its own, too."""
+        runs, messages = [run for setting in self.settings for run in setting.runs], {}
+        if changed := changed_modules(run.results.code for run in runs):
+            messages[Kind.CHANGED_CODE] = f"This cell mixes versions of the code in {', '.join(changed)}."
+        if len({tuple(sorted(run.config.get("seed", 0) for run in each.runs)) for each in self.settings}) > 1:
+            messages[Kind.UNEQUAL_SEEDS] = "The settings have unequal seeds, so one may have won by luck."
+        is_tested = self.winner and any(run.results.test for run in self.winner.runs)
+        if is_tested and (unfinished := sum(run.is_unfinished for run in runs)):
+            messages[Kind.UNFINISHED_TRIALS] = (
+                f"The winner was tested with {unfinished} of its rival trials unfinished."
+            )
+        return [Finding(kind.value, message) for kind, message in messages.items()]
+
 
 def merit(score: float | None, higher_is_better: bool) -> float:
     """A score turned so that higher is better. A missing one ranks last."""
@@ -94,7 +117,7 @@ def merit(score: float | None, higher_is_better: bool) -> float:
 def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
     """A setting that only scores checkpoints is a cell of its own, as the test score must never pick a winner."""
     cells = []
-    for cell_runs in _group(runs, lambda run: cell_values(run.config)):
+    for cell_runs in _group(_with_named_starts(runs), lambda run: cell_values(run.config)):
         shared = cell_values(cell_runs[0].config)
         # A test has no meta-validation, so as a further seed it would keep a trained setting from winning.
         settings = _told_apart(_group(cell_runs, lambda run: setting_values(run.config) | {"stage": run.is_evaluation}))
@@ -107,6 +130,28 @@ def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
     return cells
 
 
+def _with_named_starts(runs: Sequence[Run]) -> list[Run]:
+    """Give one name, such as pre/*, to all starting weights that are seeds of one another.
+
+    They are if their runs differ only in their seeds, or if one pattern, such as pre/${seed}, leads to them.
+    """
+    families: list[tuple[set[str], list[Run]]] = []
+    for run in (run for run in runs if run.config.get("init_from")):
+        marks = {without_seeds(run.config)["init_from"], run.config.get(f"{PATTERN}init_from")} - {None}
+        related = [family for family in families if family[0] & marks]
+        families = [family for family in families if not family[0] & marks]
+        families.append((marks.union(*(each for each, _ in related)), [run, *(r for _, rs in related for r in rs)]))
+    names: dict[int, str] = {}
+    for marks, members in families:
+        paths = list({run.config["init_from"] for run in members})
+        name = os.path.commonprefix(paths) + "*" * (len(paths) > 1)  # noqa: RUF071, as it may end within a name
+        name += f" ({short_hash(sorted(marks))})" * (name in names.values())
+        names |= {id(run): name for run in members}
+    return [
+        replace(run, config=run.config | {START_SETTING: names[id(run)]}) if id(run) in names else run for run in runs
+    ]
+
+
 def _told_apart(by_setting: list[list[Run]]) -> list[Setting]:
     values = [setting_values(runs[0].config) for runs in by_setting]
     keys = varying_keys(values)
@@ -114,27 +159,29 @@ def _told_apart(by_setting: list[list[Run]]) -> list[Setting]:
 
 
 def cell_values(config: dict[str, Any]) -> dict[str, Any]:
-    compared = [form for key in config.get("compare", []) for form in (key, SHORT_NAMES + key)]
-    return {
-        key: value
-        for key, value in config.items()
-        if key in (*compared, LAST_WEIGHTS) or key.startswith(TRAINED_ON) or role_of(key) is PROBLEM
-    }
+    return {key: value for key, value in without_seeds(config).items() if _is_of_cell(key, config)}
 
 
 def setting_values(config: dict[str, Any]) -> dict[str, Any]:
-    of_cell = cell_values(config)
-    return {key: value for key, value in config.items() if key not in of_cell and role_of(key) is TRAINING}
+    shared = without_seeds(config).items()
+    return {key: value for key, value in shared if role_of(key) is TRAINING and not _is_of_cell(key, config)}
 
 
-def trial_values(config: dict[str, Any]) -> dict[str, Any]:
-    """What makes two runs the same trial. A key at its implied value is left out, so adding a key changes nothing."""
-    return without_implied_values(cell_values(config) | setting_values(config) | {"seed": config["seed"]})
+def _is_of_cell(key: str, config: dict[str, Any]) -> bool:
+    is_compared = key.removeprefix(SHORT_NAMES) in (compared := config.get("compare", ())) or key in compared
+    return is_compared or key == LAST_WEIGHTS or key.startswith(TRAINED_ON) or role_of(key) is PROBLEM
 
 
 def trial_hash(config: dict[str, Any]) -> str:
-    """The end of a trial's folder name, by which a sweep finds the trial again. `config` is nested."""
-    return hashlib.sha256(json.dumps(trial_values(flatten(config)), sort_keys=True).encode()).hexdigest()[:10]
+    """What makes two runs the same trial. `config` is nested, and starting weights count by their contents.
+
+    A key at its implied value is left out, so that adding a key to meta_exp changes no hash.
+    """
+    flat = flatten(config)
+    if flat.get(START_WEIGHTS):
+        flat["init_from"] = flat[START_WEIGHTS]
+    counted = [key for key in flat if key == "seed" or role_of(key) is TRAINING or _is_of_cell(key, flat)]
+    return short_hash(without_implied_values({key: flat[key] for key in counted}))
 
 
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:

@@ -47,7 +47,7 @@ def refuse_changes(stored: Config, config: Config, when: Change) -> None:
     doing = "stage=test" if when == IN_TEST else "resume"
     for key, value in flatten(config).items():
         name = key.removeprefix("choices.")
-        is_label = name in ("ways", "shots")
+        is_label = name in ("ways", "shots") or key.startswith("provenance")
         if value != before.get(key) and not is_label and not any(f"{name}.".startswith(f"{a}.") for a in allowed):
             raise UsageError(
                 f"{name}={value}: the stored run has {before.get(key)}, and {doing} can't change that. "

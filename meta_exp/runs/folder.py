@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,10 @@ from pydantic import ValidationError
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.files import write_json, write_text
-from meta_exp.config.keys import with_implied_values
+from meta_exp.config.keys import flatten, with_implied_values
 from meta_exp.runs import migrations
 from meta_exp.runs.results import FORMAT, Results
+from meta_exp.runs.seeds import start_from
 
 
 def _parse(file: Path, load: Callable[[bytes], Any]) -> Any:
@@ -60,9 +62,20 @@ class RunFolder:
         return self.config_file.exists()
 
     def read_config(self) -> dict[str, Any]:
+        config = self._read_config()
+        if config.get("init_from") and "start" not in config["provenance"]:  # The run that it names can still tell.
+            with suppress(OSError, UsageError):
+                ancestor = run_of_checkpoint(Path(config["init_from"]))._read_config()
+                config["provenance"]["start"] = start_from(flatten(ancestor), weights=None)
+        return config
+
+    def _read_config(self) -> dict[str, Any]:
         config = _parse(self.config_file, partial(yaml.load, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
         if not isinstance(config, dict) or "choices" not in config:
             raise UsageError(f"{self.config_file} isn't the config of a run.")
+        if "provenance" not in config:
+            with suppress(OSError, UsageError):
+                config["provenance"] = migrations.provenance_from_format_1(self.read_results().command)
         return with_implied_values(config)
 
     def write_config(self, config: dict[str, Any]) -> None:
@@ -114,3 +127,8 @@ class RunFolder:
 
     def write_metrics(self, rows: list[dict[str, Any]]) -> None:
         write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def run_of_checkpoint(checkpoint: Path) -> RunFolder:
+    """The folder that the checkpoint is, or would lie in. It needn't hold a run."""
+    return RunFolder(checkpoint if checkpoint.is_dir() else checkpoint.parent.parent)

@@ -19,7 +19,7 @@ from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides, resolve
 from meta_exp.config.keys import PROBLEM, Config, role_of
 from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.evaluation.selection import cell_values, describe, flatten, trial_hash, trial_values, varying_keys
+from meta_exp.evaluation.selection import cell_values, describe, flatten, trial_hash, varying_keys
 from meta_exp.runs.code import changed_modules, identify_code
 from meta_exp.sweeps.earlier import ANY_TRIAL, EarlierTrial, EarlierTrials, keys_in_own_files
 from meta_exp.sweeps.grid import Grid, assignments, common_overrides, expand_grid
@@ -59,7 +59,7 @@ def plan_sweep(configs: Composer, command: Command, is_resumed: bool) -> Plan:
     trials = [maker.training(config, point) for config, point in zip(settled, grid.points, strict=True)]
 
     flat = [flatten(config) for config in settled]
-    identities = [json.dumps(trial_values(config), sort_keys=True) for config in flat]
+    identities = [trial_hash(config) for config in settled]
     _check_compare(flat)
     if _is_search(master):
         _check_search(grid, settled)

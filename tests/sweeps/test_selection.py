@@ -4,10 +4,17 @@ import pytest
 
 from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.results import Results, Scores
 
 
 def run(val, status="finished", metric="accuracy", test=0.0, **config):
-    results = {"status": status, "metric": metric, "val": {"mean": val}, "test": {"mean": test}}
+    results = Results(
+        status=status,
+        metric=metric or "",
+        higher_is_better=metric != "mse",
+        val=Scores(mean=val),
+        test=Scores(mean=test),
+    )
     return Run(RunFolder(Path()), {"choices.algorithm": "maml", **config}, results)
 
 

@@ -3,6 +3,8 @@
 The rest of the package knows only today's formats.
 """
 
+import shlex
+from contextlib import suppress
 from typing import Any
 
 Stored = dict[str, Any]
@@ -21,6 +23,29 @@ def results_from_format_1(results: Stored) -> Stored:
 def _used_statistics_of_queries(scores: Any) -> bool:
     """The other norm was scored only where batch norm made a difference. Any other transduction went unmeasured."""
     return isinstance(scores, dict) and scores.get("query_norm") == "batch" and bool(scores.get("other_norm"))
+
+
+def words_of(command: str) -> list[str]:
+    """Format 1 recorded some facts only in the command. One whose quotes don't pair up has been edited."""
+    with suppress(ValueError):
+        return shlex.split(command)[1:]
+    return []
+
+
+def provenance_from_format_1(command: str) -> Stored:
+    words = words_of(command)
+    given = dict(word.lstrip("+").partition("=")[::2] for word in words)
+    provenance: Stored = {"patterns": {key: value.strip("'") for key, value in given.items() if "${seed}" in value}}
+    return provenance | ({"config_dir": words[1]} if words[:1] == ["--config-dir"] else {})
+
+
+def training_config_from_format_1(config: Stored, command: str) -> Stored:
+    """Its first form didn't record what a test's weights were trained on. The command shows what the test changed."""
+    named = {word.lstrip("+").partition("=")[0].partition(".")[0] for word in words_of(command)}
+    for key, group in {"n_way": "ways", "k_shot": "shots"}.items():
+        if named & {key, group}:
+            config = config | {key: config[f"train_{key}"]}
+    return config | {"dataset": {}, "choices": {"dataset": "unknown data"}} if "dataset" in named else config
 
 
 def checkpoint_from_format_1(stored: Stored) -> None:
