@@ -69,7 +69,7 @@ class Recurrent(nn.Module):
         self.lstm, self.head = nn.LSTM(1, 4), nn.Linear(4, 1)
 
     def forward(self, x):
-        return self.head(self.lstm(x[None].expand(2, -1, -1))[0][-1])
+        return self.head(self.lstm(x[None])[0][0])
 
 
 class Greedy(Sinusoid):

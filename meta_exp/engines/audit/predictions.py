@@ -111,19 +111,23 @@ def _audit(bench: Bench, trial: int, query_norms: Sequence[QueryNorm]) -> dict[Q
                 raise UsageError("algorithm: its observe changes the labels that it is scored by. Leave query.y alone.")
             yield algorithm.adapt(episode.support)
 
-    relabelled = queries._replace(y=torch.zeros_like(queries.y))
-    with adapting(relabelled) as adapted:
-        under_other_labels = answer(adapted, query_norms[0], relabelled)
+    def afresh(queries: Examples) -> Tensor:
+        with adapting(queries) as adapted:
+            return answer(adapted, query_norms[0], queries)
+
+    under_other_labels = afresh(queries._replace(y=torch.zeros_like(queries.y)))
     with adapting(queries) as adapted:
         expected = answer(adapted, query_norms[0], queries)
         if expected.isnan().any() or not expected.isfinite().any():
             return {}
-        if not _agrees(under_other_labels, expected, among=expected):
-            raise UsageError(
-                "algorithm: its answers change with the queries' labels, so its score would mean nothing. "
-                "Read episode.query.y only in meta_loss."
-            )
-        return {norm: is_transductive(partial(answer, adapted, norm), queries) for norm in query_norms}
+        verdicts = {norm: is_transductive(partial(answer, adapted, norm), queries) for norm in query_norms}
+    agrees = partial(_agrees, expected=expected, among=expected)
+    if not agrees(under_other_labels) and agrees(afresh(queries)):  # Some methods never repeat an answer.
+        raise UsageError(
+            "algorithm: its answers change with the queries' labels, so its score would mean nothing. "
+            "Read episode.query.y only in meta_loss."
+        )
+    return verdicts
 
 
 def _agrees(found: Tensor, expected: Tensor, *, among: Tensor) -> bool:
