@@ -78,7 +78,7 @@ class Recorder(Callback):
         if of_callbacks := self.job.callback_metrics.take(split):
             row["metrics"] = of_callbacks | row.get("metrics", {})
         self.folder.append_metrics(row)
-        self.tracker.log_row(row, progress.metric_rows)
+        self.tracker.log_row(row)
         progress.metric_rows += 1
 
     def _stop_if_requested(self, weights: dict[str, Tensor] | None = None) -> None:

@@ -114,8 +114,7 @@ def _lead(job: Job, results: Results, manner: Manner) -> None:
             _report_diverged_tasks(results)
             folder.write_results(results)
         finally:
-            tracker.log_outcome(results, job.pace.progress.metric_rows)
-            tracker.finish(failed=results.status == "failed")
+            tracker.finish(results)
 
 
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:

@@ -1,16 +1,18 @@
-"""Sending a run's curves and scores to Weights & Biases, or to a Lightning logger."""
+"""Sending a run's curves and results to Weights & Biases, or to a Lightning logger."""
 
 import hashlib
+import json
 import logging
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
-from meta_exp.base.files import write_text
+from meta_exp.base.files import write_json, write_text
 from meta_exp.config.keys import Config, flatten
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import Results
@@ -25,72 +27,80 @@ MAX_NAME = 128  # characters in the name of a group or a run
 class Tracker:
     """One W&B run for each run folder, however often it is opened. With `logger=none` it does nothing.
 
-    It is online with a key and offline without one, and no failure of W&B's ends the run.
+    It is online with a key and offline without one, and no failure of W&B's ends the run. W&B loses what it has
+    buffered when its service is killed. So wandb/sent.json records what it has safely taken, and each opening sends
+    the rest of metrics.jsonl.
     """
 
     def __init__(self, config: Config, folder: RunFolder, metric: str, lists_packages: bool = True) -> None:
-        self.options, self.folder, self.metric = config["logger"], folder, metric
+        self.config, self.options, self.folder, self.metric = config, config["logger"], folder, metric
         self.lists_packages = lists_packages  # Listing the installed packages takes half of W&B's time to start.
+        self.id_file, self.sent_file = folder.path / "wandb" / "run-id", folder.path / "wandb" / "sent.json"
+        self.owns_service = "WANDB_SERVICE" not in os.environ  # W&B sets it when a program starts the service.
         self.run: Any = None
-        self.logging_failed = False
+        self.is_broken = False
         if self.options:
             with self._surviving("start"):
-                self._start(config)
+                self._open()
 
-    def log_row(self, row: dict[str, Any], number: int) -> None:
-        """A row of metrics.jsonl. Its number is W&B's own step, which a resumed run therefore continues."""
-        self._log({"step": row["step"], **_named_row(row, self.metric)}, number)
+    def log_row(self, row: dict[str, Any]) -> None:
+        """A row of metrics.jsonl. After a failure, later rows wait for `finish`, so that they don't each warn."""
+        if self.run and not self.is_broken:
+            with self._surviving("log"):
+                self._send_row(row)
 
-    def log_outcome(self, results: Results, n_rows: int, sweep_table: list[dict] | None = None) -> None:
-        """The summary, the figures, the score by inner step, and the best checkpoint if asked for."""
+    def finish(self, results: Results, sweep_table: list[dict] | None = None) -> None:
         if not self.run:
             return
-        import wandb
-
-        with self._surviving("log the results"):
-            self.run.summary.update(_summary(results, self.metric))
-            if results.status != "finished":
-                return
-            if sweep_table:
-                cells = [list(row.values()) for row in sweep_table]
-                table = wandb.Table(list(sweep_table[0]), cells, allow_mixed_types=True)
-                self._log({"sweep/summary": table}, n_rows + 2)
-                return
-            media: dict[str, Any] = {f"figures/{f.stem}": wandb.Image(f) for f in self.folder.figures.glob("*.png")}
-            if test := results.test:
-                table = wandb.Table(["inner step", self.metric], list(map(list, enumerate(test.per_step))))
-                media["test/by_inner_step"] = wandb.plot.line(table, "inner step", self.metric, title="Meta-test")
-            self._log(media, n_rows + bool(test))
-            if self.options["save_checkpoint"] and self.folder.best_checkpoint.exists():
-                self.run.log_artifact(self.folder.best_checkpoint, name=f"best-{self.run.id}", type="model")
-
-    def finish(self, failed: bool = False) -> None:
-        if self.run:
-            import wandb
-
+        if not self.is_broken:
             with self._surviving("finish"):
-                self.run.finish(exit_code=int(failed))
-                wandb.teardown()  # a trial's process ends without running W&B's exit hooks
-            self.run = None
+                self._conclude(results, sweep_table)
+        if self.is_broken:  # A scheduler that signals every process of a job ends W&B's service too.
+            self._release()
+            with self._surviving("finish on a second try"):
+                self._open()
+                self._conclude(results, sweep_table)
+        self._release()
 
-    def _start(self, config: Config) -> None:
+    def _open(self) -> None:
+        sent = json.loads(self.sent_file.read_bytes()) if self.sent_file.exists() else {}
+        self.steps, self.points = sent.get("steps", {"train": -1, "val": -1}), sent.get("points", 0)
+        for offline in self.sent_file.parent.glob("offline-run-*"):
+            if offline.name == sent.get("unfinished"):  # All that it may hold is sent again.
+                shutil.rmtree(offline)
+        is_reopened = self.id_file.exists()
+        self.run = self._start_run()
+        self._record(unfinished=Path(self.run.dir).parent.name)
+        self.run.define_metric("step", hidden=True)
+        self.run.define_metric("validated_step", hidden=True)
+        for curves in ("train/*", "val/*"):
+            self.run.define_metric(curves, step_metric="step")
+        if is_reopened and self.run.resumed:  # The server may have rows of a process that was killed.
+            self.points = max(self.points, self.run.step)
+            for split, name in (("train", "step"), ("val", "validated_step")):
+                self.steps[split] = max(self.steps[split], self.run.summary.get(name, -1))
+        for row in self.folder.read_metrics():
+            self._send_row(row)
+
+    def _start_run(self) -> Any:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        id_file = self.folder.path / "wandb" / "run-id"
-        if not id_file.exists():
-            write_text(id_file, os.environ.get("WANDB_RUN_ID") or os.urandom(6).hex())
+        callers = None if self.owns_service else wandb.setup().most_recent_active_run
+        if not self.id_file.exists():
+            write_text(self.id_file, (not callers and os.environ.get("WANDB_RUN_ID")) or os.urandom(6).hex())
 
-        def start(mode: Any) -> None:
-            self.run = wandb.init(
+        def start(mode: Any) -> Any:
+            return wandb.init(
                 **{key: self.options[key] for key in ("project", "entity", "tags")},
                 group=self.options["group"] and _shortened(self.options["group"]),
                 name=_shortened(self.options["name"] or self.folder.path.name),
-                id=id_file.read_text(),
-                resume="allow" if mode == "online" else None,
+                id=self.id_file.read_text(),
+                resume="allow",  # Offline, this makes `wandb sync` append the folder to those before it.
+                reinit="create_new" if callers else "default",  # Only the default sets `wandb.run`, for callbacks.
                 mode=mode,
-                dir=Path(self.folder.path),
-                config=config,
+                dir=self.folder.path,
+                config=self.config,
                 settings=wandb.Settings(
                     init_timeout=PATIENCE,
                     finish_timeout=FINISH_PATIENCE,
@@ -102,50 +112,99 @@ class Tracker:
 
         mode = os.environ.get("WANDB_MODE", "online") if self.options["mode"] == "auto" else "offline"
         if mode == "online":
-            with self._surviving("go online"):
-                if wandb.login(prompt=False, verify=False):
-                    start("online")
-                    log.info("W&B: %s", self.run.url)
-        if not self.run:
-            start("disabled" if mode == "disabled" else "offline")
-            log.info("W&B: %s", "disabled" if mode == "disabled" else "offline, in the run's wandb/ folder")
-        self.run.define_metric("step", hidden=True)
-        for curves in ("train/*", "val/*"):
-            self.run.define_metric(curves, step_metric="step")
+            try:
+                if not callers.offline if callers else wandb.login(prompt=False, verify=False):
+                    run = start("online")
+                    log.info("W&B: %s", run.url)
+                    return run
+            except Exception as error:
+                log.warning("W&B failed to go online, and the run goes on: %s", error)
+        log.info("W&B: %s", "disabled" if mode == "disabled" else "offline, in the run's wandb/ folder")
+        return start("disabled" if mode == "disabled" else "offline")
 
-    def _log(self, values: dict[str, Any], number: int) -> None:
-        if self.run and not self.logging_failed:
-            self.logging_failed = True  # An error leaves this set, so that later rows don't wait and warn too.
-            with self._surviving("log"):
-                self.run.log(values, step=number, commit=True)
-                self.logging_failed = False
+    def _send_row(self, row: dict[str, Any]) -> None:
+        split, step = row["split"], row["step"]
+        if step > self.steps[split]:
+            self._send(
+                {"step": step, **_named_row(row, self.metric)} | ({"validated_step": step} if split == "val" else {})
+            )
+            self.steps[split] = step
+
+    def _send(self, values: dict[str, Any]) -> None:
+        """W&B drops a point whose number it has passed, and offline it can't tell how far an earlier folder came."""
+        self.run.log(values, step=self.points, commit=True)
+        self.points += 1
+
+    def _conclude(self, results: Results, sweep_table: list[dict] | None) -> None:
+        """Send the summary, the figures, the score by inner step, and the best checkpoint if asked for."""
+        import wandb
+
+        for name, value in _summary(results, self.metric).items():
+            self.run.summary[name] = value
+            if value is None:  # An earlier launch may have had a value.
+                del self.run.summary[name]
+        if sweep_table:
+            cells = [list(row.values()) for row in sweep_table]
+            self._send({"sweep/summary": wandb.Table(list(sweep_table[0]), cells, allow_mixed_types=True)})
+        elif results.status == "finished":
+            media: dict[str, Any] = {f"figures/{f.stem}": wandb.Image(f) for f in self.folder.figures.glob("*.png")}
+            if test := results.test:
+                table = wandb.Table(["inner step", self.metric], list(map(list, enumerate(test.per_step))))
+                media["test/by_inner_step"] = wandb.plot.line(table, "inner step", self.metric, title="Meta-test")
+            self._send(media)
+            if self.options["save_checkpoint"] and self.folder.best_checkpoint.exists():
+                self.run.log_artifact(self.folder.best_checkpoint, name=f"best-{self.run.id}", type="model")
+        self.run.finish(exit_code=int(results.status == "failed"))
+        self._record()
+
+    def _record(self, unfinished: str | None = None) -> None:
+        if not self.run.disabled:
+            write_json(self.sent_file, {"steps": self.steps, "points": self.points, "unfinished": unfinished})
+
+    def _release(self) -> None:
+        """A trial's process ends without running W&B's exit hooks. A caller's service, with its runs, stays open."""
+        import wandb
+
+        with suppress(Exception):  # Its failure has been reported.
+            wandb.teardown() if self.owns_service else self.run.finish()
 
     @contextmanager
     def _surviving(self, action: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
+            self.is_broken = True
             log.warning("W&B failed to %s, and the run goes on: %s", action, error)
 
 
 class LightningTracker:
-    """Sends any Lightning logger the rows and scores that W&B would get."""
+    """Sends any Lightning logger the rows and results that W&B would get."""
 
     def __init__(self, logger: Logger, config: Config, metric: str) -> None:
-        self.logger, self.metric = logger, metric
-        logger.log_hyperparams(flatten(config))
+        self.logger, self.metric, self.settings = logger, metric, flatten(config)
+        logger.log_hyperparams(self.settings)
 
-    def log_row(self, row: dict[str, Any], number: int) -> None:
+    def log_row(self, row: dict[str, Any]) -> None:
         self.logger.log_metrics(_named_row(row, self.metric), row["step"])
         if row["split"] == "val":
             self.logger.save()
 
-    def log_outcome(self, results: Results, n_rows: int) -> None:
-        numbers = {name: value for name, value in _summary(results, self.metric).items() if not isinstance(value, str)}
+    def finish(self, results: Results) -> None:
+        """A logger's metrics are numbers. So the findings are counted there, and spelled out as a hyperparameter."""
+        summary = _summary(results, self.metric) | {"findings": len(results.findings)}
+        summary |= {f"findings/{finding.kind}": 1 for finding in results.findings}
+        numbers = {name: float(value) for name, value in summary.items() if isinstance(value, int | float)}
         self.logger.log_metrics(numbers, results.steps_done)
+        if results.findings:
+            messages = " ".join(finding.message for finding in results.findings)
+            self.logger.log_hyperparams(self.settings | {"findings": messages})
+        self.logger.finalize("failed" if results.status == "failed" else "success")
 
-    def finish(self, failed: bool = False) -> None:
-        self.logger.finalize("failed" if failed else "success")
+
+def log_sweep_table(winner: RunFolder, rows: list[dict]) -> None:
+    """Log a sweep's table to a winner's W&B run, so that the sweep needs no W&B run of its own."""
+    results = winner.read_results()
+    Tracker(winner.read_config(), winner, results.metric).finish(results, rows)
 
 
 def _named_row(row: dict[str, Any], metric: str) -> dict[str, float]:
@@ -160,13 +219,14 @@ def _named_row(row: dict[str, Any], metric: str) -> dict[str, float]:
 
 
 def _summary(results: Results, metric: str) -> dict[str, Any]:
-    summary = results.model_dump(include={"status", "error", "train_seconds"})
+    """A value that the run doesn't have is None."""
+    summary = results.model_dump(mode="json", include={"status", "error", "train_seconds", "findings", "transductive"})
     for name, scores in (("best_val", results.val), ("test", results.test)):
-        if scores:
-            summary[f"{name}/{metric}"] = scores.mean
-            summary[f"{name}/{metric}_other_norm"] = scores.other_norm and scores.other_norm.mean
-            summary |= {f"{name}/{k}": getattr(scores, k) for k in ("ci95", "tasks", "diverged", "episodes", "step")}
-    return {key: value for key, value in summary.items() if value is not None}
+        summary[f"{name}/{metric}"] = scores and scores.mean
+        summary[f"{name}/{metric}_other_norm"] = scores and scores.other_norm and scores.other_norm.mean
+        for key in ("ci95", "tasks", "diverged", "episodes", "step"):
+            summary[f"{name}/{key}"] = scores and getattr(scores, key)
+    return summary
 
 
 def _shortened(name: str) -> str:

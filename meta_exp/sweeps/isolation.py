@@ -2,6 +2,7 @@
 
 import ctypes
 import multiprocessing
+import os
 import platform
 import signal
 import sys
@@ -49,6 +50,8 @@ def _serve(work: Callable[[], object], parent: Connection, parents_end: Connecti
     parents_end.close()
     log_to_terminal()
     _reuse_freed_memory()
+    for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID"):  # Either would make all trials log to one W&B run.
+        os.environ.pop(name, None)
     if stopping.is_submitit_job():
         for number in (signal.SIGUSR2, signal.SIGTERM):  # Requeueing is the parent's business.
             signal.signal(number, signal.SIG_IGN)

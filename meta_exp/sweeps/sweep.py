@@ -244,11 +244,9 @@ def _show_rerun_commands(cells: list[Cell]) -> None:
 
 def _log_table(run: Run, rows: list[dict]) -> None:
     """Log the sweep's table to a winner's W&B run, so that the sweep needs no W&B run of its own."""
-    from meta_exp.jobs.tracking import Tracker
+    from meta_exp.jobs.tracking import log_sweep_table
 
-    tracker = Tracker(run.folder.read_config(), run.folder, run.results.metric)
-    tracker.log_outcome(run.folder.read_results(), len(run.folder.read_metrics()), sweep_table=rows)
-    tracker.finish()
+    log_sweep_table(run.folder, rows)
 
 
 @contextmanager
