@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
@@ -48,13 +49,22 @@ class ArrayReader(Reader):
     resamples: bool  # whether series of other lengths are stretched to this one
     means: list[float]
     scales: list[float]
+    origins: list[float] | None = None  # taken from each channel before its values are rounded to float32
 
     @classmethod
     def fit(cls, found: Found, is_training: np.ndarray, series: bool | None, length: int | None) -> Self:
-        shape = _usual_shape(found, is_training, series, length)
-        x = stack(found, shape, resamples=length is not None)
-        means, scales = zip(*map(mean_and_scale, x[is_training].swapaxes(0, 1)), strict=True)
-        return cls(shape, length is not None, list(means), list(scales))
+        shape, resamples = _usual_shape(found, is_training, series, length), length is not None
+        x = stack(found, shape, resamples)[is_training].swapaxes(0, 1)
+        # Where values differ only in their last digits, those would be lost in float32.
+        lows, highs = (each.reduce(x.reshape(len(x), -1), axis=1).astype(np.float64) for each in (np.fmin, np.fmax))
+        origins = None
+        if (is_fine := highs - lows < np.abs(lows) / 1000).any():
+            row = int(is_training.argmax())
+            first = _shaped(found.names[row], found.arrays[row], shape, resamples).reshape(len(x), -1)[:, 0]
+            origins = np.where(is_fine, np.where(np.isnan(first), lows, first), 0).tolist()
+            x = stack(found, shape, resamples, origins)[is_training].swapaxes(0, 1)
+        means, scales = zip(*map(mean_and_scale, x), strict=True)
+        return cls(shape, resamples, list(means), list(scales), origins)
 
     def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         found = find_arrays(path, labelled)
@@ -66,7 +76,7 @@ class ArrayReader(Reader):
         return LabelledExamples({"path": found.names}, self.examples(found, path), found.labels)
 
     def examples(self, found: Found, path: Path) -> Tensor:
-        x = stack(found, self.shape, self.resamples)
+        x = stack(found, self.shape, self.resamples, self.origins)
         if n_gaps := int(np.isnan(x).sum()):
             log.info("%s: %s values are NaN, and count as the mean.", path, f"{n_gaps:,}")
         means, scales = (
@@ -74,7 +84,7 @@ class ArrayReader(Reader):
         )
         scaled = torch.from_numpy(standardised(x, means, scales))
         if is_mostly_far(scaled[:: 1 + len(scaled) // 1000]):
-            log.warning("%s: %s", path, FAR_FROM_TRAINING)
+            findings.report(findings.Kind.UNUSUAL_DATA, f"{path}: {FAR_FROM_TRAINING}")
         return scaled
 
 
@@ -98,24 +108,31 @@ def find_arrays(path: Path, labelled: bool) -> Found:
     return Found(files, [_load(Path(file))[""] for file in files], labels, splits, tuple(listing.notes))
 
 
-def stack(found: Found, shape: tuple[int, ...], resamples: bool) -> np.ndarray:
-    """float32 `[examples, *shape]`."""
+def stack(found: Found, shape: tuple[int, ...], resamples: bool, origins: list[float] | None = None) -> np.ndarray:
+    """float32 `[examples, *shape]`, less each channel's origin."""
     if len(found.arrays) * math.prod(shape) > MOST_VALUES:
         raise UsageError(f"These arrays are above the limit of {MOST_VALUES:,} values. Use fewer, or a dataset.length.")
     x = np.empty((len(found.arrays), *shape), np.float32)
+    shift = np.reshape(origins or 0.0, (-1, *[1] * (len(shape) - 1)))
     for row, (name, array) in enumerate(zip(found.names, found.arrays, strict=True)):
-        if array.dtype.kind not in "biuf" or not array.size or np.isinf(array).any():
-            raise UsageError(f"{name} must hold real, finite numbers, but is {array.dtype} {list(array.shape)}.")
-        values = _channels_first(array)
-        values = values[None] if values.ndim < len(shape) else values
-        if resamples and values.shape[:-1] == tuple(shape[:-1]):
+        values = _shaped(name, array, shape, resamples) - shift
+        if resamples:
             line = torch.from_numpy(values.astype(np.float32))[None, :, None]
             values = F.interpolate(line, (1, shape[-1]), mode="bilinear", antialias=True)[0, :, 0].numpy()
-        if values.shape != tuple(shape):
-            advice = " Training with dataset.length=N stretches all to one length." * (not resamples)
-            raise UsageError(f"{name} has the shape {list(array.shape)}, but the others are {in_words(shape)}.{advice}")
         x[row] = values
     return x
+
+
+def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...], resamples: bool) -> np.ndarray:
+    """One example with its channels first. If it `resamples`, its length may differ from that of `shape`."""
+    if array.dtype.kind not in "biuf" or not array.size or (np.abs(array) > np.finfo(np.float32).max).any():
+        raise UsageError(f"{name} must hold real numbers below 3e38, but is {array.dtype} {list(array.shape)}.")
+    values = _channels_first(array)
+    values = values[None] if values.ndim < len(shape) else values
+    if values.shape[:-1] != tuple(shape[:-1]) or not (resamples or values.shape[-1] == shape[-1]):
+        advice = " Training with dataset.length=N stretches all to one length." * (not resamples)
+        raise UsageError(f"{name} has the shape {list(array.shape)}, but the others are {in_words(shape)}.{advice}")
+    return values
 
 
 def _in_one_file(path: Path, labelled: bool) -> Found:

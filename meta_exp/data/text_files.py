@@ -39,8 +39,8 @@ class TextReader(Reader):
         text, label = self.columns(table, table.names)
         if text is None or (labelled and label is None):
             raise UsageError(
-                f'{path} has the columns {quote_some(table.names)}. Call the one with the texts "{self.text or "text"}"'
-                f', and the one with their classes "{self.label or "label"}".'
+                f"{path} starts with {quote_some(table.names)}. It needs a header that calls the column of texts "
+                f'"{self.text or "text"}", and any column of classes "{self.label or "label"}".'
             )
         labels = labels_in(table, label, labelled) if label else None
         return LabelledExamples(shown_columns(table), table.texts(text), labels)
@@ -56,7 +56,7 @@ class TextReader(Reader):
         text = table.find(text, "dataset.text", (self.text or "text", *TEXT_NAMES))
         label = table.find(label, "dataset.label", (self.label or "label", *LABEL_NAMES))
         others = [name for name in candidates if name not in (text, label)]
-        if len(others) == 1 and text is None:
+        if len(others) == 1 and text is None and label:  # A lone column with an unknown name may have no header.
             return others[0], label
         return text, others[0] if len(others) == 1 and label is None and self.label is None else label
 

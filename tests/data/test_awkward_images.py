@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pytest
 import yaml
+from deep_pictures import save_deep_colour
 from pictures import class_folders, save
 from toys import TINY, read_results
 
@@ -71,6 +72,20 @@ def test_deep_images_are_read_with_the_levels_that_the_message_gives(tmp_path, p
     np.testing.assert_allclose(source.images[0, 0], GREY * (255 / 240), atol=12)
     stored = source.sizes(Shape(1, 1, 1))["preprocessing"]
     assert np.array_equal(Preprocessing(**stored).read(str(tmp_path / "a/0.tif")), source.images[0])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_faint_pattern_in_twelve_bits_is_refused_until_the_levels_show_it(tmp_path, channels):
+    pattern = np.kron(np.random.default_rng(0).integers(-5, 6, (4, 4, channels)), np.ones((7, 7, 1)))
+    pixels = (2168 + pattern).astype(np.uint16)
+    pixels[0, 0], pixels[-1, -1] = 0, 4095
+    for name in "abc":
+        (save_deep_colour if channels == 3 else save)(tmp_path / name / "0.png", pixels.squeeze())
+    with pytest.raises(UsageError, match="lose most of their levels") as error:
+        Folder(str(tmp_path))
+    levels = yaml.safe_load(re.search(r"levels=(.*?)'", str(error.value))[1])
+    read = Preprocessing(28, levels=levels).read(str(tmp_path / "a/0.png")).transpose(1, 2, 0)
+    assert np.abs(read - (pattern + 5) * 25.5)[1:-1].max() < 1
 
 
 def test_values_beyond_the_levels_are_clipped(tmp_path):

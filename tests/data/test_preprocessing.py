@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from deep_pictures import save_deep_colour
 from pictures import save
 from PIL import Image
 
@@ -43,6 +44,13 @@ def test_colour_formats(tmp_path, name, mode):
 )
 def test_grey_of_any_depth_is_scaled_not_clipped(tmp_path, name, pixels):
     assert (read(save(tmp_path / name, pixels)) == GREY[..., None]).all()
+
+
+@pytest.mark.parametrize(("name", "compressed"), [("a.png", True), ("a.tif", False), ("a.tif", True)])
+def test_deep_colour_keeps_its_lower_bits_between_the_levels(tmp_path, name, compressed):
+    file = save_deep_colour(tmp_path / name, COLOUR + np.uint16(2000), compressed)
+    assert (read(file, levels=(2000, 2255)) == COLOUR).all()
+    assert (read(file) == (COLOUR + np.uint16(2000)) >> 8).all()
 
 
 def test_what_is_transparent_is_white(tmp_path):

@@ -97,7 +97,7 @@ def test_columns_that_would_give_the_class_away_are_left_out_or_named(table, cap
     extra = {"n": range(n), "SampleID": np.arange(n) * 7, "file": [f"{i}.png" for i in range(n)]}
     extra["when"] = [f"2024-01-{1 + row // 8}" for row in range(n)]
     source = table(columns | extra | {"code": np.arange(n) // 8})
-    assert list(source.stored["reader"]["numbers"]) == ["width", "height", "mass", "code"]
+    assert list(source.stored["reader"]["numbers"]) == ["width", "height", "mass"]
     assert "hold free text: n, SampleID, file, when" in caplog.text
     assert caplog.text.count("restates the target") == 1 and '"code" restates' in caplog.text
     assert list(table(columns | extra, features=["*t*", "n"], ignore="height").stored["reader"]["numbers"]) == [
@@ -213,12 +213,6 @@ def test_within_groups_a_count_of_days_and_a_date_are_numbers(table):
     assert list(source.stored["reader"]["numbers"]) == ["size", "day", "date"]
     assert source.inputs[:, 1].numpy() == pytest.approx((day - 11.5) / np.arange(24).std(), abs=1e-6)
     assert torch.allclose(source.inputs[:, 2], source.inputs[:, 1])
-
-
-def test_a_category_that_restates_the_target_is_named(table, caplog):
-    columns = shops()
-    table(columns | {"tint": np.char.add(columns["colour"], "ish")}, target="colour", group="shop")
-    assert caplog.text.count("restates the target") == 1 and '"tint" restates' in caplog.text
 
 
 def test_a_new_file_with_other_units_or_categories_is_pointed_out(table, tmp_path, caplog):

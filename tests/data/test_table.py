@@ -148,6 +148,11 @@ def test_a_first_row_of_numbers_is_an_example_unless_it_counts_the_columns(read,
         ("x,y\n" + "1,a\n" * 200 + "1,5,a\n", "row 202, has more cells"),
         ('x,y\n1,"a\n2,b\n', "line 2, has a quote that isn't closed"),
         ("x,y\n1,a\n2,\n", 'row 3, column "y": the cell is empty'),
+        ("x,y\n" + "1,a\n" * 200 + "1,a,,,b\n", "row 202, has more cells"),
+        ('x\ty\n1\t"a\n2\tb"\n3\tc\n4\n', "line 2, has a quote that isn't closed"),
+        ("x,y\n1,a\n2,\"['b', 'c']\"\n", "row 3, .* holds several labels"),
+        ("x,y\n1,a\n2,b\n3,a; b\n", "row 4, .* holds several labels"),
+        ('x,y\n1,[0]\n2,[3]\n3,"[0, 3]"\n', "row 4, .* holds several labels"),
         ("x,y\n1,1\n2,1.0\n", r"same number: '1' \(row 2\) and '1.0' \(row 3\)"),
         ("x,y,y\n1,a,b\n", 'two columns called "y"'),
         ("x,z\n1,a\n", 'dataset.label=y: .* It has "x", "z"'),
@@ -181,3 +186,58 @@ def test_limits(read, monkeypatch, unit):
     monkeypatch.setattr(table_formats, f"MAX_{unit.upper()}", 2)
     with pytest.raises(UsageError, match=f"{unit}, and the limit is 2"):
         read(CLEAN)
+
+
+def test_a_workbook_is_read_from_its_only_sheet_or_the_one_that_is_named(read, tmp_path):
+    def save(**sheets):
+        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+            for name, cells in sheets.items():
+                book.add_worksheet(name).write_column("A1", cells)
+            book.get_worksheet_by_name("lists").hide()
+        return tmp_path / "a.xlsx"
+
+    assert read_table(save(empty=[], lists=["z", 1, 2], cleaned=["x", 5])).names == ["x"]
+    file = save(cleaned=["x", 5], lists=["z", 1], **{"2024": ["y", 6, 7]})
+    assert read_table(file, sheet=2024).numbers("y").tolist() == [6, 7]
+    with pytest.raises(UsageError, match=r'sheets "cleaned", "2024"\. .*dataset\.sheet=NAME'):
+        read_table(file)
+    with pytest.raises(UsageError, match=r'no such sheet\. It has "cleaned"'):
+        read_table(file, sheet="raw")
+    with pytest.raises(UsageError, match="isn't a workbook"):
+        read(CLEAN, sheet="raw")
+
+
+def test_quotes_in_a_tsv_file_of_whole_rows_are_text(read):
+    table = read('text\tlabel\n"my dog\ta\nthe cat\ta\n"a ""big"" loan"\tb\na coin of 1"\tb\n"so\tb\n')
+    assert table.texts("text") == ['"my dog', "the cat", 'a "big" loan', 'a coin of 1"', '"so']
+
+
+def test_rows_without_a_header_are_read_whole_however_late_they_grow(read):
+    table = read("7,0.5,0.1\n" * 150 + "8,0.5,0.1,0.2,0.3,0.4\n")
+    assert table.cells.row(-1) == ("8", "0.5", "0.1", "0.2", "0.3", "0.4")
+
+
+@pytest.mark.parametrize("header", ["", '"the class" a b\n'])
+def test_numbers_may_be_separated_by_spaces(read, header):
+    table = read(header + "   2.0e+00  -6.5e-01   1.5e+00 \n   1.0e+00   2.5e-01  NaN\n", "a_TRAIN.txt")
+    np.testing.assert_array_equal([table.numbers(name) for name in table.names], [[2, 1], [-0.65, 0.25], [1.5, np.nan]])
+
+
+def test_the_types_in_json_lines_may_vary(read):
+    values = [1, "two", True, 2.5, [1, 2], 2**53 + 1]
+    table = read("\n".join(json.dumps({"x": x, "about": {"a": x}, "y": ["a"]}) for x in values), "a.jsonl")
+    assert table.cells.to_dict(as_series=False) == {"x": ["1", "two", "true", "2.5", "[1, 2]", str(2**53 + 1)]}
+
+
+@pytest.mark.parametrize("lists", [[["a"], ["b", "c"]], [[0], [1, 2]]])
+def test_a_list_is_a_label_only_if_it_has_one_item(read, lists):
+    lines = [json.dumps({"text": "t", "label": each}) for each in lists]
+    assert read(lines[0], "a.jsonl", expected=["label"]).labels("label") == [str(lists[0][0])]
+    with pytest.raises(UsageError, match=r"row 2, .* holds several labels"):
+        read("\n".join(lines), "a.jsonl", expected=["label"]).labels("label")
+
+
+def test_a_label_may_have_commas_and_a_group_two_spellings(read):
+    table = read("label;group\nParis, Texas;41\nParis;41.0\n[0, 10];7.0\n[10, 20];1,000\nred panda;1000\n")
+    assert table.labels("label") == ["Paris, Texas", "Paris", "[0, 10]", "[10, 20]", "red panda"]
+    assert table.groups("group") == ["41", "41", "7.0", "1,000", "1000"]

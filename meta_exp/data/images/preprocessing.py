@@ -1,6 +1,8 @@
 """From an image file to the pixels that a learner sees. Training and prediction share this one path."""
 
 import os
+import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +11,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 with suppress(ImportError):  # an extra, as its wheels carry a GPL encoder
     from pillow_heif import register_heif_opener
@@ -35,6 +37,7 @@ FORMATS = {
 SUFFIXES = tuple(chain.from_iterable(FORMATS.values()))
 MAX_PIXELS = 150_000_000
 FILES_AHEAD = 256
+DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # Pillow's names for 16 bits a channel, in each order of bytes
 Background = Literal["white", "grey", "black"]
 
 
@@ -48,7 +51,7 @@ class Preprocessing:
     """`fit="crop"` keeps the central square, and `"stretch"` all of the image.
 
     With `bright_ink`, an image whose border is light is inverted, so that drawings are bright on dark.
-    `levels` has the values of black and white in a grey image of more than 8 bits, and values beyond them are clipped.
+    `levels` has the values of black and white in an image of more than 8 bits, and values beyond them are clipped.
     `background` shows through where an image is transparent, and is white by default.
     """
 
@@ -68,8 +71,7 @@ class Preprocessing:
         try:
             with open_image(file) as image:
                 image.draft(None, (4 * self.size, 4 * self.size))  # a large JPEG decodes far faster at a smaller scale
-                ImageOps.exif_transpose(image, in_place=True)
-                return self._pixels(_opaque(_eight_bit(image, self.levels), self.background or "white"))
+                return self._pixels(_opaque(_eight_bit(image, file, self.levels), self.background or "white"))
         except Exception as error:  # Pillow's decoders raise all kinds of error on a damaged file
             return Unreadable(_explain(error, file))
 
@@ -102,7 +104,7 @@ def readable_formats() -> tuple[str, ...]:
 
 
 @contextmanager
-def open_image(file: str) -> Iterator[Image.Image]:
+def open_image(file: str) -> Iterator[ImageFile.ImageFile]:
     """Reads the header alone. Given a name, Pillow would map a plain TIFF into memory, and garble a rotated one."""
     with Path(file).open("rb") as stream, Image.open(stream, formats=readable_formats()) as image:
         if image.width * image.height > MAX_PIXELS:
@@ -111,22 +113,45 @@ def open_image(file: str) -> Iterator[Image.Image]:
 
 
 def usual_levels(image: Image.Image) -> tuple[float, float] | None:
-    """The values of black and white, if the image is a grey one of more than 8 bits."""
-    return (0, 1 if image.mode == "F" else 65535) if image.mode.startswith(("I", "F")) else None
+    """The values of black and white, if the image has more than 8 bits. Ask before its pixels are loaded."""
+    is_deep = image.mode.startswith(("I", "F")) or DEEP_COLOUR.search(str(getattr(image, "tile", "")))
+    return (0, 1 if image.mode == "F" else 65535) if is_deep else None
 
 
-def _eight_bit(image: Image.Image, levels: tuple[float, float] | None) -> Image.Image:
-    """Pillow's own conversion would clip deep grey values at 255, where they need scaling."""
-    if not (usual := usual_levels(image)):
+def deep_values(image: Image.Image, file: str) -> np.ndarray:
+    """The upright pixels of an image that has `usual_levels`, with all their bits and without transparency."""
+    values = np.asarray(ImageOps.exif_transpose(image))
+    if values.ndim == 2:
+        return values
+    # Of a colour image, Pillow keeps the upper bytes. Told that they are in the other order, it keeps the lower ones.
+    with open_image(file) as again:
+        again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
+        return (values * np.uint16(256) + np.asarray(ImageOps.exif_transpose(again)))[..., :3]
+
+
+def _other_byte_order(arguments: Any) -> Any:
+    if isinstance(arguments, tuple):
+        return _other_byte_order(arguments[0]), *arguments[1:]
+    is_big = arguments.endswith("B") or (arguments.endswith("N") and sys.byteorder == "big")
+    return arguments[:-1] + ("L" if is_big else "B")
+
+
+def _eight_bit(image: Image.Image, file: str, levels: tuple[float, float] | None) -> Image.Image:
+    """The upright image. Pillow's own conversion would clip deep grey values at 255, where they need scaling."""
+    if not (usual := usual_levels(image)) or (image.mode.startswith("RGB") and not levels):
+        ImageOps.exif_transpose(image, in_place=True)
         return image
-    values, (black, white) = np.asarray(image), levels or usual
+    values, (black, white) = deep_values(image, file), levels or usual
     if np.isnan(values).any():
         raise ValueError("some of its values are NaN")
     if levels:
         values = values.astype(np.float64).clip(black, white) - black
     elif not 0 <= values.min() <= values.max() <= white:
         raise ValueError(f"its values leave the range 0 to {white}. Train with another range as dataset.levels")
-    return Image.fromarray(np.rint(values * np.float32(255 / (white - black))).astype(np.uint8))
+    scaled = Image.fromarray(np.rint(values * np.float32(255 / (white - black))).astype(np.uint8))
+    if image.mode == "RGBA":
+        scaled.putalpha(ImageOps.exif_transpose(image).getchannel("A"))
+    return scaled
 
 
 def _opaque(image: Image.Image, background: Background) -> Image.Image:

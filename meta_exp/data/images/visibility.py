@@ -7,39 +7,45 @@ from contextlib import suppress
 import numpy as np
 from PIL import Image
 
-from meta_exp.data.images.preprocessing import Preprocessing, open_image, usual_levels
+from meta_exp.data.images.preprocessing import Preprocessing, deep_values, open_image, usual_levels
 
 SAMPLE_FILES = 25
+VALUES = 10_000  # of each image in the sample
 BLANK, DIM = 8, 32  # An image has this many grey levels of 256, at most.
 
 
 def visibility_problems(files: Sequence[str], preprocessing: Preprocessing) -> list[tuple[str, bool]]:
     """What a sample of the files loses in reading. Each message comes with whether most images are of no use."""
     sample = files[:: 1 + len(files) // SAMPLE_FILES]
-    deep: list[tuple[float, float, float]] = []  # each image's lowest and highest value, and the value of white
-    invisible = []
+    deep, invisible, n_outside, white = [], [], 0, 0.0
     for file in sample:
         with suppress(Exception), open_image(file) as image:  # Decoding names the bad files.
             if usual := usual_levels(image):
-                values = np.asarray(image)
+                values, white = deep_values(image, file), usual[1]
                 values = values[np.isfinite(values)]
-                deep.append((values.min().item(), values.max().item(), usual[1]))
+                n_outside += bool(values.min() < 0 or values.max() > white)
+                deep.append(np.sort(values)[np.linspace(0, len(values) - 1, VALUES).astype(int)].astype(np.float64))
             elif image.has_transparency_data and _contrast(image, "white") < BLANK < _contrast(image, "black"):
                 invisible.append(file)
 
     problems = []
-    if deep and preprocessing.levels is None:
-        lows, highs, whites = np.array(deep).T
-        low, high, white = lows.min(), highs.max(), whites.max()
-        n_outside, n_levels = int(((lows < 0) | (highs > whites)).sum()), 255 * (high - low) / white
-        if n_outside or 0 < n_levels < DIM:
-            effect = "can't be read" if n_outside else "are nearly blank" if n_levels < BLANK else "lose detail"
+    if deep:
+        values, (black, white) = np.concatenate(deep), preprocessing.levels or (0, white)
+        low, high = np.quantile(values, [0.005, 0.995], method="nearest")  # without the dead and the hot pixels
+        low, high = (low, high) if low < high else (values.min(), values.max())
+        usual_values = np.unique(values[(low <= values) & (values <= high)])
+        n_kept = len(np.unique(np.rint((usual_values - black) * 255 / (white - black))))
+        is_flat = 255 * (high - low) / (white - black) < (BLANK if preprocessing.levels else DIM)
+        n_outside *= preprocessing.levels is None
+        if n_outside or (is_flat and n_kept <= len(usual_values) / 2):
+            effect = "can't be read" if n_outside else "lose most of their levels"
             problems.append(
                 (
-                    f"Images {effect}: a sample's values run from {low:g} to {high:g}, where 0 is taken for black "
-                    f"and {white:g} for white. Give the values of black and white, as in "
-                    f"'dataset.levels=[{_rounded(low, high, math.floor)},{_rounded(high, low, math.ceil)}]'.",
-                    2 * (n_outside or len(deep) * (n_levels < BLANK)) > len(sample),
+                    f"Images {effect}: 99% of a sample's values lie between {low:g} and {high:g}, where {black:g} is "
+                    f"taken for black and {white:g} for white. Give the values of black and white, as in "
+                    f"'dataset.levels=[{_rounded(low, high, math.floor)},{_rounded(high, low, math.ceil)}]'. Values "
+                    f"beyond them are clipped, and the extremes are {values.min():g} and {values.max():g}.",
+                    preprocessing.levels is None and 2 * (n_outside or len(deep)) > len(sample),
                 )
             )
     if invisible and preprocessing.background is None:

@@ -1,6 +1,7 @@
 """Which of a table's rows and columns a learner may see."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -10,13 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
+from meta_exp.base.findings import Kind
 from meta_exp.base.names import name_some
-from meta_exp.data.tables.columns import TableReader, fit_columns, is_identifier, mean_and_scale
+from meta_exp.data.tables.columns import TableReader, fit_columns, mean_and_scale
+from meta_exp.data.tables.giveaways import codes, giveaways, refuse_subtotals
 from meta_exp.data.tables.table import Table, quote_some
 
 log = logging.getLogger(__name__)
 Columns = Sequence[str | int] | str | int | None
+ID_NAME = re.compile(r"(?i:id|index|row|uuid|unnamed: ?\d+|.*[ _.-]id)|.*[a-z]I[Dd]")
 
 
 class Roles(NamedTuple):
@@ -39,15 +44,28 @@ def fit_reader(
 ) -> tuple[TableReader, list[str]]:
     """Choose the columns that the learner reads, and scale them by the training rows. The notes are for the user."""
     categories = _match(table, categorical, "categorical")
-    columns, left_out = _choose_columns(table, roles[:3], features, ignore, categories)
-    fields, notes = fit_columns(table, columns, is_training, categories, series)
-    reader = TableReader(roles.target, roles.group, has_classes=roles.has_classes, **fields)
-    reader = _fit_target(reader, table, is_training) if roles.group else reader
-    if not reader.is_series:
-        y = table.labels(roles.target) if roles.has_classes else table.numbers(roles.target)
-        y = np.unique(y, return_inverse=True)[1] if roles.has_classes else y
-        _warn_of_giveaways(reader, reader.examples(table), torch.as_tensor(y), is_training)
-    return reader, notes + left_out
+    columns, left_out = _choose_columns(table, roles, features, ignore, categories)
+    found = giveaways(table, columns, roles.target, roles.group, roles.has_classes, is_training)
+    for name, reason in found.items():
+        if name in _listed(features):
+            findings.report(
+                Kind.UNUSUAL_DATA, f'The column "{name}" {reason}, and is read as dataset.features names it.'
+            )
+        else:
+            columns.remove(name)
+            findings.report(
+                Kind.LEFT_OUT,
+                f'The column "{name}" {reason}, so it is left out. If it is known before the target is, name it in '
+                "dataset.features.",
+            )
+    if not columns:
+        raise UsageError(
+            f"{table.path} has no column left to learn from. Name some with dataset.features, or for sentences use "
+            f"dataset=text. It has {quote_some(table.names, 30)}."
+        )
+    reader, notes = fit_columns(table, roles.target, columns, is_training, categories, series)
+    reader = replace(reader, group=roles.group, has_classes=roles.has_classes)
+    return _fit_target(reader, table, is_training) if roles.group else reader, notes + left_out
 
 
 def target_has_classes(table: Table, target: str, group: str | None, asked: bool | None) -> bool:
@@ -78,39 +96,54 @@ def usable_rows(table: Table, target: str, group: str | None, has_classes: bool)
     if not (is_kept := ~(is_missing | is_alone)).any():
         key = "group" if group else "target"
         raise UsageError(f'{table.path}: no two rows have the same "{names.name}". Name another dataset.{key}.')
-    if is_kept.all():
-        return table, []
-    reasons = {"they have no target": is_missing, f'no other row has their "{names.name}"': is_alone}
-    notes = [
-        f"Left out, as {reason}: rows {name_some(table.row_numbers[rows], 5)}"
-        for reason, rows in reasons.items()
-        if rows.any()
-    ]
-    return replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept]), notes
+    for reason, rows in {"they have no target": is_missing, f'no other row has their "{names.name}"': is_alone}.items():
+        if rows.any():
+            numbers = name_some(table.row_numbers[rows], 5)
+            findings.report(Kind.LEFT_OUT, f"Rows of {table.path.name} are left out, as {reason}: rows {numbers}.")
+    if not is_kept.all():
+        table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])
+    if not has_classes:
+        refuse_subtotals(table, target, table.numbers(target), codes(table, str(names.name)))
+    return table, []
 
 
 def _choose_columns(
-    table: Table, roles: tuple[str | None, ...], features: Columns, ignore: Columns, categorical: list[str]
+    table: Table, roles: Roles, features: Columns, ignore: Columns, categorical: list[str]
 ) -> tuple[list[str], list[str]]:
-    """The columns that the learner reads, and notes on the others. `roles` has the target, group and split."""
+    """The columns that the learner reads, and notes on the others."""
     ignored = _match(table, ignore, "ignore")
     wanted = table.names if features is None else _match(table, features, "features")
-    columns = [name for name in wanted if name not in (*roles, *ignored)]
+    columns = [name for name in wanted if name not in (*roles[:3], *ignored)]
     unasked = [name for name in columns if features is None and name not in categorical]
-    identifiers = [name for name in unasked if is_identifier(table, name, has_groups=roles[1] is not None)]
-    if not (columns := [name for name in columns if name not in identifiers]):
-        raise UsageError(
-            f"{table.path} has no column left to learn from. Name some with dataset.features, or for sentences use "
-            f"dataset=text. It has {quote_some(table.names, 30)}."
-        )
-    others = [name for name in table.names if name not in (*roles, *columns, *identifiers)]
+    identifiers = [name for name in unasked if _is_identifier(table, name, has_groups=roles.group is not None)]
+    columns = [name for name in columns if name not in identifiers]
+    others = [name for name in table.names if name not in (*roles[:3], *columns, *identifiers)]
     kinds = {"Left out, as they name or date rows or hold free text": identifiers, "Left out, as you asked": others}
     return columns, [f"{kind}: {name_some(names)}" for kind, names in kinds.items() if names]
 
 
+def _is_identifier(table: Table, name: str, has_groups: bool) -> bool:
+    """Whether a column only names the rows. In a sorted file, a row's number or date would give its class away.
+
+    Within groups a date is a feature, and so is a count that starts anew in each group, such as a patient's day.
+    """
+    cells = table.cells[name].drop_nulls()
+    if not table.is_numeric(name):
+        return not has_groups if table.is_dated(name) else cells.n_unique() > max(len(table) / 2, 20)
+    steps = np.diff(table.numbers(name))
+    counts_rows = len(steps) > 1 and bool((steps == 1).mean() > 0.9)
+    if counts_rows and not has_groups:
+        return True
+    return (counts_rows or bool(ID_NAME.fullmatch(name))) and cells.n_unique() > len(table) / 2
+
+
+def _listed(patterns: Columns) -> list[str]:
+    return [*map(str, [patterns] if isinstance(patterns, str | int) else patterns or ())]
+
+
 def _match(table: Table, patterns: Columns, key: str) -> list[str]:
     matches: set[str | None] = set()
-    for pattern in map(str, [patterns] if isinstance(patterns, str | int) else patterns or ()):
+    for pattern in _listed(patterns):
         found = [name for name in table.names if name == pattern or fnmatchcase(name, pattern)]
         matches.update(found or [table.find(pattern, f"dataset.{key}")])
     return [name for name in table.names if name in matches]
@@ -140,20 +173,3 @@ def refuse_other_roles(reader: TableReader, table: Table, target: str, group: st
     for key, given, own in (("target", target, reader.target), ("group", group, reader.group)):
         if given != own and own in table.names:
             raise UsageError(f'dataset.{key}={given}: the checkpoint\'s {key} is "{own}". Leave the key out.')
-
-
-def _warn_of_giveaways(reader: TableReader, inputs: Tensor, targets: Tensor, is_training: np.ndarray) -> None:
-    """A column that restates the target, such as a class's number beside its name, would make any method look good."""
-    rows = np.flatnonzero(is_training)[:: 1 + len(inputs) // 20_000]
-    y = targets[rows].flatten().numpy()
-    for name, column in reader.by_column(inputs[rows]):
-        values = column.numpy()
-        if values.min() == values.max() or y.min() == y.max():
-            continue
-        if reader.has_classes:
-            pairs = len(set(zip(values.tolist(), y.tolist(), strict=True)))
-            gives_away = pairs == len(set(y.tolist())) == len(set(values.tolist()))
-        else:
-            gives_away = abs(np.corrcoef(values, y)[0, 1]) > 0.9999
-        if gives_away:
-            log.warning('The column "%s" restates the target. Leave it out with dataset.ignore.', name)

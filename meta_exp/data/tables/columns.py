@@ -1,6 +1,5 @@
 """From a table's columns to a learner's inputs. Scales and categories come from the training rows alone."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column
 from meta_exp.data.listing import as_seen
 from meta_exp.data.readers import LabelledExamples, Reader
+from meta_exp.data.tables.names import as_id, as_whole, plain_name, quote_some
 from meta_exp.data.tables.roles import labels_in, sheet_key, shown_columns
-from meta_exp.data.tables.table import Table, as_whole, plain_name, quote_some, read_table
+from meta_exp.data.tables.table import Table, read_table
 
-log = logging.getLogger(__name__)
 MOST_CATEGORIES = 100  # A column keeps this many. All rarer ones look alike to the learner.
 MOST_VALUES = 10**9  # rows × inputs, which take 4 GB
 FARTHEST = 10.0  # in standard deviations. A wilder value would make the inner loop diverge.
@@ -28,7 +28,6 @@ FAR_FROM_TRAINING = (
     "Check their units."
 )
 SHORTEST_SERIES = 16
-ID_NAME = re.compile(r"(?i:id|index|row|uuid|unnamed: ?\d+|.*[ _.-]id)|.*[a-z]I[Dd]")
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class TableReader(Reader):
     categories: dict[str, list[str]] = field(default_factory=dict)
     dates: list[str] = field(default_factory=list)  # those of `numbers` that count days
     is_series: bool = False
+    exact_dates: bool = False  # whether time zones and fractions of a second count
     has_classes: bool = True
     classes: list[str] | None = None  # the learner's outputs, where tasks are groups
     target_mean: float = 0.0
@@ -68,7 +68,9 @@ class TableReader(Reader):
             if labelled and (gaps := np.isnan(values)).any():
                 raise UsageError(f"{table.where(int(gaps.argmax()), target)}: the target is missing. Fill it in.")
         self.warn_of_strange_values(path, x := self.examples(table))
-        return LabelledExamples(shown_columns(table), x, labels, targets, table.labels(group) if group else None)
+        return LabelledExamples(
+            shown_columns(table), x, labels, targets, [*map(as_id, table.groups(group))] if group else None
+        )
 
     def examples(self, table: Table) -> Tensor:
         """`[rows, inputs]`, or `[rows, 1, length]` for a series."""
@@ -76,6 +78,15 @@ class TableReader(Reader):
         found = {name: own.get(name) or own.get(plain_name(name), "") for name in (*self.numbers, *self.categories)}
         if lacking := [name for name, column in found.items() if not column]:
             raise UsageError(f"{table.path} lacks columns that the checkpoint was trained on: {quote_some(lacking)}.")
+        complete = [name for name in found if name not in self.flagged and "" not in self.categories.get(name, ())]
+        if (
+            len(table) > 1
+            and not self.is_series
+            and (empty := [name for name in complete if not table.cells[found[name]].count()])
+        ):
+            raise UsageError(
+                f"{table.path} has no value in {quote_some(empty)}, which every training row had. Fill them in."
+            )
         width = len(self.numbers) + len(self.flagged) + sum(map(len, self.categories.values()))
         if len(table) * width > MOST_VALUES:
             raise UsageError(
@@ -84,10 +95,12 @@ class TableReader(Reader):
             )
         x, place = np.zeros((len(table), width), np.float32), 0
         for name, (mean, scale) in self.numbers.items():
-            values = table.days(found[name]) if name in self.dates else table.numbers(found[name])
+            values = table.days(found[name], self.exact_dates) if name in self.dates else table.numbers(found[name])
             x[:, place] = standardised(values, mean, scale)
             if name in self.flagged:
                 x[:, place := place + 1] = np.isnan(values)
+            elif not self.is_series and (n_gaps := int(np.isnan(values).sum())):
+                _report(table.path, f'"{name}" is missing in {n_gaps:,} of {len(x):,} rows, and counts as its mean.')
             place += 1
         for name, known in self.categories.items():
             cells, numbers = table.cells[found[name]].fill_null(""), {text: n for n, text in enumerate(known)}
@@ -107,19 +120,25 @@ class TableReader(Reader):
         """A new file may have other units or spellings than the training file had, and still be read."""
         columns = dict(self.by_column(x))
         if far := [name for name in self.numbers if is_mostly_far(columns[name])]:
-            log.warning(f"{path}: in {quote_some(far)}, {FAR_FROM_TRAINING}")
+            _report(path, f"in {quote_some(far)}, {FAR_FROM_TRAINING}")
         for name, known in self.categories.items():
             if n := int((columns[name] < 0).sum()):
-                log.warning(
-                    f'{path}: in {n:,} of {len(x):,} rows, "{name}" is empty or has a category that the model '
-                    f"doesn't know, and counts as none. It knows {quote_some(known, 5)}."
+                _report(
+                    path,
+                    f'in {n:,} of {len(x):,} rows, "{name}" is empty or has a category that the model '
+                    f"doesn't know, and counts as none. It knows {quote_some(known, 5)}.",
                 )
 
 
 def fit_columns(
-    table: Table, names: Sequence[str], is_training: np.ndarray, categorical: Sequence[str], series: bool | None
-) -> tuple[dict, list[str]]:
-    """The fields of a `TableReader` that describe the columns `names`, and notes on them for the user."""
+    table: Table,
+    target: str,
+    names: Sequence[str],
+    is_training: np.ndarray,
+    categorical: Sequence[str],
+    series: bool | None,
+) -> tuple[TableReader, list[str]]:
+    """A reader of the columns `names`, and notes on them for the user."""
     numbers, flagged, categories, dates, notes, samples = {}, [], {}, [], [], []
     for name in names:
         if name not in categorical and ((is_numeric := table.is_numeric(name)) or table.is_dated(name)):
@@ -152,28 +171,7 @@ def fit_columns(
     else:
         kinds = {"Numbers": numbers, "Dates among them": dates, "Numbers with gaps": flagged, "Categories": categories}
         notes[:0] = [f"{kind}: {name_some(columns, 20)}" for kind, columns in kinds.items() if columns]
-    return {
-        "numbers": numbers,
-        "flagged": flagged,
-        "categories": categories,
-        "dates": dates,
-        "is_series": series,
-    }, notes
-
-
-def is_identifier(table: Table, name: str, has_groups: bool) -> bool:
-    """Whether a column only names the rows. In a sorted file, a row's number or date would give its class away.
-
-    Within groups a date is a feature, and so is a count that starts anew in each group, such as a patient's day.
-    """
-    cells = table.cells[name].drop_nulls()
-    if not table.is_numeric(name):
-        return not has_groups if table.is_dated(name) else cells.n_unique() > max(len(table) / 2, 20)
-    steps = np.diff(table.numbers(name))
-    counts_rows = len(steps) > 1 and bool((steps == 1).mean() > 0.9)
-    if counts_rows and not has_groups:
-        return True
-    return (counts_rows or bool(ID_NAME.fullmatch(name))) and cells.n_unique() > len(table) / 2
+    return TableReader(target, None, numbers, flagged, categories, dates, series, exact_dates=True), notes
 
 
 def looks_like_series(rows: np.ndarray) -> bool:
@@ -201,6 +199,10 @@ def standardised(values: np.ndarray, mean: float | np.ndarray, scale: float | np
 
 def is_mostly_far(scaled: Tensor) -> bool:
     return 2 * int((scaled.abs() >= FARTHEST).sum()) > scaled.numel()
+
+
+def _report(path: Path, problem: str) -> None:
+    findings.report(findings.Kind.UNUSUAL_DATA, f"{path}: {problem}")
 
 
 def _category(cell: str) -> str:

@@ -1,4 +1,4 @@
-"""From a file to a `Table`. Polars parses each format, and every cell is kept as text."""
+"""From a file to its cells. Polars parses each format, and every cell is kept as text."""
 
 import io
 import json
@@ -10,6 +10,8 @@ from collections.abc import Set
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import NoneType
+from typing import Any
 
 import fastexcel
 import numpy as np
@@ -18,7 +20,8 @@ import polars as pl
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Column
 from meta_exp.data.tables.header import FIRST_ROWS, filled_rows, has_expected_names, split_header
-from meta_exp.data.tables.table import Table, quote_some
+from meta_exp.data.tables.names import plain_name, quote_some
+from meta_exp.data.tables.numbers import is_numeric
 
 log = logging.getLogger(__name__)
 MAX_BYTES = 2 * 10**9
@@ -28,12 +31,13 @@ SEPARATORS = "\t;|,"  # The first wins a tie, as commas also occur in numbers an
 QUOTED = rb'"(?:[^"]++|"")*+"'
 NOT_JSON = rb'("(?:[^"\\\n]++|\\.)*+")|NaN|-?Infinity'  # Strings are matched first, to be left alone.
 PANDAS_INDEX = r"Unnamed: 0|__index_level_\d+__"
-OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".zip", ".gz", ".pkl", ".feather", ".npy", ".npz")
+OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".zip", ".gz", ".pkl", ".feather", ".npy", ".npz", ".arff")
+Cells = tuple[pl.DataFrame, np.ndarray]  # a table's cells, and the number of each row
 
 
 def read_cells(
     path: Path, encoding: str, encoding_key: str, expected: Set[str], sheet: Column, sheet_key: str
-) -> Table:
+) -> Cells:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise UsageError(f"{path} isn't a file." if path.exists() else f"{path} doesn't exist.")
@@ -44,9 +48,9 @@ def read_cells(
     try:
         _refuse_too_large(path, n_bytes=path.stat().st_size)
         if suffix in (".parquet", ".pq"):
-            return _from_records(path, _read_parquet(path))
+            return _from_records(path, expected, _read_parquet(path))
         if suffix in (".jsonl", ".ndjson"):
-            return _from_records(path, *_read_json_lines(path, _read_text(path, encoding, encoding_key)))
+            return _from_records(path, expected, *_read_json_lines(path, _read_text(path, encoding, encoding_key)))
         if suffix == ".xlsx":
             grid = _read_sheet(path, sheet, sheet_key)
         else:
@@ -91,15 +95,18 @@ def _read_text(path: Path, encoding: str, key: str) -> bytes:
 
 def _read_csv(path: Path, text: bytes, expected: Set[str]) -> pl.DataFrame:
     """Every row, with titles and empty ones, so that a row's place gives its number."""
-    separator, width = _find_separator(text, expected)
+    separator = _find_separator(text, expected)
+    if separator == " ":  # Numbers are padded, so that their columns line up.
+        text = re.sub(rb"(?m)^ | $", b"", re.sub(rb"  +", b" ", text))
+    text = _with_strict_quotes(path, text, separator.encode())
+    width = 1 + max((line.count(separator.encode()) for line in io.BytesIO(re.sub(QUOTED, b"", text))), default=0)
     _refuse_too_large(path, n_rows=text.count(b"\n"), n_columns=width)
-    header = separator.join(map(str, range(width + 1)))  # The spare column catches the cells of too long rows.
-    text = header.encode() + b"\n" + _with_strict_quotes(path, text, separator.encode())
-    return pl.read_csv(text, separator=separator, infer_schema=False, truncate_ragged_lines=True)
+    header = separator.join(map(str, range(width + 1)))  # With one column, Polars would skip empty rows.
+    return pl.read_csv(header.encode() + b"\n" + text, separator=separator, infer_schema=False)
 
 
-def _find_separator(text: bytes, expected: Set[str]) -> tuple[str, int]:
-    """The separator that divides most of the first lines alike, and the most cells that one of them has."""
+def _find_separator(text: bytes, expected: Set[str]) -> str:
+    """The separator that divides most of the first lines alike."""
     start = b"".join(islice((line for line in io.BytesIO(text) if line.strip()), FIRST_ROWS)).decode()
     # Quoted text may hold separators and line breaks, so only its first word is kept.
     unquoted = re.sub(r'(?<![^\s,;|])"([\w ]*+)(?:[^"]++|"")*+"', r"\1", start)
@@ -117,28 +124,41 @@ def _find_separator(text: bytes, expected: Set[str]) -> tuple[str, int]:
             return 0
         return max(Counter(line.count(separator) for line in divided).values())
 
-    separator = max(SEPARATORS, key=agreement)
-    if not agreement(separator):
-        return "\x1f", 1  # No text has this control character, so each line is one cell.
-    return separator, 1 + max(line.count(separator) for line in lines)
+    if agreement(separator := max(SEPARATORS, key=agreement)):
+        return separator
+    if (
+        lines
+        and all(len(line.split()) > 2 for line in lines)
+        and re.fullmatch(r"\s*\S+(\s+([-+.\deE]+|NaN?))+\s*", lines[-1])
+    ):
+        return " "
+    return "\x1f"  # No text has this control character, so each line is one cell.
 
 
 def _with_strict_quotes(path: Path, text: bytes, separator: bytes) -> bytes:
     """Polars misreads quotes that don't enclose a whole cell, as in `5" nail` and `a, "b"`, so these are respelt."""
+    if b'"' not in text:
+        return text
     ends = re.escape(separator) + rb"\n"
     at_start, at_end = rb"(?<![^%b])" % ends, rb"(?![^%b])" % ends
-    if b'"' not in text or re.fullmatch(rb'(?:[^"]*+%b%b%b)*+[^"]*+' % (at_start, QUOTED, at_end), text):
+    # Most programs write TSV without quoting. If every line is a whole row, a quote can't reach beyond its cell.
+    tabs = Counter(line.count(b"\t") for line in io.BytesIO(text if separator == b"\t" else b"") if line.strip())
+    quoted = rb'"(?:[^"\t\n]++|"")*+"' if (is_plain := len(tabs) == 1) else QUOTED
+    if not tabs and re.fullmatch(rb'(?:[^"]*+%b%b%b)*+[^"]*+' % (at_start, QUOTED, at_end), text):
         return text
 
     def respell(cell: re.Match[bytes]) -> bytes:
-        if cell[1]:
-            return cell[1]
-        if cell[2].startswith(b'"') and cell[2].count(b'"') % 2:
+        if cell[1] and tabs and b"\n" in cell[1]:
+            lines = text[text.rfind(b"\n", 0, cell.start()) + 1 : text.find(b"\n", cell.end())].split(b"\n")
+            is_open = {line.count(b"\t") for line in lines} == {tabs.most_common(1)[0][0]}
+        else:
+            is_open = not (cell[1] or is_plain) and cell[2].startswith(b'"') and cell[2].count(b'"') % 2 == 1
+        if is_open:
             line = text.count(b"\n", 0, cell.start()) + 1
-            raise UsageError(f"{path}, line {line}, has a quote that isn't closed. Close it, or delete it.")
-        return b'"%b"' % cell[2].replace(b'"', b'""')
+            raise UsageError(f"{path}, line {line}, has a quote that isn't closed in its row. Close it, or delete it.")
+        return cell[1] or b'"%b"' % cell[2].replace(b'"', b'""')
 
-    return re.sub(rb'%b *+(?:(%b) *+%b|([^"%b]*+"[^%b]*+))' % (at_start, QUOTED, at_end, ends, ends), respell, text)
+    return re.sub(rb'%b *+(?:(%b) *+%b|([^"%b]*+"[^%b]*+))' % (at_start, quoted, at_end, ends, ends), respell, text)
 
 
 def _read_sheet(path: Path, name: Column, key: str) -> pl.DataFrame:
@@ -175,33 +195,41 @@ def _read_parquet(path: Path) -> pl.DataFrame:
 
 def _read_json_lines(path: Path, text: bytes) -> tuple[pl.DataFrame, np.ndarray]:
     """The records, and the line of each."""
-    row_numbers = np.flatnonzero([not line.isspace() for line in io.BytesIO(text)]) + 1
-    if not len(row_numbers):
+    kinds: dict[tuple[str, type], None] = {}  # the types that each key has, in the order of the keys
+    row_numbers = []
+    for number, line in enumerate(io.BytesIO(text), 1):
+        if not line.isspace():
+            try:
+                kinds |= dict.fromkeys(zip(record := json.loads(line), map(type, record.values()), strict=True))
+            except (ValueError, AttributeError, RecursionError) as error:
+                problem = getattr(error, "msg", "it isn't in braces")
+                raise UsageError(f"{path}, line {number}, isn't one JSON object ({problem}).") from None
+            row_numbers.append(number)
+    schema: dict[str, Any] = {key: pl.String for key, _ in kinds}
+    for key in schema.keys() - {key for key, kind in kinds if kind not in (list, NoneType)}:
+        schema[key] = pl.List(pl.String) if (key, list) in kinds else pl.String
+    if not schema:
         raise UsageError(f"{path} is empty.")
+    _refuse_too_large(path, n_rows=len(row_numbers), n_columns=len(schema))
     if b"NaN" in text or b"Infinity" in text:  # Python writes these, although JSON has neither.
         text = re.sub(NOT_JSON, lambda match: match[1] or (b"null" if match[0] == b"NaN" else b'"inf"'), text)
-    try:
-        records = pl.read_ndjson(text, infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        for number, line in enumerate(io.BytesIO(text), 1):  # Polars doesn't say which line is bad.
-            try:
-                problem = None if line.isspace() or isinstance(json.loads(line), dict) else "it isn't in braces"
-            except json.JSONDecodeError as error:
-                problem = f"{error.msg}, at character {error.pos + 1}"
-            if problem:
-                raise UsageError(f"{path}, line {number}, isn't one JSON object ({problem}).") from None
-        raise
-    _refuse_too_large(path, n_rows=records.height, n_columns=records.width)
-    return records, row_numbers
+    objects = [key for key, kind in kinds if kind is dict and (key, str) not in kinds]
+    return pl.read_ndjson(text, schema=schema).cast(dict.fromkeys(objects, pl.Binary)), np.array(row_numbers)
 
 
-def _from_records(path: Path, records: pl.DataFrame, row_numbers: np.ndarray | None = None) -> Table:
+def _from_records(
+    path: Path, expected: Set[str], records: pl.DataFrame, row_numbers: np.ndarray | None = None
+) -> Cells:
     """A table from a format that has names and types of its own."""
     columns: list[pl.Series] = []
     unread = []
     for column in records:
-        if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
-            lists = column.cast(pl.List(column.dtype.inner))
+        inner = column.dtype.inner if isinstance(column.dtype, pl.List | pl.Array) else None
+        lists = column.cast(pl.List(inner)) if inner and (inner.is_numeric() or inner == pl.String) else None
+        if lists is not None and plain_name(column.name) in expected:  # `Table.labels` refuses a list of several.
+            joined = lists.cast(pl.List(pl.String)).list.join("', '")
+            columns.append(joined.zip_with(lists.list.len() < 2, "['" + joined + "']").alias(column.name))
+        elif lists is not None and is_numeric(lists.drop_nulls().head(FIRST_ROWS).explode().cast(pl.String)):
             length = int(lists.list.len().fill_null(0).to_numpy().max(initial=0))
             _refuse_too_large(path, n_rows=records.height, n_columns=len(columns) + length)
             columns += [lists.list.get(i, null_on_oob=True).alias(f"{column.name}[{i}]") for i in range(length)]
@@ -226,7 +254,7 @@ def _as_text(cells: pl.DataFrame) -> pl.DataFrame:
     return cells
 
 
-def _table(path: Path, names: list[str], cells: pl.DataFrame, row_numbers: np.ndarray) -> Table:
+def _table(path: Path, names: list[str], cells: pl.DataFrame, row_numbers: np.ndarray) -> Cells:
     """Name the columns, and leave out an index column and empty rows."""
     columns: list[pl.Series] = []
     uses = Counter[str]()
@@ -241,4 +269,4 @@ def _table(path: Path, names: list[str], cells: pl.DataFrame, row_numbers: np.nd
         raise UsageError(f"{path} has no rows below its header.")
     if not is_filled.all():
         cells, row_numbers = cells.filter(pl.Series(is_filled)), row_numbers[is_filled]
-    return Table(path, cells, row_numbers)
+    return cells, row_numbers

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from meta_exp.base.errors import UsageError
-from meta_exp.data.tables.table import plain_name
+from meta_exp.data.tables.names import plain_name
 
 log = logging.getLogger(__name__)
 FIRST_ROWS = 100  # The separator and the header are found from these.

@@ -5,11 +5,9 @@ Polars is imported only once a table is read. It is slow to import, and a forked
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +17,7 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
 from meta_exp.data.listing import as_seen, clashes, split_named
+from meta_exp.data.tables.names import as_id, as_whole, lists_of_labels, plain_name, quote_some
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,14 +43,12 @@ def read_table(
         expected: Likely names of columns. A row with two of them is the header, whatever stands above it.
         sheet: The sheet of a workbook that has several.
         sheet_key: The config key that sets `sheet`.
-
-    Example:
-        table = read_table(Path("pupils.csv"))
-        ages = table.numbers(table.find("Age", "dataset.target"))
     """
     from meta_exp.data.tables.formats import read_cells
 
-    return read_cells(Path(path), encoding, encoding_key, {*map(plain_name, expected)}, sheet, sheet_key)
+    return Table(
+        path := Path(path), *read_cells(path, encoding, encoding_key, {*map(plain_name, expected)}, sheet, sheet_key)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,30 +94,28 @@ class Table:
     def texts(self, column: str) -> list[str]:
         """The cells of a column, none of which may be empty."""
         cells = self.cells[column]
-        self._refuse(cells.is_null(), column, "is empty. Fill it in, or delete the row.")
+        self._refuse(column, cells.is_null(), "is empty. Fill it in, or delete the row.")
         return cells.to_list()
 
     def labels(self, column: str) -> list[str]:
-        """The cells as they are written. Two spellings of what is surely one label are refused."""
+        """Each row's class. Several labels in a cell are refused, and so are two spellings of one label."""
         labels = self.texts(column)
-        for key, problem in ((as_seen, "look the same, but are spelt differently"), (as_whole, "are the same number")):
-            if twins := clashes(set(labels), key):
-                groups = (
-                    " and ".join(f"{label!a} (row {self.row_numbers[labels.index(label)]})" for label in group)
-                    for group in twins[:5]
-                )
-                raise UsageError(
-                    f'{self.path}, column "{column}": these labels {problem}: {"; ".join(groups)}'
-                    f"{f'; and {len(twins) - 5:,} more' * (len(twins) > 5)}. Spell them alike."
-                )
-        return labels
+        several = self.cells[column].is_in(lists_of_labels(set(labels)))
+        self._refuse(column, several, "holds several labels, but an example has one class. Keep one of them.")
+        return self._spelt_alike(column, labels)
+
+    def groups(self, column: str) -> list[str]:
+        """Each row's group. If the column has both 41 and 41.0, they are the group 41."""
+        known = set(names := self.texts(column))
+        twins = {name: whole for name in known if (whole := as_id(name)) in known}
+        return self._spelt_alike(column, [twins.get(name, name) for name in names])
 
     def splits(self, column: str) -> list[Split]:
         """Each row's split. Spellings such as "Training" and "dev" are understood."""
         texts = self.texts(column)
         known = {text: split for text in set(texts) if (split := split_named(text))}
         is_unknown = np.array([text not in known for text in texts])
-        self._refuse(is_unknown, column, "isn't a split. Write train, val or test.")
+        self._refuse(column, is_unknown, "isn't a split. Write train, val or test.")
         return [known[text] for text in texts]
 
     def is_numeric(self, column: str) -> bool:
@@ -133,21 +128,19 @@ class Table:
         """float64 `[rows]`, with NaN for a missing value. The decimal mark may be a point or a comma."""
         from meta_exp.data.tables.numbers import read_numbers
 
-        return read_numbers(
-            self.cells[column], self._decimal_mark, lambda is_bad, problem: self._refuse(is_bad, column, problem)
-        )
+        return read_numbers(self.cells[column], self._decimal_mark, partial(self._refuse, column))
 
     def is_dated(self, column: str) -> bool:
-        """Whether nearly all the filled cells are dates, with or without a time."""
+        """Whether nearly all the filled cells are dates or times."""
         from meta_exp.data.tables.dates import is_dated
 
         return is_dated(self.cells[column])
 
-    def days(self, column: str) -> np.ndarray:
-        """float64 `[rows]`: a column of dates as days since 1970, with NaN for a missing one."""
+    def days(self, column: str, exact: bool = True) -> np.ndarray:
+        """float64 `[rows]`: a column of dates as days since 1970 in UTC, with NaN for a missing one."""
         from meta_exp.data.tables.dates import read_days
 
-        return read_days(self.cells[column], lambda is_bad, problem: self._refuse(is_bad, column, problem))
+        return read_days(self.cells[column], partial(self._refuse, column), exact)
 
     def times(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
         """Those of `columns` that hold dates or times, each with its `days`."""
@@ -159,11 +152,19 @@ class Table:
 
         return decimal_mark(self.cells)
 
+    def _spelt_alike(self, column: str, labels: list[str]) -> list[str]:
+        for key, problem in ((as_seen, "look the same, but are spelt differently"), (as_whole, "are the same number")):
+            if twins := clashes(set(labels), key):
+                both = " and ".join(f"{label!a} (row {self.row_numbers[labels.index(label)]})" for label in twins[0])
+                others = f" The column has {len(twins):,} such pairs." * (len(twins) > 1)
+                raise UsageError(f'{self.path}, column "{column}": these {problem}: {both}. Spell them alike.{others}')
+        return labels
+
     def _called(self, names: Sequence[str]) -> list[str]:
         wanted = set(map(plain_name, names))
         return [name for name in self.names if plain_name(name) in wanted]
 
-    def _refuse(self, is_bad: pl.Series | np.ndarray, column: str, problem: str) -> None:
+    def _refuse(self, column: str, is_bad: pl.Series | np.ndarray, problem: str) -> None:
         """Name the first bad cell, and the rows of the others."""
         if not is_bad.any():
             return
@@ -172,17 +173,3 @@ class Table:
         shown = "the cell" if cell is None else repr(cell if len(cell) <= 60 else cell[:60] + "…")
         also = f" The same goes for row{'s' * (len(others) > 1)} {name_some(self.row_numbers[others])}."
         raise UsageError(f"{self.where(first, column)}: {shown} {problem}{also if others else ''}")
-
-
-def plain_name(name: str) -> str:
-    """A column's name without letter case, spaces and punctuation. "CD4+" still differs from "CD4-"."""
-    return re.sub(r"[^\w+%]|_", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def quote_some(names: Sequence[str], most: int = 10) -> str:
-    return name_some((f'"{name}"' for name in names), most)
-
-
-def as_whole(label: str) -> str:
-    """Pandas writes 1 as 1.0 once a column has an empty cell, so that joined files have both."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label)
