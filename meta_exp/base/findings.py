@@ -24,6 +24,7 @@ class Kind(StrEnum):
     COPIES = auto()  # The data holds copies of some of its examples.
     UNUSUAL_DATA = auto()  # The data isn't what the weights or the published figures had.
     UNCONFIRMED_AUDIT = auto()  # A part of the audit failed to decide, or couldn't run.
+    WEAK_BASELINE = auto()  # The baseline lacks something that the learner had.
     CHANGED_CODE = auto()
     UNEQUAL_SEEDS = auto()  # The winner's rivals had other seeds, so luck may have chosen it.
     UNFINISHED_TRIALS = auto()  # The winner was tested before all its rivals had finished.

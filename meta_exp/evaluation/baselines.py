@@ -1,6 +1,8 @@
 """What one would do without meta-learning. Each baseline predicts the queries of one task from its support set."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,12 +16,28 @@ from meta_exp.core.episode import Examples
 PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)  # on the squared weights, beside the mean squared error
 ROWS_AT_ONCE = 20_000
 
+Predictor = Callable[[Examples, Tensor], Tensor]
+
 
 def nearest_class_mean(support: Examples, x: Tensor) -> Tensor:
     """Class scores `[queries, classes]`: minus the distance from each class's mean."""
     members = F.one_hot(support.y.long()).T.double()
     means = members @ _flat(support.x) / members.sum(dim=1, keepdim=True).clamp(min=1)
     return -torch.cdist(_flat(x), means)
+
+
+def scaled_class_means(centre: Tensor) -> dict[str, Predictor]:
+    """`nearest_class_mean` under each usual scaling of its inputs (Wang, Chao, Weinberger and van der Maaten, 2019)."""
+
+    def at_unit_length(centre: Tensor, support: Examples, x: Tensor) -> Tensor:
+        examples, queries = (F.normalize(_flat(each) - centre.flatten(), dim=1) for each in (support.x, x))
+        return nearest_class_mean(Examples(examples, support.y), queries)
+
+    return {
+        "as they are": nearest_class_mean,
+        "at unit length": partial(at_unit_length, torch.zeros_like(centre)),
+        "centred, at unit length": partial(at_unit_length, centre),
+    }
 
 
 @dataclass(frozen=True)

@@ -1,61 +1,129 @@
-"""Scoring a baseline on the run's own test episodes, so that the run says whether meta-learning helped."""
+"""Scoring a baseline on the run's own test episodes, so that the run says whether meta-learning helped.
 
-from collections.abc import Callable
+The baseline gets what the learner gets. A class mean has its inputs scaled in the way that suits them best. And where
+the method does better than that before any meta-training, as a pretrained network does, it is its own baseline.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from meta_exp.core.episode import Examples
+from meta_exp.base import findings
+from meta_exp.base.errors import UsageError
+from meta_exp.base.ranges import Split
+from meta_exp.config.build import build_algorithm
+from meta_exp.core.devices import keeping_random_streams
+from meta_exp.core.episode import Episode, Shape, TaskSource, seed_for
 from meta_exp.core.objective import task_score
 from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Folder
 from meta_exp.data.rows import RowTasks
-from meta_exp.evaluation.baselines import ShrunkenRidge, nearest_class_mean
+from meta_exp.engines.eager import Engine
+from meta_exp.evaluation.baselines import Predictor, ShrunkenRidge, scaled_class_means
 from meta_exp.evaluation.intervals import finite_or_none, mean_and_interval, verdict
 from meta_exp.jobs.experiment import Experiment
 from meta_exp.runs.results import BaselineScores
 
-Predictor = Callable[[Examples, Tensor], Tensor]
+CHOOSING_TASKS = 200  # at most
+UNTRAINED = "the method before meta-training"
 
 
 @torch.no_grad()
-def compare_with_baseline(experiment: Experiment) -> BaselineScores | None:
+def compare_with_baseline(experiment: Experiment, trained_steps: int) -> BaselineScores | None:
     """The `baseline` entry of results.json, once the module has been tested. A built-in benchmark has none."""
-    if not (predictors := _predictors(experiment)):
+    source, shape, summary = experiment.source, experiment.data.shape, experiment.module.summary
+    plain = source.without_tokens() if isinstance(source, RowTasks) else source
+    own, groups = np.array(summary["per_task"], dtype=float), summary.get("task_groups")
+    # Without a validation split the test tasks choose, which can only favour the baseline.
+    split = _first_usable(source, shape, "val")
+    n_tasks, pooled, inputs = min(CHOOSING_TASKS, experiment.data.val_tasks if split == "val" else len(own)), None, None
+
+    predict: Predictor
+    if isinstance(source, RowTasks) and "ridge" in source.stored:
+        name, predict = "ridge with a shrunken residual", (ridge := ShrunkenRidge(**source.stored["ridge"]))
+        pooled = mean_and_interval(_score([ridge.pooled], plain, "test", shape, len(own))[0], groups)
+    elif _has_class_means(experiment, plain):
+        examples = _tasks(plain, _first_usable(source, shape, "train", "val"), shape, n_tasks)
+        candidates = scaled_class_means(torch.stack([task.support.x.mean(dim=0) for task in examples]).mean(dim=0))
+        means = _score(list(candidates.values()), plain, split, shape, n_tasks).mean(axis=1)
+        inputs = list(candidates)[means.argmax() if source.objective.higher_is_better else means.argmin()]
+        name, predict = "nearest class mean", candidates[inputs]
+    else:
         return None
-    source, summary = experiment.source, experiment.module.summary
-    source = source.without_tokens() if isinstance(source, RowTasks) else source
-    rows = []
-    for index in range(summary["tasks"]):
-        episodes = evaluation_tasks(source, "test", experiment.data.shape, range(index, index + 1))
-        support, query, _ = episodes.select(0).map(Tensor.cpu)
-        predictions = (predict(support, query.x).float() for predict in predictors.values())
-        rows.append([float(task_score(prediction, query.y, source.objective)) for prediction in predictions])
-    (scores, *others), groups = np.array(rows).T, summary.get("task_groups")
-    difference = mean_and_interval(np.array(summary["per_task"], dtype=float) - scores, groups)
+
+    def is_better(first: np.ndarray, second: np.ndarray, groups: list[int] | None) -> bool:
+        return verdict(mean_and_interval(first - second, groups), source.objective.higher_is_better) == "better"
+
+    scores = _score([predict], plain, "test", shape, len(own))[0]
+    if not (trained_steps or experiment.settings.init_from):
+        if is_better(own, scores, groups):
+            name, scores, inputs = UNTRAINED, own, None
+    elif untrained := _untrained_method(experiment):
+        before = _score_method(untrained, experiment, split, n_tasks)
+        if is_better(before, _score([predict], plain, split, shape, n_tasks)[0], None):
+            on_test = _score_method(untrained, experiment, "test", len(own))
+            name, scores, inputs = (UNTRAINED, on_test, None) if np.isfinite(on_test).all() else (name, scores, inputs)
+
+    difference = mean_and_interval(own - scores, groups)
     return BaselineScores(
-        name=next(iter(predictors)),
+        name=name,
+        inputs=inputs,
         **mean_and_interval(scores, groups).as_json(),
         difference=difference,
         verdict=verdict(difference, source.objective.higher_is_better),
-        pooled=mean_and_interval(others[0], groups) if others else None,
+        pooled=pooled,
         per_task=[finite_or_none(score) for score in scores],
     )
 
 
-def _predictors(experiment: Experiment) -> dict[str, Predictor]:
-    source = experiment.source
-    if isinstance(source, RowTasks) and "ridge" in source.stored:
-        ridge = ShrunkenRidge(**source.stored["ridge"])
-        return {"ridge with a shrunken residual": ridge, "pooled ridge": ridge.pooled}
-    if not isinstance(source, RowTasks):
-        target = experiment.config["dataset"]["_target_"]
-        if not source.objective.has_classes or (
-            target.startswith("meta_exp.") and not target.endswith(Folder.__name__)
-        ):
-            return {}
-        x, y = experiment.data.evaluation_batch("test", range(1)).support
-        if not (isinstance(x, Tensor) and x.is_floating_point() and y.dim() == 2):  # Tokens have no mean.
-            return {}
-    return {"nearest class mean": nearest_class_mean}
+def _has_class_means(experiment: Experiment, source: TaskSource) -> bool:
+    target = experiment.config["dataset"]["_target_"]
+    is_benchmark = target.startswith("meta_exp.") and not target.endswith(Folder.__name__)
+    if not source.objective.has_classes or (is_benchmark and not isinstance(source, RowTasks)):
+        return False
+    x, y = next(_tasks(source, "test", experiment.data.shape, 1)).support
+    return isinstance(x, Tensor) and x.is_floating_point() and y.dim() == 1  # Tokens have no mean.
+
+
+def _first_usable(source: TaskSource, shape: Shape, *splits: Split) -> Split:
+    for split in splits:
+        with suppress(UsageError):
+            source.check(split, shape)
+            return split
+    return "test"
+
+
+def _tasks(source: TaskSource, split: Split, shape: Shape, n_tasks: int) -> Iterator[Episode]:
+    return (evaluation_tasks(source, split, shape, range(n, n + 1)).select(0).map(Tensor.cpu) for n in range(n_tasks))
+
+
+def _score(predictors: Sequence[Predictor], source: TaskSource, split: Split, shape: Shape, n_tasks: int) -> np.ndarray:
+    """`[predictors, tasks]`."""
+    rows = [
+        [float(task_score(predict(support, query.x).float(), query.y, source.objective)) for predict in predictors]
+        for support, query, _ in _tasks(source, split, shape, n_tasks)
+    ]
+    return np.array(rows).T
+
+
+def _untrained_method(experiment: Experiment) -> Engine | None:
+    """The method with the weights that a run of this seed starts from, unless it takes another run's."""
+    with keeping_random_streams(experiment.device):
+        torch.manual_seed(seed_for("weights", experiment.settings.seed))
+        try:
+            algorithm = build_algorithm(experiment.config, experiment.source.sizes(experiment.data.shape))
+        except (UsageError, OSError) as error:  # A checkpoint needn't come with the weights that it started from.
+            findings.report(findings.Kind.WEAK_BASELINE, f"The baseline lacks the learner's first weights. {error}")
+            return None
+    algorithm.objective = experiment.source.objective
+    return Engine(algorithm.to(experiment.device).eval())
+
+
+def _score_method(engine: Engine, experiment: Experiment, split: Split, n_tasks: int) -> np.ndarray:
+    data, norms = experiment.data, (experiment.settings.query_norm,)
+    tasks = (data.evaluation_batch(split, range(n, n + 1)) for n in range(n_tasks))
+    on_device = (data.transfer_batch_to_device(task, experiment.device) for task in tasks)
+    return np.array([float(engine.scores(task, norms)[0, 0, -1]) for task in on_device])

@@ -121,6 +121,8 @@ def _results_table(results: Results) -> Table:
             if pooled := baseline.pooled:
                 table.add_row("pooled ridge", format_score(pooled, metric))
             table.add_row(f"baseline: {baseline.name}", format_score(baseline, metric))
+            if baseline.inputs:
+                table.add_row(f"  of the inputs {baseline.inputs}", style="dim")
             difference = interval(baseline.difference.mean, baseline.difference.ci95, metric, "+")
             table.add_row(VERDICTS[baseline.verdict], difference, style="bold")
     return table

@@ -69,7 +69,9 @@ class Recorder(Callback):
 
     def on_test_end(self, *_: Any) -> None:
         self.results.test = Scores(**self.module.summary)
-        self.results.baseline = compare_with_baseline(self.job.experiment)
+        tested, val = self.job.experiment.tested, self.results.val
+        trained_steps = tested.progress["step"] if tested else val.step if val else 0
+        self.results.baseline = compare_with_baseline(self.job.experiment, trained_steps or 0)
         self.folder.write_results(self.results)
 
     def _add_row(self, split: str, values: dict[str, Any]) -> None:

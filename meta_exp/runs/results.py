@@ -60,6 +60,7 @@ class BaselineScores(Interval):
     """What the test episodes give without meta-learning."""
 
     name: str
+    inputs: str | None = None  # how a class mean's inputs were scaled
     per_task: list[FiniteFloat | None] = []
     difference: Interval = Interval(mean=None)  # the method's score minus this one, paired by episode
     verdict: str = ""

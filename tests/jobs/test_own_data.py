@@ -11,9 +11,6 @@ from PIL import Image
 from tiny_models import save_bert, save_image_model
 
 from meta_exp.config.compose import CONF, composer, resolve
-from meta_exp.core.episode import Shape
-from meta_exp.core.tasks import evaluation_tasks
-from meta_exp.data import Tabular
 from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs.experiment import prepare
 
@@ -33,8 +30,8 @@ def test_a_run_on_groups_is_scored_in_the_targets_units_against_a_paired_baselin
     assert 0.3 < test["per_step"][0] / columns["sales"].var() < 3  # An untrained network predicts about the mean.
     assert 50 < baseline["mean"] < 250 < baseline["pooled"]["mean"]  # The noise's variance is 100.
     differences = np.subtract(test["per_task"], baseline["per_task"])
-    assert baseline["difference"] == mean_and_interval(differences, test["task_groups"])
-    assert test["ci95"] == mean_and_interval(test["per_task"], test["task_groups"])["ci95"]
+    assert baseline["difference"] == mean_and_interval(differences, test["task_groups"]).as_json()
+    assert test["ci95"] == mean_and_interval(test["per_task"], test["task_groups"]).ci95
     assert 0 < baseline["difference"]["mean"] < baseline["difference"]["ci95"]  # Five groups can't settle even this.
     assert baseline["verdict"] == "within noise" and "within noise of the baseline" in capsys.readouterr().out
 
@@ -56,14 +53,6 @@ def test_a_run_on_groups_is_scored_in_the_targets_units_against_a_paired_baselin
     write_table(tmp_path / "shops.csv", columns)
     assert meta_train("resume=run", "steps=3") == 2
     assert "has changed since" in capsys.readouterr().err
-
-
-def test_the_baseline_is_scored_on_the_test_episodes(meta_train, tmp_path):
-    path = write_table(tmp_path / "blobs.csv", blobs())
-    assert meta_train("dataset=table", "dataset.path=blobs.csv", *QUICK, "steps=0", "hydra.run.dir=run") == 0
-    support, query, _ = evaluation_tasks(Tabular(path), "test", Shape(5, 1, 5), range(12))
-    expected = (torch.cdist(query.x, support.x).argmin(dim=2) == query.y).double().mean(dim=1)
-    assert results_of("run")["baseline"]["per_task"] == pytest.approx(expected.tolist())
 
 
 @pytest.mark.parametrize("data", ["classes", "series", "groups", "groups with classes"])
