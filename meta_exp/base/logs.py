@@ -15,9 +15,8 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from rich import progress
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.markup import escape
-from rich.table import Table
 from rich.text import Text
 
 from meta_exp.base.names import printable
@@ -74,7 +73,7 @@ class _LiteralConsole(Console):
         return super().render_str(printable(text), **options | {"markup": False, "emoji": False, "highlight": False})
 
 
-def print_table(table: Table) -> None:
+def print_table(table: RenderableType) -> None:
     """Give each field as a plain string, or as `Styled(string, style)`. A `Text` would be shown as it is."""
     with ignoring_closed_pipe(sys.stdout):
         _LiteralConsole().print(table)

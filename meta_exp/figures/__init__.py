@@ -1,1 +1,1 @@
-"""The PNG figures that a run saves."""
+"""What a chart is, how Matplotlib draws one, and the PNG figures that a run saves."""

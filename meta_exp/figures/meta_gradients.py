@@ -12,7 +12,8 @@ from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.episode import Episode
 from meta_exp.core.learner import Params
 from meta_exp.engines.eager import Engine
-from meta_exp.figures.panels import at_most, new_figure
+from meta_exp.figures.chart import BLUE, ORANGE, Trace, row_chart
+from meta_exp.figures.drawing import at_most, draw
 
 log = logging.getLogger(__name__)
 ALL = "all weights"
@@ -25,13 +26,12 @@ def cosine_figure(engine: Engine, meta_batches: Iterable[Episode], query_norm: Q
     title = f"Cosine between the meta-gradients of MAML and FOMAML: {cosines[-1].mean():.3f}"
     log.info("%s, as a mean of %d meta-batches.", title, len(batches))
 
-    figure, ((axes,),) = new_figure(title, 1, 1, (7, 1.4 + 0.25 * len(names)))
-    axes.plot(cosines, range(len(names)), ".", color="C0", alpha=0.4)
-    axes.plot(cosines.mean(dim=1), range(len(names)), "|", color="black", markersize=10)
-    axes.set_yticks(range(len(names)), [name.removeprefix("learner.module.") for name in names])
-    axes.set(xlabel="cosine: a dot for each meta-batch, and their mean", ylim=(len(names) - 0.5, -0.5))
-    axes.set_xlim(right=1.02)
-    return figure
+    rows = [name.removeprefix("learner.module.") for name in names]
+    dots = [Trace(x=batch.tolist(), y=rows, colour=BLUE, marker="circle", size=4) for batch in cosines.T]
+    means = Trace(x=cosines.mean(dim=1).tolist(), y=rows, colour=ORANGE, marker="diamond", size=8)
+    return draw(
+        row_chart("", {"title": "cosine: a dot for each meta-batch, and their mean"}, [*dots, means]), title=title
+    )
 
 
 def gradient_cosines(engine: Engine, episodes: Episode, query_norm: QueryNorm) -> dict[str, float]:

@@ -13,7 +13,8 @@ from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
 from meta_exp.core.inner_loop import UpdateRule
 from meta_exp.core.learner import Params
-from meta_exp.figures.panels import at_most, new_figure
+from meta_exp.figures.chart import ORANGE, Trace, row_bars, row_chart
+from meta_exp.figures.drawing import at_most, draw, new_figure
 
 MOST_GATE_PANELS, MOST_ROWS = 6, 40
 
@@ -57,7 +58,6 @@ def _plot_gates(rows: dict[str, dict[str, Tensor]]) -> Figure:
         for axes, curves in zip(row, by_layer.values(), strict=True):
             axes.plot(range(1, len(curves) + 1), curves, ".-", linewidth=1, markersize=3)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-            axes.ticklabel_format(axis="y", useOffset=False)
     for name, top, bottom in zip(names, panels[0], panels[-1], strict=True):
         top.set_title(name.removesuffix(".weight"), fontsize="medium")
         bottom.set_xlabel("update")
@@ -66,16 +66,11 @@ def _plot_gates(rows: dict[str, dict[str, Tensor]]) -> Figure:
 
 def _plot_rates(rates: dict[str, Tensor]) -> Figure:
     names = at_most(MOST_ROWS, list(rates))
-    title = "Learned inner rates: median, quartiles and range"
-    figure, ((axes,),) = new_figure(title, 1, 1, (7, 1.4 + 0.25 * len(names)))
-    for row, name in enumerate(names):
-        ordered = rates[name].cpu().flatten().sort().values
-        least, low, median, high, most = ordered[[(len(ordered) - 1) * quarter // 4 for quarter in range(5)]].tolist()
-        axes.hlines([row, row], [least, low], [most, high], linewidth=[1, 5], color="C0")
-        axes.plot(median, row, "|", color="black", markersize=10)
-    axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="rate", ylim=(len(names) - 0.5, -0.5))
-    return figure
+    ordered = [rates[name].cpu().flatten().sort().values for name in names]
+    least, low, median, high, most = ([float(each[(len(each) - 1) * n // 4]) for each in ordered] for n in range(5))
+    bars = [row_bars(zip(names, least, most, strict=True), 1), row_bars(zip(names, low, high, strict=True), 6)]
+    medians = Trace(x=median, y=names, colour=ORANGE, marker="diamond", size=8)
+    return draw(row_chart("Learned inner rates: median, quartiles and range", {"title": "rate"}, [*bars, medians]))
 
 
 def _plot_rates_by_step(rates: dict[str, Tensor]) -> Figure:

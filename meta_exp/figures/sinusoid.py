@@ -4,7 +4,6 @@ import logging
 
 import torch
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from torch import Tensor
 
 from meta_exp.base.ranges import QueryNorm
@@ -13,7 +12,8 @@ from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine
 from meta_exp.evaluation.intervals import interval_of_mean, mean_and_interval
 from meta_exp.evaluation.score_text import format_score
-from meta_exp.figures.panels import new_figure
+from meta_exp.figures.chart import BLUE, GREEN, ORANGE, Axis, Chart, with_interval
+from meta_exp.figures.drawing import draw, new_figure
 
 log = logging.getLogger(__name__)
 GRID = torch.linspace(-5, 5, 100)[:, None]
@@ -89,18 +89,15 @@ def _plot_fits(title: str, methods: dict[str, Tensor], episodes: Episode) -> Fig
 
 
 def _plot_errors(title: str, methods: dict[str, Tensor]) -> Figure:
-    figure, ((axes,),) = new_figure(title, 1, 1, (8, 4.4))
-    most = max(scores.shape[1] for scores in methods.values())
-    for name, scores in methods.items():
-        scores = scores.expand(-1, most) if scores.shape[1] == 1 else scores  # a method without steps is level
-        steps, mean, interval = range(scores.shape[1]), scores.mean(dim=0).numpy(), interval_of_mean(scores.numpy())
-        (line,) = axes.plot(steps, mean, ".-", label=f"{name}: {_mean_text(scores[:, -1])}")
-        axes.fill_between(steps, mean - interval, mean + interval, color=line.get_color(), alpha=0.2, linewidth=0)
+    most, traces = max(scores.shape[1] for scores in methods.values()), []
+    for (name, scores), colour in zip(methods.items(), (BLUE, ORANGE, GREEN), strict=False):
+        errors = (scores.expand(-1, most) if scores.shape[1] == 1 else scores).numpy()  # Without steps it is level.
+        line = with_interval(range(errors.shape[1]), errors.mean(axis=0), interval_of_mean(errors), colour)
+        traces.append(line | {"name": f"{name}: {_mean_text(scores[:, -1])}"})
     top = max(float(scores[:, 0].mean().nan_to_num(1, 1)) for scores in methods.values())
-    axes.set(xlabel="inner step", ylabel="mean squared error", ylim=(0, 1.2 * top))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, title="After the last step, with 95% intervals")
-    return figure
+    x, y = Axis(title="inner step", whole=True), Axis(title="mean squared error", range=(0, 1.2 * top))
+    about = "The legend has the error after the last step, with its 95% interval"
+    return draw(Chart(title=about, x=x, y=y, traces=traces), title=title, width=8)
 
 
 def _mean_text(errors: Tensor) -> str:

@@ -1,165 +1,173 @@
-"""What the page's script and the figures for a paper draw, as plain data. Accuracy is in percent."""
+"""What each chart of a report shows. The page and the figures for a paper both draw these. Accuracy is in percent."""
 
-import hashlib
-import json
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from meta_exp.evaluation import score_text
-from meta_exp.evaluation.selection import Run, Setting, cell_values, setting_values
+from meta_exp.evaluation.score_text import display_scale, metric_name
+from meta_exp.evaluation.selection import Setting, merit
+from meta_exp.figures.chart import GREY, ORANGE, Axis, Chart, Trace, row_bars, row_chart
 from meta_exp.report import wording
-from meta_exp.report.collect import Omission
-from meta_exp.report.curves import adaptation_curve, compact, training_curves
-from meta_exp.report.grid import Grid
-from meta_exp.report.leaderboard import Entry, Problem, compare
-from meta_exp.report.styles import Styles
+from meta_exp.report.classes import class_scores
+from meta_exp.report.curves import Curve, adaptation_curve, compact, training_curves
+from meta_exp.report.leaderboard import Problem, Row
+from meta_exp.report.pivots import Pivot
+from meta_exp.report.scores import Difference
+from meta_exp.report.styles import MARKERS, Style
 
-MAX_BASELINES = 20  # all pairs would grow as the square of a large ablation
-FEW_SETTINGS = 8  # a method that is alone in its problem starts with up to this many lines
-
-
-def problem_id(problem: Problem) -> str:
-    return _identifier(problem.values)
+Looks = dict[str, Style]  # by the id of a cell or a setting
+MOST_EVEN_VALUES = 6  # A grid's few values are spaced evenly, and a search's many lie on a number line.
 
 
-def entry_id(entry: Entry) -> str:
-    return _identifier(entry.cell.values)
+def marked(name: str, rows: Sequence[Row]) -> str:
+    """A name for a legend, with the caveats of the scores that it stands for."""
+    labels = dict.fromkeys(caveat.label for row in rows for caveat in row.marks)
+    return f"{name} ({', '.join(labels)})" if labels else name
 
 
-def series_id(setting: Setting) -> str:
-    return _identifier(_identity(setting))
-
-
-def chart_data(problem: Problem, styles: Styles) -> tuple[dict[str, Any], list[Omission]]:
-    """A series is a setting."""
-    chart = problem_id(problem)
-    methods = styles.of_methods(chart, {entry_id(entry): entry.name for entry in problem.entries})
-    chosen_first = sorted(problem.settings, key=lambda pair: pair[1] is not pair[0].chosen)  # They get the solid lines.
-    looks = {id(each): styles.of_setting(chart, entry_id(entry), series_id(each)) for entry, each in chosen_first}
-    scale = score_text.display_scale(problem.metric)
-    few = len(problem.entries) == 1 and len(problem.settings) <= FEW_SETTINGS
-    series, omissions = [], []
-    for entry, setting in problem.settings:
-        curves, by_seed, damaged = training_curves(setting, scale)
-        omissions += damaged
-        runs = [_run(run, own, setting, scale) for run, own in zip(setting.runs, by_seed, strict=True)]
-        is_unfinished = any(run.results.status in wording.UNFINISHED for run in setting.runs)
-        ticked = few or is_unfinished or entry.chosen is None or entry.chosen is setting
-        drawn = {"curves": curves, "runs": runs, "ticked": ticked, **looks[id(setting)]}
-        series.append(_series(setting, entry, scale) | drawn)
-    tested = [entry for entry in problem.entries if entry.test]
-    data = {
-        "id": chart,
-        "title": problem.title,
-        "metricName": score_text.metric_name(problem.metric),
-        "unit": problem.unit,
-        "lowerIsBetter": not problem.higher_is_better,
-        "timeUnit": _time_unit(series),
-        "entries": [{"id": entry_id(each), "name": each.name, **methods[entry_id(each)]} for each in problem.entries],
-        "series": series,
-        "baselines": [
-            {
-                "entry": entry_id(baseline),
-                "pairs": [_pair(other, baseline, problem.metric) for other in tested if other is not baseline],
-            }
-            for baseline in tested[:MAX_BASELINES]
-        ],
-    }
-    return data, omissions
-
-
-def shots_data(grid: Grid, styles: Styles) -> list[dict[str, Any]]:
-    """The meta-test score against K, for each number of ways on which some method has a score at two K or more."""
-    looks = styles.of_methods(grid.title, {name: name for name in grid.rows})
-    scale = score_text.display_scale(grid.metric)
-    charts = []
-    for n_way in dict.fromkeys(problem.n_way for problem in grid.columns):
-        lines = {
-            name: [
-                {
-                    "series": series_id(entry.chosen),
-                    "shots": problem.k_shot,
-                    "mean": entry.test.mean * scale,
-                    "ci95": (entry.test.ci95 or 0) * scale,
-                }
-                for problem, entry in zip(grid.columns, row, strict=True)
-                if problem.n_way == n_way and entry and entry.chosen and entry.test and entry.test.mean is not None
-            ]
-            for name, row in grid.rows.items()
-        }
-        if any(len(points) > 1 for points in lines.values()):
-            charts.append(
-                {
-                    "title": f"{grid.title} {n_way}-way" if n_way else grid.title,
-                    "metricName": score_text.metric_name(grid.metric),
-                    "unit": grid.unit,
-                    "problems": [problem_id(problem) for problem in grid.columns if problem.n_way == n_way],
-                    "lines": [{"name": name, "points": each, **looks[name]} for name, each in lines.items() if each],
-                }
-            )
+def curve_charts(problem: Problem, looks: Looks) -> dict[str, Chart]:
+    """The training curves and the score by inner step, with a line for each setting, and for each of several seeds."""
+    scale, score = display_scale(problem.metric), metric_name(problem.metric)
+    lines: dict[str, list[Trace]] = {}
+    for row in problem.rows:
+        assert row.chosen
+        seeds = [(row.chosen, ""), *((Setting({}, [run]), f" seed={run.config.get('seed')}") for run in row.runs)]
+        for place, (setting, seed) in enumerate(seeds if len(row.runs) > 1 else seeds[:1], -1):
+            line = Trace(x=[], y=[], series=row.id, width=2.2 if row.leads else 1.5, **looks[row.id])
+            line["name"] = marked(row.full_name + seed, [row])
+            if seed:
+                line |= {"run": place, "marker": MARKERS[(MARKERS.index(line["marker"]) + place) % len(MARKERS)]}
+            by_step = {f"inner steps {split}": adaptation_curve(setting, split, scale) for split in ("test", "val")}
+            for name, curve in (training_curves(setting, scale) | by_step).items():
+                if curve:
+                    lines.setdefault(name, []).append(line | curve)  # type: ignore[arg-type]
+    longest = max((line.get("seconds", [0])[-1] or 0 for each in lines.values() for line in each), default=0)
+    unit, seconds = ("hours", 3600) if longest > 10800 else ("minutes", 60) if longest > 180 else ("seconds", 1)
+    charts: dict[str, Chart] = {}
+    for name, traces in lines.items():
+        if name.startswith("inner steps"):
+            last = max(1, *(trace["x"][-1] for trace in traces))
+            x = Axis(title="inner steps taken", whole=True)
+            y = Axis(title=f"{'test' if name.endswith('test') else 'validation'} {score}")
+            charts[name] = Chart(title=problem.title, x=x, y=y, traces=[_level(trace, last) for trace in traces])
+        else:
+            x = Axis(title="meta-step", whole=True, zero=True)
+            y = Axis(title={"validation": f"validation {score}", "training score": f"training {score}"}.get(name, name))
+            charts[name] = Chart(title=problem.title, x=x, y=y, traces=traces, time=(f"{unit} of training", seconds))
     return charts
 
 
-def _identifier(values: dict[str, Any]) -> str:
-    """A name for the page's address. Unlike a rank or a label, it stays the same when more runs arrive."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:10]
+def _level(trace: Trace, last: int) -> Trace:
+    """A method without inner steps is a level line."""
+    if len(trace["x"]) > 1:
+        return trace
+    level: Curve = {key: trace[key] * (last + 1) for key in ("y", "low", "high") if key in trace}  # type: ignore[literal-required]
+    return trace | level | {"x": list(range(last + 1)), "marker": ""}  # type: ignore[return-value, operator]
 
 
-def _identity(setting: Setting) -> dict[str, Any]:
-    config = setting.runs[0].config
-    return cell_values(config) | setting_values(config)
+def swept_keys(row: Row) -> list[str]:
+    return [key for key in wording.telling(row.chosen.values) if key in row.runs[0].config] if row.chosen else []
 
 
-def _as_typed(values: dict[str, Any]) -> dict[str, str]:
-    return {wording.short_key(key): wording.as_typed(value) for key, value in values.items()}
+def swept_chart(problem: Problem, key: str, looks: Looks) -> Chart:
+    """The validation score of each setting and seed. A method's line joins its best mean at each value."""
+    values = {row: row.runs[0].config[key] for row in problem.rows if key in swept_keys(row)}
+    axis, places = _value_axis(wording.short_key(key), list(values.values()))
+    methods = [leader for leader in problem.leaders if values.keys() & set(leader.by_setting)]
+    scale, higher = display_scale(problem.metric), problem.higher_is_better
+    scores = [run.val_score for row in values for run in row.runs if run.val_score is not None] or [0]
+    # A failure has no score, so it is drawn a little beyond the worst.
+    margin = (max(scores) - min(scores)) / 8 or abs(scores[0]) / 8
+    failure = min(scores) - margin if higher else max(scores) + margin
+
+    def points(leader: Row, scored: Sequence[tuple[Row, float | None]], **look: Any) -> Trace:
+        shift = (methods.index(leader) - (len(methods) - 1) / 2) * min(0.04, 0.3 / len(methods)) * ("ticks" in axis)
+        x = [places[wording.as_typed(values[row])] + shift for row, _ in scored]
+        y = compact([scale * (failure if score is None else score) for _, score in scored])
+        notes = [f"{'failed' if score is None else f'{scale * score:.4g}'}  {row.full_name}" for row, score in scored]
+        owners = [row.id for row, _ in scored]
+        return Trace(x=x, y=y, owners=owners, notes=notes, **looks[leader.cell_id]) | look  # type: ignore[return-value, operator]
+
+    traces = []
+    for leader in methods:
+        rows = [row for row in leader.by_setting if row in values]
+        means = sorted(((row, row.val.mean) for row in rows if row.val), key=lambda pair: merit(pair[1], higher))
+        seeds = [(row, run.val_score) for row in rows for run in row.runs if run.val_score is not None]
+        failed = [(row, None) for row in rows if wording.worst_status(row.runs) == "failed"]
+        traces += [
+            points(leader, seeds, size=3),
+            points(leader, means, name=marked(leader.name, rows), width=1.5, last_at_each_x=True),
+            points(leader, means, size=7),
+            points(leader, [pair for pair in means if pair[0].is_winner], marker="star", size=15),
+            points(leader, failed, marker="x", size=8),
+        ]
+    traces = [trace for trace in traces if trace["x"]]
+    for name, marker in (("chosen", "star"), ("failed", "x")):
+        if any(trace["marker"] == marker for trace in traces):
+            traces.append(Trace(x=[None], y=[None], name=name, marker=marker, size=10, colour=GREY))
+    return Chart(title=problem.title, x=axis, y={"title": f"validation {metric_name(problem.metric)}"}, traces=traces)
 
 
-def _series(setting: Setting, entry: Entry, scale: float) -> dict[str, Any]:
-    seeds = [math.nan if run.val_score is None else run.val_score * scale for run in setting.runs]
-    return {
-        "id": series_id(setting),
-        "entry": entry_id(entry),
-        "label": entry.label(setting),
-        "name": f"{entry.name} {entry.label(setting)}".strip(),
-        "chosen": setting is entry.chosen,
-        "status": wording.setting_status(setting),
-        "adaptation": _adaptation(setting, scale),
-        "val": None if setting.val_score is None else setting.val_score * scale,
-        "valBySeed": compact(seeds),
-        "swept": [wording.short_key(key) for key in wording.telling(setting.values) if key in setting.runs[0].config],
-        "config": _as_typed(_identity(setting)),
-    }
+def _value_axis(title: str, values: list[Any]) -> tuple[Axis, dict[str, float]]:
+    """The axis, and the place on it of each value as it is typed."""
+    if all(type(value) in (int, float) and math.isfinite(value) for value in values):
+        numbers = sorted(set(values))
+        if len(numbers) > MOST_EVEN_VALUES:
+            return Axis(title=title, log=0 < 20 * numbers[0] <= numbers[-1]), {wording.as_typed(v): v for v in values}
+        places: dict[str, float] = {wording.as_typed(value): numbers.index(value) for value in values}
+        labels = [str(wording.rounded(each, numbers) if isinstance(each, float) else each) for each in numbers]
+    else:
+        labels = sorted(set(map(wording.as_typed, values)), key=wording.natural_order)
+        places = {label: place for place, label in enumerate(labels)}
+    return Axis(title=title, ticks=list(enumerate(labels)), range=(-0.4, len(labels) - 0.6)), places
 
 
-def _run(run: Run, curves: dict[str, Any], setting: Setting, scale: float) -> dict[str, Any]:
-    """What the filter needs to single out a seed. A setting's only seed has the setting's own curves."""
-    shared = _identity(setting)
-    own = {key: value for key, value in run.config.items() if key not in shared}
-    data = {"status": run.results.status, "config": _as_typed(own)}
-    if len(setting.runs) == 1:
-        return data
-    return data | {"curves": curves, "adaptation": _adaptation(Setting(setting.values, [run]), scale)}
+def paired_chart(problem: Problem, reference: Row, differences: dict[Row, Difference]) -> Chart:
+    scale, names = display_scale(problem.metric), {row: marked(row.name, [row]) for row in differences}
+    traces = []
+    for unit, field, width in ((problem.unit, "task_ci95", 7), ("seeds", "seed_ci95", 1.5)):
+        halves = {row: half for row, each in differences.items() if (half := getattr(each, field)) is not None}
+        ends = {row: [scale * (differences[row].mean + side * halves[row]) for side in (-1, 1)] for row in halves}
+        bars = row_bars([(names[row], low, high) for row, (low, high) in ends.items()], width)
+        owners = [row.cell_id for row in ends for _ in range(3)]
+        traces.append(bars | {"name": f"95% interval over {unit}", "owners": owners})
+    means = compact([scale * each.mean for each in differences.values()])
+    dots = Trace(x=means, y=list(names.values()), colour=ORANGE, marker="circle", size=9)
+    traces.append(dots | {"owners": [row.cell_id for row in differences], "notes": [f"{mean:+.4g}" for mean in means]})
+    title = f"{metric_name(problem.metric)}, minus that of {marked(reference.name, [reference])}"
+    return row_chart(problem.title, {"title": title, "zero": True}, [trace for trace in traces if trace["x"]])
 
 
-def _adaptation(setting: Setting, scale: float) -> dict[str, Any]:
-    return {split: adaptation_curve(setting, split, scale) for split in ("val", "test")}
+def pivot_chart(pivot: Pivot, title: str, x: Axis, places: dict[int, float], looks: dict[str, Style]) -> Chart:
+    """A line for each of the pivot's rows, through its test scores in the columns that have `places`."""
+    scale, traces = display_scale(pivot.metric), []
+    for name, fields in pivot.by_name.items():
+        rows = [(place, row) for column, place in places.items() for row in fields[column]]
+        tests = [(place, row, row.test) for place, row in rows if row.test and row.test.mean is not None]
+        xs, owners = [place for place, _, _ in tests], [row.id for _, row, _ in tests]
+        ends = [(test.mean or 0) + side * (test.ci95 or 0) for _, _, test in tests for side in (-1, 1, math.nan)]
+        line = Trace(x=xs, y=compact([scale * (test.mean or 0) for _, _, test in tests]), owners=owners, **looks[name])
+        bars = Trace(x=_thrice(xs), y=compact([scale * end for end in ends]), owners=_thrice(owners), colour="")
+        legend = marked(name, [row for _, row, _ in tests])
+        traces += [bars | {"colour": line["colour"], "width": 1}, line | {"name": legend, "width": 2}] if tests else []
+    y = Axis(title=f"test {metric_name(pivot.metric)}, with its 95% interval over {pivot.unit}")
+    return Chart(title=title, x=x, y=y, traces=traces)
 
 
-def _time_unit(series: list[dict[str, Any]]) -> tuple[str, int]:
-    longest = max((curve["seconds"][-1] or 0 for each in series for curve in each["curves"].values()), default=0)
-    return ("hours", 3600) if longest > 10800 else ("minutes", 60) if longest > 180 else ("seconds", 1)
+def _thrice(values: list[Any]) -> list[Any]:
+    return [value for value in values for _ in range(3)]
 
 
-def _pair(entry: Entry, baseline: Entry, metric: str) -> dict[str, Any]:
-    difference, verdict = compare(entry, baseline)
-    pair = {"entry": entry_id(entry), "verdict": verdict}
-    if difference is None:
-        return pair | {"values": None, "texts": [score_text.MISSING] * 3}
-    values = [difference.mean, difference.task_ci95, difference.seed_ci95]
-    return pair | {
-        "values": [value and value * score_text.display_scale(metric) for value in values],
-        "texts": [
-            score_text.number(difference.mean, metric, "+"),
-            *(score_text.MISSING if half is None else f"± {score_text.number(half, metric)}" for half in values[1:]),
-        ],
-    }
+def class_charts(problem: Problem) -> Iterator[tuple[str, Chart]]:
+    """The page has these as tables."""
+    for row in problem.leaders:
+        if scores := row.chosen and class_scores(row.chosen):
+            title = f"{problem.title} {marked(row.name, [row])}"
+            hardest = [(f"{each.name} ({each.count:,} of {each.queries:,})", 0, 100 * each.share) for each in scores[0]]
+            confused = [(f"{each.name} → {each.predicted} ({each.share:.0%})", 0, each.count) for each in scores[1]]
+            for name, bars, axis in [
+                ("hardest classes", hardest, "accuracy on the class (%)"),
+                ("confusions", confused, "queries of one class taken for the other"),
+            ]:
+                if bars:
+                    yield f"{row.name} {name}", row_chart(title, {"title": axis, "whole": True}, [row_bars(bars, 12)])

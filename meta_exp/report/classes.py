@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from meta_exp.evaluation.selection import Setting
 
@@ -22,8 +23,7 @@ class Outcome:
         return self.count / self.queries
 
 
-@dataclass(frozen=True)
-class ClassScores:
+class ClassScores(NamedTuple):
     hardest: list[Outcome]  # the lowest accuracy first
     confused: list[Outcome]  # the most frequent mistake first
 

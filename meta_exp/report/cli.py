@@ -1,19 +1,21 @@
 """meta-report: a dashboard for any runs and sweeps, as one HTML file or as a live page that follows them."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.files import write_text
+from meta_exp.base.files import require_replaceable
 from meta_exp.base.logs import ignoring_closed_pipe, start_command
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.live import LiveServer
-from meta_exp.report.page import GENERATOR, build_report
+from meta_exp.report.page import build_report, write_text_output
 from meta_exp.report.wording import count
 
+log = logging.getLogger("meta_exp.report")  # `__name__` is __main__ under `python -m`.
 DEFAULT_OUT = Path("report.html")
 SUFFIXES = {"out": (".html", ".htm"), "markdown": (".md", ".markdown"), "latex": (".tex",)}
 
@@ -33,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         _serve(arguments) if arguments.serve else _write(arguments)
     except UsageError as error:
-        parser.exit(2, f"meta-report: {error}\n")
+        log.error("meta-report: %s", error)
+        sys.exit(2)
 
 
 def _serve(arguments: argparse.Namespace) -> None:
@@ -43,30 +46,31 @@ def _serve(arguments: argparse.Namespace) -> None:
     if not 0 <= (port := arguments.port or 0) <= 65535:
         raise UsageError(f"--port {port}: a port is a number from 1 to 65535.")
     with LiveServer(arguments.paths, port) as server, suppress(KeyboardInterrupt):
-        print(f"The dashboard is at {server.url} (Ctrl-C stops it)", flush=True)
+        log.info("The dashboard is at %s (Ctrl-C stops it)", server.url)
         server.serve_forever()
 
 
 def _write(arguments: argparse.Namespace) -> None:
+    arguments.out = arguments.out or DEFAULT_OUT
     _check_targets(arguments)
     report = build_report(arguments.paths, *collect_runs(arguments.paths))
     for omission in report.omissions:
-        print(f"{omission.path}: {omission.reason}", file=sys.stderr)
+        log.warning("%s: %s", omission.path, omission.reason)
+    if arguments.figures:  # These come first, as one of their files may be refused.
+        from meta_exp.report.paper_figures import write_figures  # Matplotlib is slow to import
+
+        with _writing(arguments.figures):
+            n_charts = write_figures(report, arguments.figures)
+        log.info("Wrote %s (%s, as PDF and SVG)", arguments.figures, count(n_charts, "chart"))
     for target, text in [
-        (arguments.out or DEFAULT_OUT, report.html()),
+        (arguments.out, report.html()),
         (arguments.markdown, report.data["exports"]["md"]),
         (arguments.latex, report.data["exports"]["tex"]),
     ]:
         if target:
             with _writing(target):
-                write_text(target, text)
-            print(f"Wrote {target} ({count(report.n_runs, 'run')})")
-    if arguments.figures:
-        from meta_exp.report.paper_figures import write_figures  # Matplotlib is slow to import
-
-        with _writing(arguments.figures):
-            n_charts = write_figures(report, arguments.figures)
-        print(f"Wrote {arguments.figures} ({count(n_charts, 'chart')}, as PDF and SVG)")
+                write_text_output(target, text)
+            log.info("Wrote %s (%s)", target, count(report.n_runs, "run"))
 
 
 def _check_targets(arguments: argparse.Namespace) -> None:
@@ -76,12 +80,11 @@ def _check_targets(arguments: argparse.Namespace) -> None:
         target = getattr(arguments, option)
         if target and (target.is_dir() or target.suffix.lower() not in suffixes):
             raise UsageError(f"--{option} {target}: name a file that ends in {suffixes[0]}.")
+        if target:
+            with _writing(target):
+                require_replaceable(target)
     if arguments.figures and arguments.figures.is_file():
         raise UsageError(f"--figures {arguments.figures} is a file. Name a folder.")
-    if arguments.out is None and DEFAULT_OUT.is_file():
-        with DEFAULT_OUT.open("rb") as file:
-            if GENERATOR.encode() not in file.read(1000):
-                raise UsageError(f"{DEFAULT_OUT} is here, and meta-report didn't write it. Name a file with --out.")
 
 
 @contextmanager

@@ -10,10 +10,11 @@ import yaml
 
 from meta_exp.base.errors import UsageError
 from meta_exp.evaluation.selection import Run, cell_values, flatten, setting_values
-from meta_exp.report.damage import mark_damage
+from meta_exp.report.caveats import cell_of_damaged, mark_damage, with_findings
 from meta_exp.report.wording import natural_order
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import is_running
+from meta_exp.runs.results import Results
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
             run = replace(run, results=run.results.changed(status="running"))
         runs.append(run)
     runs, repeats = _one_run_per_seed(runs)
-    return mark_damage(runs, [RunFolder(omission.path) for omission in omissions]), omissions + repeats
+    clues = {folder: cell_of_damaged(folder) for folder in (RunFolder(omission.path) for omission in omissions)}
+    return [mark_damage(run, clues) for run in runs], omissions + repeats
 
 
 def find_folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
@@ -101,13 +103,9 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
     for group in groups.values():
         kept, *others = sorted(group, key=_completeness, reverse=True)
         for other in others:
-            if kept.results.test is None and _tests_the_best_of(kept, other):
-                kept = replace(
-                    kept, results=kept.results.changed(test=other.results.test, baseline=other.results.baseline)
-                )
+            if _tests_the_best_of(kept, other) and kept.results.test in (None, other.results.test):
+                kept = _with_test(kept, other.results)
                 continue
-            if _tests_the_best_of(kept, other) and kept.results.test == other.results.test:
-                continue  # Nothing is lost by leaving out a test that gave the very same scores.
             cause = f" ({other.results.error})" if other.results.error else ""
             reason = (
                 f"Skipped: this {other.results.status} run{cause} has the setting and seed of "
@@ -116,6 +114,13 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
             repeats.append(Omission(other.folder.path, reason))
         kept_runs.append(kept)
     return kept_runs, repeats
+
+
+def _with_test(run: Run, tested: Results) -> Run:
+    """The score brings along all that its own run found."""
+    transductive = run.results.transductive if tested.transductive is None else tested.transductive
+    baseline = tested.baseline or run.results.baseline
+    return with_findings(run, tested.findings, test=tested.test, baseline=baseline, transductive=transductive)
 
 
 def _completeness(run: Run) -> tuple[bool, bool, bool, bool, float]:
@@ -132,4 +137,4 @@ def _tests_the_best_of(trained: Run, other: Run) -> bool:
     """Judged by the end of the checkpoint's path, which survives moving the folders."""
     tested, best = Path(str(other.config.get("checkpoint"))), trained.folder.best_checkpoint.absolute()
     is_the_best = tested.parts[-3:] == best.parts[-3:] or tested.name == best.parts[-3]
-    return other.config.get("stage") == "test" and is_the_best
+    return other.is_evaluation and other.results.test is not None and is_the_best

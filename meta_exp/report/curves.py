@@ -17,41 +17,21 @@ from meta_exp.runs.folder import RunFolder
 MAX_POINTS = 300
 MAX_EXTRA_CURVES = 40
 MAX_CACHED_RUNS = 2000
-CURVES = {"train_loss": ("train", "loss"), "train_score": ("train", "score"), "val_score": ("val", "score")}
+CURVES = {"training loss": ("train", "loss"), "training score": ("train", "score"), "validation": ("val", "score")}
 DAMAGED = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
-Curve = dict[str, list[float | None]]
-SettingCurves = tuple[dict[str, Curve], list[dict[str, Curve]], list[Omission]]
+Curve = dict[str, list[float | None]]  # the fields of a chart's trace
+Tables = dict[str, np.ndarray]  # for each curve, rows of step, seconds and value
 
 
-def training_curves(setting: Setting, scale: float) -> SettingCurves:
-    """The setting's curves over all its seeds, each seed's own if there are several, and what was left out.
-
-    The curves are those of `CURVES`, and one named `train/NAME` or `val/NAME` for each of an algorithm's own metrics.
-    Each has `step`, `seconds` and `mean`, and over several seeds `low` and `high` too.
-    """
+def training_curves(setting: Setting, scale: float) -> dict[str, Curve]:
+    """Those of `CURVES`, and one named `train/NAME` or `val/NAME` for each of an algorithm's own metrics."""
     files = [run.folder.metrics_file for run in setting.runs]
-    return _curves_of_files(tuple((file, stamp(file)) for file in files), scale)
+    return _curves(tuple((file, stamp(file)) for file in files), scale)
 
 
-@lru_cache(MAX_CACHED_RUNS)
-def _curves_of_files(files: tuple[tuple[Path, Stamp], ...], scale: float) -> SettingCurves:
-    """The stamps are here for the cache: the live dashboard computes only the curves that have changed."""
-    seeds, omissions = [], []
-    for file, _ in files:
-        tables = {}
-        try:
-            tables = _tables(file)
-        except DAMAGED as error:
-            reason = f"Its curves are skipped: metrics.jsonl is damaged ({type(error).__name__}: {error})."
-            omissions.append(Omission(file.parent, reason))
-        left_over = [name for name in tables if name not in CURVES][MAX_EXTRA_CURVES:]
-        if left_over:
-            reason = f"A report draws {MAX_EXTRA_CURVES} curves of an algorithm's own, so not {', '.join(left_over)}."
-            omissions.append(Omission(file, reason))
-        seeds.append({name: table for name, table in tables.items() if name not in left_over})
-    by_seed = [_curves([seed], scale) if len(seeds) > 1 else {} for seed in seeds]
-    return _curves(seeds, scale), by_seed, omissions
+def lost_curves(run: Run) -> list[Omission]:
+    return _tables(run.folder.metrics_file)[1]
 
 
 def last_progress(run: Run) -> Run:
@@ -59,8 +39,8 @@ def last_progress(run: Run) -> Run:
     if run.results.status != "running":
         return run
     try:
-        step, seconds, _ = np.nan_to_num(_tables(run.folder.metrics_file)["train_loss"][-1]).tolist()
-    except DAMAGED:  # or it has no row yet
+        step, seconds, _ = np.nan_to_num(_tables(run.folder.metrics_file)[0]["training loss"][-1]).tolist()
+    except KeyError:  # It has no row yet.
         return run
     if step <= run.results.steps_done:
         return run
@@ -74,7 +54,7 @@ def adaptation_curve(setting: Setting, split: str, scale: float) -> Curve | None
         return None
     scores = np.array(seeds, dtype=float) * scale
     scores[:, np.isnan(scores).any(axis=0)] = np.nan  # a step on which one seed diverged has no mean
-    return {"step": list(range(scores.shape[1])), **_band(scores)}
+    return {"x": list(range(scores.shape[1])), **_band(scores)}
 
 
 def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float | None]:
@@ -82,24 +62,33 @@ def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float
     return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in np.asarray(values).tolist()]
 
 
-def _read_tables(metrics_file: Path) -> dict[str, np.ndarray]:
-    rows = RunFolder(metrics_file.parent).read_metrics()
-    by_split = {split: [row for row in rows if row["split"] == split] for split in ("train", "val")}
+def _read_tables(file: Path) -> tuple[Tables, list[Omission]]:
     tables = {}
-    for name, (split, column) in CURVES.items():
-        tables[name] = _points(by_split[split], [row.get(column) for row in by_split[split]])
-    for split, own_rows in by_split.items():
-        for name in dict.fromkeys(name for row in own_rows for name in row.get("metrics") or {}):
-            having = [row for row in own_rows if name in (row.get("metrics") or {})]
-            tables[f"{split}/{name}"] = _points(having, [row["metrics"][name] for row in having])
-    return {name: table for name, table in tables.items() if len(table)}
+    try:
+        rows = RunFolder(file.parent).read_metrics()
+        by_split = {split: [row for row in rows if row["split"] == split] for split in ("train", "val")}
+        for name, (split, column) in CURVES.items():
+            tables[name] = _points(by_split[split], [row.get(column) for row in by_split[split]])
+        for split, own_rows in by_split.items():
+            for name in dict.fromkeys(name for row in own_rows for name in row.get("metrics") or {}):
+                having = [row for row in own_rows if name in (row.get("metrics") or {})]
+                tables[f"{split}/{name}"] = _points(having, [row["metrics"][name] for row in having])
+    except DAMAGED as error:
+        reason = f"Its curves are skipped: metrics.jsonl is damaged ({type(error).__name__}: {error})."
+        return {}, [Omission(file.parent, reason)]
+    left_over = list(tables)[len(CURVES) + MAX_EXTRA_CURVES :]
+    reason = f"A report draws {MAX_EXTRA_CURVES} curves of an algorithm's own, so not {', '.join(left_over)}."
+    kept = {name: table for name, table in tables.items() if len(table) and name not in left_over}
+    return kept, [Omission(file, reason)] if left_over else []
 
 
 _tables = until_changed(_read_tables, MAX_CACHED_RUNS)
 
 
-def _curves(seeds: list[dict[str, np.ndarray]], score_scale: float) -> dict[str, Curve]:
-    curves = {}
+@lru_cache(2 * MAX_CACHED_RUNS)
+def _curves(files: tuple[tuple[Path, Stamp], ...], score_scale: float) -> dict[str, Curve]:
+    """The stamps are here for the cache: the live dashboard computes only the curves that have changed."""
+    seeds, curves = [_tables(file)[0] for file, _ in files], {}
     for name in dict.fromkeys(name for seed in seeds for name in seed):
         is_score = name in CURVES and CURVES[name][1] == "score"
         curves[name] = _over_seeds([seed[name] for seed in seeds if name in seed], score_scale if is_score else 1)
@@ -126,17 +115,13 @@ def _over_seeds(tables: list[np.ndarray], scale: float) -> Curve:
     )
     # Were time averaged over the seeds still running, it would jump back where a slow one stopped.
     elapsed = np.cumsum(_mean(np.diff(seconds, prepend=0)))
-    return {"step": compact(steps, 12), "seconds": compact(elapsed), **_band(values * scale)}
+    return {"x": compact(steps, 12), "seconds": compact(elapsed), **_band(values * scale)}
 
 
 def _band(seeds: np.ndarray) -> Curve:
     if len(seeds) == 1:
-        return {"mean": compact(seeds[0])}
-    return {
-        "mean": compact(_mean(seeds)),
-        "low": compact(np.fmin.reduce(seeds)),
-        "high": compact(np.fmax.reduce(seeds)),
-    }
+        return {"y": compact(seeds[0])}
+    return {"y": compact(_mean(seeds)), "low": compact(np.fmin.reduce(seeds)), "high": compact(np.fmax.reduce(seeds))}
 
 
 def _mean(seeds: np.ndarray) -> np.ndarray:

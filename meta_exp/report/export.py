@@ -2,16 +2,16 @@
 
 import re
 import string
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 
-from meta_exp.evaluation.score_text import MISSING, interval, metric_name, number
+from meta_exp.base.names import printable
+from meta_exp.evaluation.score_text import MISSING, interval, metric_name
 from meta_exp.report import wording
-from meta_exp.report.grid import Grid, methods_by_shots
-from meta_exp.report.leaderboard import Entry, Problem, compare
-from meta_exp.report.matrix import Field, Matrix, transfer_matrices
+from meta_exp.report.columns import columns_of
+from meta_exp.report.leaderboard import Problem, Row, compare, explanations
+from meta_exp.report.pivots import Pivot, methods_by_shots, protocol_label, transfer_matrices
 
-DETAIL_HEADINGS = ["Method", "Setting", "Seeds", "Validation", "Test", "Seed SD", "Paired with the first", "Published"]
 LEGEND = "Settings are chosen on meta-validation. Scores are means over seeds, and ± is the 95% interval over {}."
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -29,7 +29,7 @@ class Table:
     headings: list[str]
     rows: list[list[str]]
     notes: list[str]
-    bold: set[tuple[int, int]] = field(default_factory=set)  # the row and the column of each field in bold
+    bold: Collection[tuple[int, int]] = ()  # the row and the column of each field in bold
 
 
 def to_markdown(problems: Sequence[Problem]) -> str:
@@ -55,117 +55,86 @@ def to_latex(problems: Sequence[Problem]) -> str:
 
 
 def _tables(problems: Sequence[Problem]) -> list[Table]:
-    grids, matrices = methods_by_shots(problems), transfer_matrices(problems)
-    by_data = [table for grid in grids for table in (_grid_table(grid), _baseline_table(grid)) if table]
-    return [*by_data, *map(_matrix_table, matrices), *map(_detail_table, problems)]
+    by_shots = [_pivot_table(pivot, pivot.title, with_bold=True) for pivot in methods_by_shots(problems)]
+    by_data = [_pivot_table(p, f"Training data against test data, {p.title}") for p in transfer_matrices(problems)]
+    return [*by_shots, *by_data, *map(_detail_table, problems)]
 
 
-def _grid_table(grid: Grid) -> Table:
+def _pivot_table(pivot: Pivot, title: str, with_bold: bool = False) -> Table:
     """A letter after a score points to a caveat below the table."""
-    caveats = dict.fromkeys(caveat for row in grid.rows.values() for e in row if e for caveat in e.caveats)
+    lines = list(pivot.lines.values())
+    caveats = dict.fromkeys(caveat for fields in lines for field in fields for row in field for caveat in row.caveats)
     letters = {caveat: _letter(index) for index, caveat in enumerate(caveats)}
 
-    def score(entry: Entry | None) -> str:
-        marks = f" ({', '.join(letters[caveat] for caveat in entry.caveats)})" if entry and entry.caveats else ""
-        return _test_score(entry, grid.metric) + marks
+    def score(row: Row, field: list[Row]) -> str:
+        remarks = ", ".join(filter(None, [protocol_label(row, field), *map(letters.get, row.caveats)]))
+        return f"{row.test_text()} ({remarks})" if remarks else row.test_text()
 
-    outer: dict[str, list[str]] = {}
-    for problem in grid.columns:
-        if problem.outer_keys:
-            outer.setdefault(", ".join(problem.outer_keys), []).append(problem.shape)
-    best = [_best_mean(problem) for problem in grid.columns]
+    def is_best(row: Row, problem: Problem) -> bool:
+        means = [each.test.mean for each in problem.leaders if each.test]
+        return len(means) > 1 and means[0] is not None and bool(row.test and row.test.mean == means[0])
+
+    n_labels = len(pivot.headings) - len(pivot.columns)
+    where: dict[str, list[str]] = {}
+    for heading, problem in zip(pivot.headings[n_labels:], pivot.columns, strict=True):
+        for note in problem.notes:
+            where.setdefault(note, []).append(heading)
     return Table(
-        caption=f"{grid.title}, meta-test {metric_name(grid.metric)}",
-        alignment="l" + "r" * len(grid.columns),
-        headings=["Method", *(problem.shape for problem in grid.columns)],
-        rows=[[name, *map(score, row)] for name, row in grid.rows.items()],
+        caption=f"{title}, meta-test {metric_name(pivot.metric)}",
+        alignment="l" * n_labels + "r" * len(pivot.columns),
+        headings=pivot.headings,
+        rows=[
+            [*labels, *(", ".join(score(row, field) for row in field) or MISSING for field in fields)]
+            for labels, fields in pivot.lines.items()
+        ],
         notes=[
-            f"{LEGEND.format(grid.unit)} Bold is the best mean, which may be within noise of the next.",
-            *(f"({letter}) {caveat}." for caveat, letter in letters.items()),
-            *(f"At {', '.join(shapes)}, the outer settings differ in {keys}." for keys, shapes in outer.items()),
+            LEGEND.format(pivot.unit) + " Bold is the best mean, which may be within noise of the next." * with_bold,
+            *(f"({letters[each]}) {each.label}{f': {each.message}' if each.message else '.'}" for each in letters),
+            *(f"At {', '.join(headings)}: {note}" for note, headings in where.items()),
         ],
         bold={
-            (row, column + 1)
-            for row, entries in enumerate(grid.rows.values())
-            for column, entry in enumerate(entries)
-            if entry and entry.test and best[column] is not None and entry.test.mean == best[column]
+            (line, n_labels + column)
+            for line, fields in enumerate(lines)
+            for column, field in enumerate(fields)
+            if with_bold and any(is_best(row, pivot.columns[column]) for row in field)
         },
     )
 
 
-def _baseline_table(grid: Grid) -> Table | None:
-    """Each row has a baseline of its own, as that depends on the row's episodes and encoder."""
-    metric, rows, notes = grid.metric, [], []
-    for problem in grid.columns:
-        for entry in problem.entries:
-            if not (baseline := entry.baseline):
-                continue
-            score = interval(baseline.score.mean, baseline.score.ci95, metric)
-            paired = wording.paired(baseline.difference, baseline.verdict, metric)
-            rows.append([entry.name, problem.shape, _test_score(entry, metric), score, paired])
-            notes.append(f"The baseline is {baseline.name}, with no meta-learning, on the same episodes.")
-            if pooled := baseline.pooled:
-                notes.append(f"At {problem.shape}, the ridge alone has {interval(pooled.mean, pooled.ci95, metric)}.")
-    caption = f"{grid.title} against the baseline, meta-test {metric_name(metric)}"
-    headings = ["Method", "Episodes", "Test", "Baseline", "Paired difference"]
-    return Table(caption, "llrrl", headings, rows, [LEGEND.format(grid.unit), *dict.fromkeys(notes)]) if rows else None
-
-
-def _matrix_table(matrix: Matrix) -> Table:
-    def score(each: Field) -> str:
-        remarks = "; ".join(filter(None, [each.note, *each.entry.caveats]))
-        return _test_score(each.entry, matrix.metric) + (f" ({remarks})" if remarks else "")
-
-    return Table(
-        caption=f"Training data against test data, {matrix.shape}, meta-test {metric_name(matrix.metric)}",
-        alignment="ll" + "r" * len(matrix.columns),
-        headings=["Method", "Trained on", *(f"→ {name}" for name in matrix.columns)],
-        rows=[
-            [row.method, row.trained_on, *(", ".join(map(score, fields)) or MISSING for fields in row.fields)]
-            for row in matrix.rows
-        ],
-        notes=[LEGEND.format(matrix.unit)],
-    )
-
-
 def _detail_table(problem: Problem) -> Table:
-    outer = [f"{entry.name} has {label}" for entry in problem.entries if (label := problem.outer_label(entry))]
+    """A column in which no row has anything is left out."""
+    rows = [_details(row, problem) for row in problem.leaders]
+    headings = [heading for heading in rows[0] if any(row[heading] != MISSING for row in rows)]
+    numbers = [column.heading for column in columns_of("paper")]
+    outer = [f"{row.name} has {label}" for row in problem.leaders if (label := problem.outer_label(row))]
     return Table(
         caption=f"{problem.title} in detail, {metric_name(problem.metric)}",
-        alignment="llrrrrlr",
-        headings=DETAIL_HEADINGS,
-        rows=[_details(entry, problem) for entry in problem.entries],
+        alignment="".join("r" if heading in numbers else "l" for heading in headings),
+        headings=headings,
+        rows=[[row[heading] for heading in headings] for row in rows],
         notes=[
             f"{LEGEND.format(problem.unit)} Seed SD is the standard deviation over seeds.",
-            *([f"The outer settings differ: {'; '.join(outer)}."] if outer else []),
-            *_sources(problem),
+            *problem.notes,
+            *([f"Of the outer settings, {'; '.join(outer)}."] if outer else []),
+            *explanations(problem.leaders),
+            *dict.fromkeys(note for row in problem.leaders for note in _sources(row)),
         ],
     )
 
 
-def _details(entry: Entry, problem: Problem) -> list[str]:
-    metric, test, first = problem.metric, entry.test, problem.entries[0]
-    paired = wording.paired(*compare(entry, first), metric) if test and entry is not first else MISSING
-    return [
-        entry.name,
-        " ".join([entry.setting, *(f"({caveat})" for caveat in entry.caveats)]).strip() or MISSING,
-        str(len(entry.chosen.runs)) if entry.chosen else MISSING,
-        number(entry.val.mean if entry.val else None, metric),
-        _test_score(entry, metric),
-        number(test.seed_sd if test else None, metric),
-        paired,
-        entry.published.figure if entry.published else MISSING,
-    ]
-
-
-def _test_score(entry: Entry | None, metric: str) -> str:
-    return interval(entry.test.mean, entry.test.ci95, metric) if entry and entry.test else MISSING
-
-
-def _best_mean(problem: Problem) -> float | None:
-    """None unless there are at least two scores to compare."""
-    means = [entry.test.mean for entry in problem.entries if entry.test]
-    return means[0] if len(means) > 1 else None
+def _details(row: Row, problem: Problem) -> dict[str, str]:
+    metric, first, baseline = row.metric, problem.leaders[0], row.baseline
+    fields = {
+        "Method": row.name,
+        "Setting": row.setting,
+        **{column.heading: column.text(row) for column in columns_of("paper")},
+        "Notes": "; ".join(caveat.label for caveat in row.caveats),
+        "Paired with the first": row.test and row is not first and wording.paired(*compare(row, first), metric),
+        "Baseline": baseline and interval(baseline.score.mean, baseline.score.ci95, metric),
+        "Paired with the baseline": baseline and wording.paired(baseline.difference, row.baseline_verdict, metric),
+        "Published": row.published and row.published.figure,
+    }
+    return {heading: str(text or MISSING) for heading, text in fields.items()}
 
 
 def _letter(index: int) -> str:
@@ -173,15 +142,16 @@ def _letter(index: int) -> str:
     return string.ascii_lowercase[letter] * (lap + 1)
 
 
-def _sources(problem: Problem) -> list[str]:
-    """A published figure travels with its credit and its differences in protocol."""
-    sources = []
-    for entry in problem.entries:
-        if published := entry.published:
-            differences = ", ".join(f"{key}={theirs} (here {ours})" for key, ours, theirs in published.differences)
-            used = f", with {differences}" if differences else ""
-            sources.append(f"Published {entry.name}: {published.source}{used}. {published.note}".strip())
-    return sources
+def _sources(row: Row) -> Iterator[str]:
+    """A baseline travels with its name, and a published figure with its credit and its differences in protocol."""
+    if baseline := row.baseline:
+        yield f"The baseline is {baseline.name}, with no meta-learning, on the same episodes."
+        if pooled := baseline.pooled:
+            yield f"The ridge alone has {interval(pooled.mean, pooled.ci95, row.metric)}."
+    if published := row.published:
+        differences = ", ".join(f"{key}={theirs} (here {ours})" for key, ours, theirs in published.differences)
+        used = f", with {differences}" if differences else ""
+        yield f"Published {row.name}: {published.source}{used}. {published.note}".strip()
 
 
 def _escaped(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
@@ -198,9 +168,9 @@ def _escaped(table: Table, escape: Callable[[str], str], bold: str) -> list[list
 
 def _markdown(text: str) -> str:
     # An underscore inside a word isn't emphasis, and config keys are full of them.
-    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(" ".join(text.split())))
 
 
 def _latex(text: str) -> str:
-    escaped = " ".join(text.split()).translate(LATEX_ESCAPES)
+    escaped = printable(" ".join(text.split())).translate(LATEX_ESCAPES)
     return re.sub(r"^-(?=[0-9])", "$-$", escaped)

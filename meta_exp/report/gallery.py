@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from meta_exp.evaluation.selection import Setting
+from meta_exp.evaluation.selection import Run
 from meta_exp.report.collect import Omission
 from meta_exp.report.file_cache import until_changed
 from meta_exp.runs.folder import RunFolder
@@ -33,8 +33,8 @@ class Gallery:
     omissions: list[Omission]
 
 
-def embed_figures(chosen: Sequence[Setting], others: Sequence[Setting] = ()) -> Gallery:
-    """The chosen settings come before the others, whose figures only a filter brings into view."""
+def embed_figures(chosen: Sequence[list[Run]], others: Sequence[list[Run]] = ()) -> Gallery:
+    """Each list has a setting's seeds. The chosen come first, as only a filter brings the others into view."""
     gallery = Gallery({}, [], [])
     sizes: list[int] = []
     first_in_line = _first_seeds_first(chosen)
@@ -60,8 +60,8 @@ def figure_files(folder: RunFolder) -> list[Path]:
     return sorted(set(folder.figures.glob("*.png")) - {folder.figures / REDRAWN})
 
 
-def _first_seeds_first(settings: Sequence[Setting]) -> list[RunFolder]:
-    ranked = [(rank, run.folder) for setting in settings for rank, run in enumerate(setting.runs)]
+def _first_seeds_first(settings: Sequence[list[Run]]) -> list[RunFolder]:
+    ranked = [(rank, run.folder) for runs in settings for rank, run in enumerate(runs)]
     return [folder for _, folder in sorted(ranked, key=lambda pair: pair[0])]
 
 

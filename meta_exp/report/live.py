@@ -1,10 +1,12 @@
 """The dashboard as a local web page that follows its runs.
 
 The server has two addresses: `/` is the page, and `/content` is the part of it that changes, which the page asks for
-every second. No request names a file, so nothing but the report can be served.
+every second. No request names a file, so nothing but the report can be served. Every request must carry the token of
+the printed address, which keeps out the machine's other users, and other sites in the same browser.
 """
 
 import hashlib
+import secrets
 import sys
 import threading
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs
 
 from meta_exp.base.errors import UsageError
 from meta_exp.report.collect import find_folders, read_runs
@@ -27,7 +30,7 @@ LOOPBACK = "127.0.0.1"
 class LiveServer(ThreadingHTTPServer):
     def __init__(self, paths: Sequence[Path], port: int) -> None:
         """Port 0 takes any free port. The folders must exist, but needn't hold a run yet."""
-        self.paths = paths
+        self.paths, self.token = paths, secrets.token_hex(24)
         self._latest: tuple[str, Report] | None = None
         self._building, self._styles = threading.Lock(), Styles()
         self._version()  # refuses a path that isn't a folder, before the port is taken
@@ -40,7 +43,7 @@ class LiveServer(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://{LOOPBACK}:{self.server_port}/"
+        return f"http://{LOOPBACK}:{self.server_port}/?token={self.token}"
 
     def latest(self) -> tuple[str, Report]:
         """The report and its version. It is built again only when a run's files have changed."""
@@ -66,12 +69,14 @@ class _Handler(BaseHTTPRequestHandler):
     server: LiveServer
 
     def do_GET(self) -> None:
-        route = self.path.partition("?")[0]
+        route, _, query = self.path.partition("?")
+        token = parse_qs(query).get("token", [""])[0]
         # Another site can point its own name at 127.0.0.1. Any port is fine, as an SSH tunnel may change it.
-        if self.headers.get("Host", "").rsplit(":", 1)[0] not in (LOOPBACK, "localhost"):
-            return self._answer(HTTPStatus.FORBIDDEN, f"Open the dashboard at {self.server.url}")
+        is_local = self.headers.get("Host", "").rsplit(":", 1)[0] in (LOOPBACK, "localhost")
+        if not (is_local and secrets.compare_digest(token.encode(), self.server.token.encode())):
+            return self._answer(HTTPStatus.FORBIDDEN, "Open the address that meta-report printed, with its token.")
         if route not in ("/", "/content"):
-            return self._answer(HTTPStatus.NOT_FOUND, f"The dashboard is at {self.server.url}")
+            return self._answer(HTTPStatus.NOT_FOUND, "There is no such page.")
         try:
             version, report = self.server.latest()
         except (UsageError, OSError) as error:  # a folder was moved or deleted

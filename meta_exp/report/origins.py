@@ -1,17 +1,21 @@
 """Naming what a row was trained on, where that isn't what it was tested on."""
 
-import json
 from collections.abc import Sequence
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 
-from meta_exp.config.keys import PROBLEM, role_of
-from meta_exp.evaluation.selection import Cell, Setting, cell_values, setting_values, varying_keys
+import yaml
+
+from meta_exp.config import CONF
+from meta_exp.config.keys import PROBLEM, flatten, role_of
+from meta_exp.evaluation.selection import Cell, Run, cell_values, setting_values, varying_keys
 from meta_exp.report import wording
 from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON
 
 Values = dict[str, Any]  # a data set with its options, N and K, under the config's dotted keys
 SHAPE_KEYS = ("n_way", "k_shot")
+NAMING_KEYS = ("choices.dataset", "dataset.path", "dataset._target_")
 
 
 def is_transfer(cell: Cell) -> bool:
@@ -31,9 +35,9 @@ def data_of(values: Values) -> Values:
     return {key: value for key, value in values.items() if _is_of_data(key)}
 
 
-def model_values(setting: Setting) -> Values:
+def model_values(runs: Sequence[Run]) -> Values:
     """How the weights were trained and are used. Unlike a setting's values, these include the keys in `compare`."""
-    config = setting.runs[0].config
+    config = runs[0].config
     compared = {
         key: value
         for key, value in cell_values(config).items()
@@ -42,11 +46,6 @@ def model_values(setting: Setting) -> Values:
     named = {key: config.get(key) for key in ("choices.algorithm", "encoder", "query_norm", "choices.experiment")}
     training = {key: value for key, value in setting_values(config).items() if key != "engine"}  # A test may change it.
     return training | compared | named | {LAST_WEIGHTS: config.get(LAST_WEIGHTS, "best")}
-
-
-def model_identity(cell: Cell, setting: Setting) -> str:
-    """It is the same for every test of the same weights with the same inner loop, whatever the episodes."""
-    return json.dumps([trained_on(cell), model_values(setting)], sort_keys=True)
 
 
 def transfer_label(cell: Cell, rivals: Sequence[Cell]) -> str:
@@ -75,8 +74,18 @@ def data_name(values: Values, among: Sequence[Values]) -> str:
         return PurePath(str(each.get("dataset.path") or own_class or each["choices.dataset"])).name
 
     namesakes = [data_of(each) for each in among if short_name(each) == short_name(values)]
-    options = {key: values[key] for key in varying_keys(namesakes) if key in values}
-    return f"{short_name(values)} {wording.label(options, namesakes)}".strip()
+    return f"{short_name(values)} {wording.difference(values, namesakes)}".strip()
+
+
+def unusual_options(values: Values) -> str:
+    """The options that differ from the data set's defaults. Its file or class is in its name already."""
+    defaults = _defaults().get(values["choices.dataset"], {}) | {key: values.get(key) for key in NAMING_KEYS}
+    return wording.label({key: value for key, value in data_of(values).items() if value != defaults.get(key)}, [])
+
+
+@cache
+def _defaults() -> dict[str, Values]:
+    return {file.stem: flatten(yaml.safe_load(file.read_bytes())) for file in (CONF / "dataset").glob("*.yaml")}
 
 
 def shape(values: Values, keys: Sequence[str] = SHAPE_KEYS) -> str:

@@ -10,25 +10,21 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from meta_exp.base.files import write_text
+from meta_exp.base.files import require_replaceable, write_output
 from meta_exp.evaluation import score_text
 from meta_exp.evaluation.selection import Run, group_into_cells
-from meta_exp.report import charts, wording
+from meta_exp.report import caveats, pivots, wording
+from meta_exp.report.chart_data import problem_data, shots_data
 from meta_exp.report.classes import class_scores
 from meta_exp.report.collect import Omission, collect_runs
+from meta_exp.report.columns import columns_of
 from meta_exp.report.commands import rerun_command
-from meta_exp.report.curves import MAX_POINTS, last_progress
+from meta_exp.report.curves import MAX_POINTS, last_progress, lost_curves
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.gallery import embed_figures
-from meta_exp.report.grid import methods_by_shots
-from meta_exp.report.leaderboard import Problem, compare, rank_problems
-from meta_exp.report.matrix import transfer_matrices
-from meta_exp.report.scores import mean_of_all
-from meta_exp.report.spreadsheet import csv_text
+from meta_exp.report.leaderboard import Problem, compare, explanations, rank_problems
 from meta_exp.report.styles import Styles
-from meta_exp.report.summary import summary_rows
-
-GENERATOR = '<meta name="generator" content="meta-report">'
+from meta_exp.report.summary import csv_text, summary_rows
 
 
 @dataclass(frozen=True)
@@ -54,12 +50,18 @@ def write_report(paths: Sequence[Path], out: Path) -> None:
         out: The file to write.
 
     Raises:
-        UsageError: If no run can be read.
+        UsageError: If no run can be read, or `out` is a file that meta_exp didn't write or that was edited since.
 
     Examples:
         >>> write_report([Path("run")], Path("report.html"))
     """
-    write_text(out, build_report(paths, *collect_runs(paths)).html())
+    require_replaceable(out)
+    write_text_output(out, build_report(paths, *collect_runs(paths)).html())
+
+
+def write_text_output(out: Path, text: str) -> None:
+    with write_output(out) as file:
+        file.write(text.encode(errors="backslashreplace"))  # a file's name needn't be Unicode
 
 
 def build_report(
@@ -70,18 +72,15 @@ def build_report(
     cells = group_into_cells(runs)
     problems = rank_problems(cells)
     styles = styles or Styles()
-    styles.add_methods(entry.name for problem in problems for entry in problem.entries)
-    drawn = [charts.chart_data(problem, styles) for problem in problems]
-    settings = [pair for problem in problems for pair in problem.settings]
-    gallery = embed_figures(
-        [setting for entry, setting in settings if setting is entry.chosen],
-        [setting for entry, setting in settings if setting is not entry.chosen],
-    )
-    omissions = [*omissions, *(omission for _, damaged in drawn for omission in damaged), *gallery.omissions]
+    styles.add_methods(row.name for problem in problems for row in problem.leaders)
+    rows = [row for problem in problems for row in problem.rows]
+    gallery = embed_figures([row.runs for row in rows if row.leads], [row.runs for row in rows if not row.leads])
+    omissions = [*omissions, *(omission for run in runs for omission in lost_curves(run)), *gallery.omissions]
+    summary = csv_text(summary_rows(cells, problems))
     data = {
-        "problems": [problem for problem, _ in drawn],
-        "shots": [chart for grid in methods_by_shots(problems) for chart in charts.shots_data(grid, styles)],
-        "exports": {"md": to_markdown(problems), "tex": to_latex(problems), "csv": csv_text(summary_rows(cells))},
+        "problems": [problem_data(problem, styles) for problem in problems],
+        "shots": [chart for pivot in pivots.methods_by_shots(problems) for chart in shots_data(pivot, styles)],
+        "exports": {"md": to_markdown(problems), "tex": to_latex(problems), "csv": summary},
     }
     title = _title(paths)
     content = _render(
@@ -89,9 +88,7 @@ def build_report(
         title=title,
         written=datetime.now().astimezone(),
         runs=runs,
-        cells=cells,
         problems=problems,
-        matrices=transfer_matrices(problems),
         gallery=gallery,
         omissions=omissions,
         data=data,
@@ -120,13 +117,10 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["rerun_command"] = rerun_command
-    helpers = (charts.problem_id, charts.entry_id, charts.series_id, class_scores, compare, mean_of_all)
+    helpers = (class_scores, columns_of, compare, explanations, caveats, pivots, score_text, wording)
     environment.globals |= {
-        **{helper.__name__: helper for helper in helpers},
-        "wording": wording,
-        "score_text": score_text,
+        **{helper.__name__.rpartition(".")[2]: helper for helper in helpers},
         "asset": lambda name: (files("meta_exp.report") / "assets" / name).read_text(encoding="utf-8"),
-        "generator": GENERATOR,
         "max_points": MAX_POINTS,
     }
     return environment

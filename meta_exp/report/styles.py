@@ -1,23 +1,18 @@
-"""The look of each line, which is the same in the page and in the figures for a paper."""
+"""The look of each line, which stays the same when more runs arrive."""
 
 from collections.abc import Iterable
 from itertools import chain, count
 from typing import TypedDict
 
+from meta_exp.figures.chart import BLUE, GREEN, GREY, ORANGE, RED
 from meta_exp.report.wording import natural_order
 
-PALETTE = (
-    *("#2f6fe4", "#ec7a1c", "#14a07a", "#d6407f", "#8559d9", "#1ba5c9"),
-    *("#b99512", "#d9433b", "#6c9a2a", "#9a6a4c", "#c062cf", "#6f7d93"),
-)
+PALETTE = (BLUE, ORANGE, GREEN, "#d6407f", "#8559d9", "#1ba5c9", "#b99512", RED, "#6c9a2a", "#9a6a4c", "#c062cf", GREY)
 # The lengths of the dashes and the gaps, in pixels, and how far the colour moves to white (above 0) or to black.
 DASHES: tuple[list[int], ...] = ([], [7, 3], [2, 2], [8, 2, 2, 2], [14, 4])
 SHADES = (0.0, 0.35, -0.22, 0.18, -0.11)
-# Plotly's name for each marker, and Matplotlib's. With 5 dashes and 7 markers, a method has 35 different lines.
-MARKERS = {
-    **{"circle": "o", "square": "s", "triangle-up": "^", "diamond": "D"},
-    **{"triangle-down": "v", "cross": "P", "pentagon": "p"},
-}
+# With 5 dashes and 7 markers, a method has 35 different lines.
+MARKERS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "pentagon")
 
 
 class Style(TypedDict):
@@ -63,7 +58,7 @@ def _style(colour_number: int, variant: int) -> Style:
     return {
         "colour": _shaded(PALETTE[colour], SHADES[variant % len(SHADES)]),
         "dash": DASHES[dash],
-        "marker": list(MARKERS)[(variant + colour_number) % len(MARKERS)],  # so that grey print tells them apart
+        "marker": MARKERS[(variant + colour_number) % len(MARKERS)],  # so that grey print tells them apart
     }
 
 

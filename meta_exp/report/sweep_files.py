@@ -7,15 +7,15 @@ from pathlib import Path
 
 from meta_exp.base.files import is_replaceable
 from meta_exp.evaluation.selection import Cell
-from meta_exp.report.page import write_report
-from meta_exp.report.summary import write_summary_csv
+from meta_exp.report.page import write_report, write_text_output
+from meta_exp.report.summary import csv_text, summary_rows
 
 log = logging.getLogger(__name__)
 
 
 def write_sweep_files(folder: Path, cells: Sequence[Cell]) -> Path:
     """Write a sweep's summary.csv and report.html, and return the report's path. No file in the way can stop this."""
-    write_summary_csv(cells, _free_name(folder / "summary.csv"))
+    write_text_output(_free_name(folder / "summary.csv"), csv_text(summary_rows(cells)))
     write_report([folder], report := _free_name(folder / "report.html"))
     return report
 

@@ -6,12 +6,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from meta_exp.evaluation.score_text import MISSING, interval
-from meta_exp.evaluation.selection import SHORT_NAMES, Cell, Setting, describe
+from meta_exp.evaluation.selection import SHORT_NAMES, Run, Setting, describe, varying_keys
 from meta_exp.report.scores import Difference
-from meta_exp.runs.code import changed_modules
 from meta_exp.runs.results import Code
 
-METRIC_UNITS = {"accuracy": "acc. %", "mse": "MSE", "return": "return"}
 # Each status that a run can have, from the worst to the best, with the colour of its tag in the page.
 STATUSES = {"failed": "bad", "running": "live", "interrupted": "warn", "paused": "live", "pruned": "", "finished": ""}
 UNFINISHED = ("running", "interrupted", "paused")  # such a run may still change its cell's winner
@@ -67,6 +65,11 @@ def label(values: dict[str, Any], among: Sequence[dict[str, Any]]) -> str:
     return describe(brief)
 
 
+def difference(values: dict[str, Any], among: Sequence[dict[str, Any]]) -> str:
+    """The label of those values on which the others don't all agree."""
+    return label({key: values[key] for key in varying_keys(among) if key in values}, among)
+
+
 def rounded(value: float, among: Collection[float]) -> float:
     """To four significant digits, or to as many more as it takes to tell the value from those close to it."""
     close = [other for other in among if other != value and abs(other - value) < abs(value) / 100]
@@ -77,9 +80,8 @@ def rounded(value: float, among: Collection[float]) -> float:
     return value
 
 
-def setting_status(setting: Setting) -> str:
-    """The worst of its seeds' statuses."""
-    return min((run.results.status for run in setting.runs), key=list(STATUSES).index)
+def worst_status(runs: Sequence[Run]) -> str:
+    return min((run.results.status for run in runs), key=list(STATUSES).index)
 
 
 def pretrained_model(setting: Setting) -> str | None:
@@ -93,21 +95,6 @@ def pretrained_mark(settings: Sequence[Setting]) -> str:
     return "(pretrained)" if all(map(pretrained_model, settings)) else ""
 
 
-def damage(setting: Setting) -> list[str]:
-    """The warnings for the runs that can't be read, and that might have changed this setting's row."""
-    seeds, rivals = setting.runs[0].unreadable_seeds, setting.runs[0].unreadable_rivals
-    return [
-        *([f"{count(seeds, 'damaged seed')} left out"] if seeds else []),
-        *([f"{count(rivals, 'damaged run')} of another setting left out"] if rivals else []),
-    ]
-
-
-def mixed_code(cell: Cell) -> list[str]:
-    """The warning for a cell whose runs are averaged or ranked together, although their code differs."""
-    changed = changed_modules(run.results.code for setting in cell.settings for run in setting.runs)
-    return [f"mixes versions of the code in {', '.join(changed)}"] if changed else []
-
-
 def code_versions(code: Code) -> str:
     """The commit of meta_exp and the hash of each of the user's modules, which show where two runs differ."""
     commit = f" at commit {whole[:8]}" if (whole := code.get("commit")) else ""
@@ -115,14 +102,12 @@ def code_versions(code: Code) -> str:
     return ", ".join([f"meta_exp {code['meta_exp'][:6]}{commit}", *own])
 
 
-def setting_cause(setting: Setting) -> str:
-    return "; ".join(f"seed {run.config.get('seed')}: {run.results.error}" for run in setting.runs if run.results.error)
-
-
 def shortfall(setting: Setting) -> str:
     """What keeps a setting from a full score, if anything."""
     seeds = len(setting.runs)
-    status = setting_status(setting)
+    status = worst_status(setting.runs)
+    if status == "pruned":
+        return f"pruned at step {min(run.results.steps_done for run in setting.runs)}"
     if status != "finished":
         affected = sum(run.results.status == status for run in setting.runs)
         return status if affected == seeds else f"{affected} of {seeds} {status}"

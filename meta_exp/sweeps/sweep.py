@@ -9,22 +9,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-import rich
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.logs import print_table
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, parse_overrides
 from meta_exp.config.keys import INCIDENTAL, ON_RESUME, changeable, uses_wandb
 from meta_exp.config.paths import for_shell
 from meta_exp.evaluation.selection import Cell, Run, group_into_cells
-from meta_exp.report import write_report
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.commands import rerun_command
-from meta_exp.report.summary import summary_rows, summary_table, write_summary_csv
+from meta_exp.report.summary import summary_rows, summary_table
+from meta_exp.report.sweep_files import write_sweep_files
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import locked
 from meta_exp.sweeps import record
@@ -147,18 +147,17 @@ class Sweep:
             self._launch([self._again(trial.folder, changed, "train") for trial in unfinished_extensions(self.folder)])
             tests = self._finish_winners(changed)
         cells = self._cells()
-        write_summary_csv(cells, self.folder / "summary.csv")
-        write_report([self.folder], self.folder / "report.html")
+        report = write_sweep_files(self.folder, cells)
         tested = {run.folder for cell in cells for each in cell.settings for run in each.runs if run.results.test}
         if tracked := [trial.folder for trial in tests if trial.folder in tested and uses_wandb(trial.config)]:
             in_child(partial(_log_table, Run.read(tracked[0]), summary_rows(cells)))
         log.info("")
-        rich.print(summary_table(cells))
+        print_table(summary_table(cells))
         if any(len({len(setting.runs) for setting in cell.settings}) > 1 for cell in cells):
             log.warning("Some settings have fewer seeds than their rivals, and may win or lose by luck.")
         if not self.is_evaluation:
             _show_rerun_commands(cells)
-        log.info("\nSweep folder: %s\nReport: %s", self.folder, self.folder / "report.html")
+        log.info("\nSweep folder: %s\nReport: %s", self.folder, report)
         has_results = self.is_evaluation or _winning_runs(cells)
         return 0 if has_results and all(map(_is_tested, tests)) else 1
 

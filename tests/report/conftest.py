@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -7,7 +8,7 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     if not CHROMIUM and os.environ.get("CI") != "true":
         pytest.skip("no Chromium on PATH")
@@ -31,7 +32,7 @@ def open_page(browser):
             if message.type == "error" and not (expected_error and expected_error in message.text):
                 complaints.append(message.text)
 
-        home = (url.partition("#")[0], "blob:")
+        home = (re.split("[?#]", url)[0], "blob:")
         page.on("console", on_console)
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("request", lambda request: request.url.startswith(home) or complaints.append(request.url))

@@ -15,6 +15,7 @@ from scipy import stats
 from meta_exp.base.files import write_json
 from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.results import FORMAT
 
 
 def evaluation(per_task, episodes="same", inner_steps=3):
@@ -52,13 +53,13 @@ def write_run(path, algorithm="maml", val=0.9, test=None, *, seed=0, steps=400, 
     write_json(
         folder.results_file,
         {
-            "format": 1,
+            **{"format": FORMAT, "transductive": False, "higher_is_better": results.get("metric") != "mse"},
             **{"status": "finished", "error": None, "metric": "accuracy", "steps_done": steps},
             **{"train_seconds": steps / 10, "engine": "vmap", "hardware": "CPU", "command": "meta-train"},
             "val": None if val is None else evaluation([val - 0.01, val + 0.01]) | {"per_task": []},
             "test": evaluation(test) if isinstance(test, list) else test,
-            **results,
-        },
+        }
+        | results,
     )
     if flat["stage"] != "test":
         noise = np.random.default_rng(zlib.crc32(path.name.encode()))
@@ -110,14 +111,14 @@ def write_sweep(root, steps=400):
     return group_into_cells(runs)
 
 
-def write_large_sweep(root):
-    """200 runs of 60,000 steps. Each is a setting of its own, so no two share a curve in the report.
+def write_large_sweep(root, n_runs=200):
+    """Runs of 60,000 steps. Each is a setting of its own, so no two share a curve in the report.
 
     Their curves and figures are links to the first run's, which are quicker to make and no quicker to read.
     """
     noise = np.random.default_rng(0)
     first = RunFolder(root / "0")
-    for number in range(200):
+    for number in range(n_runs):
         folder = write_run(
             root / str(number),
             ["maml", "fomaml", "lstm", "anil", "reptile"][number % 5],

@@ -1,13 +1,10 @@
 """The page in headless Chromium."""
 
-import shlex
 from itertools import product
-from pathlib import Path
 
 import pytest
 from report.made_up_runs import add_figure, add_row, evaluation, write_run, write_sweep
 from report.pages import lines, methods, names, plot_area, x_range, zoom
-from toys import SINUSOID, read_results
 
 from meta_exp.report import write_report
 
@@ -36,6 +33,7 @@ def test_sort_tick_compare_and_export(open_page, sweep):
     assert methods(page) == ["maml", "fomaml", "lstm"] * 2
     assert names(page) == page.locator("#val-chart .legendtext").all_text_contents() == WINNERS
     assert page.locator("#val-chart .scatterlayer .trace").count() == 9  # a line and a band's two edges each
+    assert lines(page, "swept-algorithm.inner_lr")[0]["y"] == pytest.approx([88.1, 91.1])
     (maml, *_) = lines(page, "shots-omniglot-5-way")
     assert (maml["x"], maml["y"]) == ([1, 5], pytest.approx([91.1, 95.1]))
 
@@ -63,6 +61,13 @@ def test_sort_tick_compare_and_export(open_page, sweep):
     assert page.locator("#paired-rows .tag").all_inner_texts() == ["within noise (tasks)", "worse"]
     page.select_option("[name=baseline]", label="lstm")
     assert page.locator("#paired-rows .tag").all_inner_texts() == ["better", "better"]
+    assert [name.strip() for name in page.locator("#paired-chart .ytick").all_text_contents()] == ["maml", "fomaml"]
+
+    page.click("#leaderboard >> text=Command")
+    page.click("#copy")
+    page.keyboard.press("Escape")
+    page.press("#filter", "ControlOrMeta+V")
+    assert page.input_value("#filter").split() == ["meta-train", "steps=400"] * 2
 
     page.click("[data-export=csv]")
     assert "One row for each setting" in page.inner_text("#text-dialog")
@@ -120,6 +125,7 @@ def test_the_page_shows_what_matches_the_filter(open_page, sweep):
     assert "91.10" not in row
     assert captions == [f"maml inner_lr=0.1 gates, seed {seed}" for seed in (0, 1)]
     assert names(page) == names(page, "adaptation-chart") == ["maml inner_lr=0.1"]
+    assert [line["y"] for line in lines(page, "swept-algorithm.inner_lr")] == [[pytest.approx(88.1)]]
 
     (row,), captions = filtered("failed")
     assert "1 of 2 failed" in row
@@ -153,7 +159,7 @@ def test_many_lines_can_be_told_apart(open_page, tmp_path):
     assert len(set(page.locator("#swept .xtick").all_text_contents())) == 5
 
     # The LSTM was validated at another step and time than the rest, so no label may list it with them.
-    for axis, place in [("by step", "at step 300"), ("by time", "at 30 seconds")]:
+    for axis, place in [("by step", "(meta-step: 300)"), ("by time", "(seconds of training: 30)")]:
         page.click(f"text={axis}")
         plot_area(page)
         page.locator("#val-chart .scatterlayer .point").last.hover(force=True)
@@ -215,31 +221,19 @@ def test_on_a_phone(open_page, sweep):
         page.tap("#figure-dialog >> text=Close")
 
 
-def test_a_copied_command_repeats_a_run_that_was_extended(open_page, meta_train):
-    assert meta_train(*SINUSOID, "steps=2", "logger=none", "hydra.run.dir=runs/first") == 0
-    assert meta_train("resume=runs/first", "steps=4") == 0
-    page = open_page(report_of(Path("runs").absolute()))
-    page.click("#leaderboard >> text=Command")
-    page.click("#copy")
-    page.keyboard.press("Escape")
-    page.press("#filter", "ControlOrMeta+V")
-    program, *arguments = shlex.split(page.input_value("#filter"))
-    assert program == "meta-train"
-    assert meta_train(*arguments) == 0
-    (again,) = Path("outputs").rglob("results.json")
-    assert read_results(again.parent)["steps_done"] == 4
-
-
 def test_odd_runs_and_odd_text(open_page, tmp_path):
     confused = evaluation([0.5, 0.7]) | {"confusions": {MARKUP: {MARKUP: 1, "b": 3}}}
+    odd = {"command": f'"{MARKUP}', "findings": [{"kind": "left_out", "message": f'"{MARKUP}'}]}
     for name in (MARKUP, "plain"):
         config = {"learner._target_": name}
-        run = write_run(tmp_path / f"<i>{len(name)}", MARKUP, test=confused, config=config, command=f'"{MARKUP}')
+        run = write_run(tmp_path / f"<i>{len(name)}", MARKUP, test=confused, config=config, **odd)
         add_figure(run, "<i>gates")
     write_run(tmp_path / "level", "protonet", test=evaluation([0.4, 0.5], "other", inner_steps=0))
     write_run(tmp_path / "damaged", "protonet", seed=1).folder.results_file.write_text("{")
     write_run(tmp_path / "tested", "anil", None, [0.1, 0.2], config={"stage": "test"})
-    write_run(tmp_path / "early", "lstm", None, status="failed", error=MARKUP, metric=None, steps_done=0)
+    origin = {"dataset": "glyphs", "n_way": 5, "k_shot": 1, "options": {}}
+    write_run(tmp_path / "transfer", "anil", None, [0.3, 0.4], config={"stage": "test"}, trained_on=origin)
+    write_run(tmp_path / "early", "lstm", None, status="failed", error=MARKUP, metric="", steps_done=0)
     for dataset, metric, test in [("point", "return", [-40.0, -3.0]), ("sinusoid", "mse", [1e30, None])]:
         config = {"choices.dataset": dataset, "n_way": None}
         write_run(tmp_path / dataset, val=test[0], test=test, metric=metric, config=config)
@@ -250,9 +244,11 @@ def test_odd_runs_and_odd_text(open_page, tmp_path):
     assert f"{MARKUP} taken for b\t75% 3 of 4" in page.inner_text("#classes")
     assert MARKUP.replace(" ", "") in page.text_content("#swept .xaxislayer-above").replace(" ", "")
     assert page.locator("img:visible").evaluate_all("images => images.map(image => image.naturalWidth)") == [30]
+    assert page.locator("#transfer td div b:visible").all_inner_texts()[0] == "35.00"
     assert "different episodes: not paired" in page.inner_text("#paired-rows")
-    assert "1 damaged seed left out" in page.inner_text("#leaderboard tr:has-text('protonet')")
-    assert {line["meta"]: line["y"] for line in lines(page, "adaptation-chart")}["protonet"] == [45] * 4
+    assert "damaged run" in page.inner_text("#leaderboard tr[data-featured]:has-text('protonet') .score")
+    assert f"left out ({MARKUP}" in page.inner_text("#leaderboard .group >> nth=0")
+    assert {line["meta"]: line["y"] for line in lines(page, "adaptation-chart")}["protonet (damaged run)"] == [45] * 4
 
     page.check("[name=log]")
     page.click("#leaderboard >> text=point 1-shot")

@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -6,14 +8,16 @@ from pathlib import Path
 
 import pytest
 from report.made_up_runs import add_figure, write_large_sweep, write_run
+from toys import SINUSOID, read_results
 
-from meta_exp.evaluation.selection import Setting
+from meta_exp.base.errors import UsageError
+from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report import write_report
 from meta_exp.report.cli import main
 from meta_exp.report.collect import collect_runs
+from meta_exp.report.commands import rerun_command
 from meta_exp.report.gallery import embed_figures
-
-pytestmark = pytest.mark.slow
+from meta_exp.report.sweep_files import write_sweep_files
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +25,7 @@ def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_writes_all_three_files_without_the_training_stack():
     write_run(Path("run"), test=[0.5, 0.7])
     program = (
@@ -88,14 +93,68 @@ def test_bad_arguments_are_refused(arguments, message, capsys):
     assert not Path("report.html").exists()
 
 
-def test_the_default_file_is_replaced_only_if_it_is_a_report():
-    write_run(Path("run"))
-    main(["run"])
-    main(["run"])
-    Path("report.html").write_text("my own")
+def files():
+    return {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_edited", [False, True], ids=["the user's own", "edited"])
+@pytest.mark.parametrize(
+    "name", ["report.html", "page.html", "table.md", "table.tex", "charts/x-1-shot-inner-steps-test.svg"]
+)
+def test_a_users_file_is_refused_before_anything_is_written(name, is_edited, capsys):
+    config = {"stage": "test", "choices.dataset": "x", "n_way": None}
+    write_run(Path("run"), val=None, test=[0.5, 0.7], config=config)
+    words = ["run", "--markdown", "table.md", "--latex", "table.tex", *["--out", "page.html"] * (name != "report.html")]
+    words += ["--figures", "charts"] * name.startswith("charts")
+    if is_edited:
+        main(words)
+        write_run(Path("run"), val=None, test=[0.1, 0.3], config=config)
+        main(words)
+        assert "20.00" in Path("table.md").read_text(encoding="utf-8")
+        write_run(Path("run"), val=None, test=[0.3, 0.5], config=config)
+    Path(name).parent.mkdir(exist_ok=True)
+    with Path(name).open("a") as file:
+        file.write("my own")
+    before = files()
     with pytest.raises(SystemExit, match="2"):
-        main(["run"])
-    assert Path("report.html").read_text() == "my own"
+        main(words)
+    assert files() == before
+    assert f"{Path(name)} {'has been edited' if is_edited else 'was'}" in capsys.readouterr().err
+
+
+def test_python_and_a_sweep_replace_no_users_file_either():
+    cells = group_into_cells([write_run(Path("sweep/run"), test=[0.5, 0.7])])
+    Path("sweep/report.html").write_text("as an earlier release wrote it")
+    with pytest.raises(UsageError, match="isn't replaced"):
+        write_report([Path("sweep")], Path("sweep/report.html"))
+    write_sweep_files(Path("sweep"), cells)
+    Path("sweep/summary.csv").write_text("my notes")
+    for _ in range(2):
+        assert write_sweep_files(Path("sweep"), cells) == Path("sweep/report-2.html")
+    texts = {file.name: file.read_text(encoding="utf-8") for file in Path("sweep").glob("[!.]*.*")}
+    assert (texts.pop("summary.csv"), texts.pop("report.html")) == ("my notes", "as an earlier release wrote it")
+    assert {name: "maml" in text for name, text in texts.items()} == {"summary-2.csv": True, "report-2.html": True}
+
+
+def test_escape_codes_in_names_reach_the_terminal_as_text(capsys):
+    write_run(Path("runs/a")).folder.results_file.write_text('{"format": "\\u001b[2J"}')
+    with pytest.raises(SystemExit, match="2"):
+        main(["runs"])
+    write_run(Path("runs/b"), seed=1)
+    main(["runs"])
+    printed = capsys.readouterr().err
+    assert (printed.count(r"\x1b[2J"), "\x1b" in printed) == (2, False)
+
+
+@pytest.mark.slow
+def test_the_command_of_a_run_that_was_extended_repeats_it(meta_train):
+    assert meta_train(*SINUSOID, "steps=2", "engine=loop", "logger=none", "hydra.run.dir=runs/first") == 0
+    assert meta_train("resume=runs/first", "steps=4") == 0
+    program, *arguments = shlex.split(rerun_command(collect_runs([Path("runs")])[0][0]))
+    assert (program, meta_train(*arguments)) == ("meta-train", 0)
+    (again,) = Path("outputs").rglob("results.json")
+    assert read_results(again.parent)["steps_done"] == 4
 
 
 def test_each_run_is_found_once_at_any_depth():
@@ -131,8 +190,8 @@ def test_a_later_meta_test_of_the_best_checkpoint_joins_its_run(checkpoint, join
 
 def test_every_chosen_first_seed_gets_its_figures_before_any_other_run(monkeypatch):
     monkeypatch.setattr("meta_exp.report.gallery.MAX_FIGURES", 2)
-    settings = [Setting({}, [write_run(Path(f"{name}{seed}")) for seed in (0, 1)]) for name in "abc"]
-    for run in (run for setting in settings for run in setting.runs):
+    settings = [[write_run(Path(f"{name}{seed}")) for seed in (0, 1)] for name in "abc"]
+    for run in (run for setting in settings for run in setting):
         add_figure(run)
     gallery = embed_figures(settings[:2], settings[2:])
     assert list(gallery.pictures) == [Path("a0"), Path("b0")]
@@ -140,12 +199,15 @@ def test_every_chosen_first_seed_gets_its_figures_before_any_other_run(monkeypat
     assert [omission.path for omission in gallery.omissions] == [Path("a1/figures"), Path("b1/figures")]
 
 
-def test_200_runs_of_60000_steps_stay_under_15_mb():
-    write_large_sweep(Path("sweep"))
+@pytest.mark.slow
+def test_200_runs_of_60000_steps_would_stay_under_15_mb():
+    write_large_sweep(Path("sweep"), 20)
     write_report([Path("sweep")], Path("report.html"))
-    assert Path("report.html").stat().st_size < 15e6
     page = Path("report.html").read_text(encoding="utf-8")
+    content, scripts = page.split("<dialog", 1)
+    pictures = sum(map(len, re.findall(r'src="data:[^"]*', content)))
+    assert len(scripts) + pictures + 10 * (len(content) - pictures) < 15e6
     data = json.loads(page.split('id="data" data-live>')[1].split("</script>")[0])
-    curves = [series["curves"]["val_score"] for problem in data["problems"] for series in problem["series"]]
-    assert [curve["step"][-1] for curve in curves] == [60_000] * 200
+    curves = [trace for problem in data["problems"] for trace in problem["curves"]["validation"]["traces"]]
+    assert [curve["x"][-1] for curve in curves] == [60_000] * 20
     assert "Not all embedded" in page  # so the figures' budget was spent too

@@ -11,15 +11,16 @@ from toys import SINUSOID, read_results
 
 from meta_exp.evaluation.score_text import format_score
 from meta_exp.figures.curves import curve_figures
+from meta_exp.figures.drawing import draw
 from meta_exp.report.cli import main
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.page import build_report
-from meta_exp.report.paper_figures import report_figures
-from meta_exp.runs.results import Scores
+from meta_exp.report.paper_figures import paper_charts
+from meta_exp.runs.results import Results, Scores
 
 
-def figures_of(folder):
-    return dict(report_figures(build_report([folder], *collect_runs([folder]))))
+def charts_of(folder):
+    return dict(paper_charts(build_report([folder], *collect_runs([folder]))))
 
 
 def legend(figure):
@@ -31,30 +32,48 @@ def test_the_command_writes_each_chart_in_both_formats_whatever_its_text(tmp_pat
     config = {"stage": "test", "choices.dataset": "../$\\x$"}
     write_run(Path("run"), "_$\\frac$", None, [0.5, 0.7], config=config)
     main(["run", "--figures", "paper/charts"])
-    pdf, svg = sorted(Path("paper/charts").iterdir())
+    pdf, svg = sorted(Path("paper/charts").glob("[!.]*"))
     assert (pdf.name, svg.name) == ("x-5-way-1-shot-inner-steps-test.pdf", "x-5-way-1-shot-inner-steps-test.svg")
     assert pdf.read_bytes().startswith(b"%PDF")
     assert b"/Type3" not in pdf.read_bytes()
     assert ElementTree.parse(svg).getroot().tag.endswith("svg")
 
 
+@pytest.mark.slow
 def test_every_kind_of_chart_has_its_data_and_its_legend(tmp_path):
     write_sweep(tmp_path)
     confused = evaluation([0.1, 0.2], inner_steps=0) | {"confusions": {"cat": {"cat": 1, "dog": 3}}}
     add_row(write_run(tmp_path / "own", "protonet", test=confused), "train", 500, metrics={"radius": 2})
-    figures = figures_of(tmp_path)
-    one_shot = {name.partition("1-shot ")[2]: figure for name, figure in figures.items() if "1-shot" in name}
-    curves = ["training-loss", "training-score", "validation", "train/radius"]
+    charts = charts_of(tmp_path)
+    one_shot = {name.partition("1-shot ")[2]: draw(chart) for name, chart in charts.items() if "1-shot" in name}
+    curves = ["training loss", "training score", "validation", "train/radius"]
     assert set(one_shot) == {
         *(*curves, *(f"{name} by time" for name in curves), "inner steps test", "inner steps val"),
         *("swept algorithm.inner_lr", "paired", "protonet hardest classes", "protonet confusions"),
     }
-    winners = ["maml inner_lr=0.4", "fomaml inner_lr=0.4", "lstm inner_lr=0.4", "protonet"]
-    assert legend(one_shot["validation"]) == winners
-    assert [bar.get_width() for bar in one_shot["protonet hardest classes"].axes[0].patches] == [25]
-    shots = figures["omniglot 5-way shots"]
-    maml = next(line for line in shots.axes[0].lines if line.get_label() == "maml")
+    assert legend(one_shot["validation"]) == [
+        "maml inner_lr=0.4",
+        "fomaml inner_lr=0.4",
+        "lstm inner_lr=0.4",
+        "protonet",
+    ]
+    assert list(one_shot["validation by time"].axes[0].lines[0].get_xdata()) == [20, 40]
+    assert list(one_shot["protonet hardest classes"].axes[0].lines[0].get_xdata()[:2]) == [0, 25]
+    over_tasks = one_shot["paired"].axes[0].lines[0].get_xdata()
+    assert over_tasks[:2] == pytest.approx([-0.05 - 0.16, -0.05 + 0.16], abs=0.005)
+    bars, maml, *_ = draw(charts["omniglot 5-way shots"]).axes[0].lines
     assert maml.get_xydata() == pytest.approx(np.array([[1, 91.1], [5, 95.1]]))
+    assert bars.get_ydata()[:2] == pytest.approx([91.1 - 0.59, 91.1 + 0.59], abs=0.005)
+
+
+@pytest.mark.parametrize(("metric", "best", "failure"), [("accuracy", [40, 60], 15), ("mse", [0.2, 0.3], 0.65)])
+def test_a_swept_keys_line_joins_the_best_means_and_a_failure_lies_beyond_the_worst(tmp_path, metric, best, failure):
+    for rate, width, val in [(0.1, 8, 0.4), (0.1, 16, 0.2), (0.2, 8, 0.3), (0.2, 16, 0.6), (0.3, 8, None)]:
+        config, status = {"meta_lr": rate, "learner.width": width}, "finished" if val else "failed"
+        write_run(tmp_path / f"{rate}-{width}", val=val, steps=0, config=config, metric=metric, status=status)
+    traces = charts_of(tmp_path)["omniglot 5-way 1-shot swept meta_lr"]["traces"]
+    assert [(each["x"], each["y"]) for each in traces if each.get("name") == "maml"] == [([0, 1], best)]
+    assert [each["y"] for each in traces if each["marker"] == "x" and "owners" in each] == [[failure]]
 
 
 def test_curves_png_has_distinct_ticks_and_a_legend_clear_of_the_curves():
@@ -63,7 +82,8 @@ def test_curves_png_has_distinct_ticks_and_a_legend_clear_of_the_curves():
     rows = [{"split": "train", "step": step, "loss": 100 / step, "score": 0.99} for step in range(10, 60_001, 10)]
     rows += [{"split": "val", "step": step, "score": 0.991, "ci95": 0.001} for step in (30_000, 60_000)]
     problem = {"algorithm": "protonet", "dataset": "omniglot", "n_way": 5, "k_shot": 1, "metric": "accuracy"}
-    figure = curve_figures(rows, problem | {"val": scores, "test": scores})["curves"]
+    figure = curve_figures(rows, Results(**problem, val=scores, test=scores, transductive=True))["curves"]
+    assert figure.get_suptitle() == "protonet on omniglot, 5-way 1-shot, transductive"
     figure.draw_without_rendering()
     loss, _, test = figure.axes
     assert (loss.get_yscale(), test.get_title()) == ("log", "Meta-test: 99.10 ± 0.10%")
@@ -76,13 +96,13 @@ def test_curves_png_has_distinct_ticks_and_a_legend_clear_of_the_curves():
 def test_long_class_names_do_not_overlap(tmp_path):
     confusions = {f"{'long/' * 12}{n}": {"other/" * 10: 1} for n in range(5)}
     write_run(tmp_path, test=evaluation([0.5, 0.7]) | {"confusions": confusions}, steps=0)
-    figures = dict(report_figures(build_report([tmp_path], *collect_runs([tmp_path]))))
-    figure = figures["omniglot 5-way 1-shot maml confusions"]
+    figure = draw(charts_of(tmp_path)["omniglot 5-way 1-shot maml confusions"])
     figure.draw_without_rendering()
     boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
     assert [upper.y0 > lower.y1 for upper, lower in pairwise(boxes)] == [True] * 4
 
 
+@pytest.mark.slow
 def test_the_sinusoids_figure_has_the_runs_own_interval(meta_train, monkeypatch):
     figures = {}
     monkeypatch.setattr("meta_exp.jobs.run._save_figures", lambda drawn, _: figures.update(drawn))

@@ -12,8 +12,6 @@ from report.pages import lines, names, x_range, zoom
 from meta_exp.report.cli import main
 from meta_exp.report.live import LiveServer
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def server(tmp_path):
@@ -24,9 +22,9 @@ def server(tmp_path):
         server.shutdown()
 
 
-def get(server, path, **headers):
+def get(server, path, token=None, **headers):
     connection = HTTPConnection(*server.server_address)
-    connection.request("GET", path, headers=headers)
+    connection.request("GET", f"{path}?token={server.token if token is None else token}", headers=headers)
     answer = connection.getresponse()
     return answer.status, answer.getheader("ETag"), answer.read().decode()
 
@@ -40,6 +38,15 @@ def test_it_serves_only_the_report_and_only_to_this_machine(server, tmp_path):
     for path in ("/a/config.yaml", "/runs/a/config.yaml", "/../runs/a/results.json", "/a/"):
         assert get(server, path)[0] == 404
     assert sorted(tmp_path.rglob("*")) == files
+
+
+def test_nothing_is_served_without_the_token_of_this_server(server, tmp_path):
+    write_run(tmp_path / "runs/a")
+    with LiveServer([tmp_path], 0) as other:
+        wrong = ["", other.token, server.token[:-1], "%C3%A9"]
+    answers = [get(server, path, token) for path in ("/", "/content", "/else") for token in wrong]
+    assert {(status, server.token in text, "maml" in text) for status, _, text in answers} == {(403, False, False)}
+    assert server.token not in get(server, "/", Host="elsewhere.example")[2]
 
 
 def test_the_content_is_sent_again_only_when_a_run_has_changed(server, tmp_path):
@@ -69,6 +76,7 @@ def test_a_port_that_is_taken_is_refused(server, tmp_path, capsys):
     assert "Name another" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_page_follows_a_run_and_keeps_the_view(server, open_page, tmp_path):
     page = open_page(server.url, expected_error="net::ERR_")
     assert page.is_visible("#no-runs")

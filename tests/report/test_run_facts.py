@@ -10,14 +10,15 @@ from meta_exp.evaluation.intervals import interval_of_mean, mean_and_interval
 from meta_exp.evaluation.score_text import format_score
 from meta_exp.figures.sinusoid import _plot_errors
 from meta_exp.runs.lock import is_running
+from meta_exp.runs.results import Interval
 
 
 def test_the_interval_is_students_for_each_column():
     samples = np.random.default_rng(0).normal(size=(7, 3))
     low, high = stats.ttest_1samp(samples, 0).confidence_interval()
     assert interval_of_mean(samples) == pytest.approx((high - low) / 2)
-    assert mean_and_interval([2.0]) == {"mean": 2.0, "ci95": None}
-    assert mean_and_interval([2.0, np.nan]) == {"mean": None, "ci95": None}
+    assert mean_and_interval([2.0]) == Interval(mean=2.0, ci95=None)
+    assert mean_and_interval([2.0, np.nan]) == Interval(mean=None, ci95=None)
 
 
 def test_the_sinusoids_figure_gives_the_interval_of_the_table():
@@ -27,10 +28,10 @@ def test_the_sinusoids_figure_gives_the_interval_of_the_table():
 
 
 def test_a_score_as_text():
-    assert format_score({"mean": 0.911, "ci95": 0.0059}, "accuracy") == "91.10 ± 0.59%"
-    assert format_score({"mean": -3.5, "ci95": None}, "return") == "-3.50"
-    assert format_score({"mean": 2e-5, "ci95": 1e-6}, "mse") == "2.00e-05 ± 1.00e-06"
-    assert format_score({"mean": None}, "mse") == "diverged"
+    assert format_score(Interval(mean=0.911, ci95=0.0059), "accuracy") == "91.10 ± 0.59%"
+    assert format_score(Interval(mean=-3.5, ci95=None), "return") == "-3.50"
+    assert format_score(Interval(mean=2e-5, ci95=1e-6), "mse") == "2.00e-05 ± 1.00e-06"
+    assert format_score(Interval(mean=None, ci95=None), "mse") == "diverged"
 
 
 def test_a_run_is_going_while_its_lock_is_held_and_asking_leaves_no_trace(tmp_path):

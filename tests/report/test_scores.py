@@ -1,11 +1,9 @@
-import io
-
 import numpy as np
 import pytest
 from report.made_up_runs import evaluation, write_run
-from rich.console import Console
 from scipy import stats
 
+from meta_exp.base.logs import print_table
 from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.leaderboard import compare, rank_problems
@@ -20,7 +18,7 @@ def entries(tmp_path, metric="accuracy", **seeds_by_algorithm):
         for seed, test in enumerate(seeds)
     ]
     (problem,) = rank_problems(group_into_cells(runs))
-    return {entry.algorithm: entry for entry in problem.entries}
+    return {entry.algorithm: entry for entry in problem.leaders}
 
 
 def half_width(interval):
@@ -77,13 +75,13 @@ def test_different_episodes_are_never_paired(tmp_path, hashes):
 def test_lowest_error_ranks_first_and_a_diverged_run_last(tmp_path):
     found = entries(tmp_path, "mse", lstm=[[0.1, None]], fomaml=[[2.0, 3.0]], maml=[[0.5, 0.6]])
     assert list(found) == ["maml", "fomaml", "lstm"]
-    assert found["lstm"].caveats == ["tasks diverged"]
+    assert found["lstm"].caveats == [("tasks diverged", "")]
     assert compare(found["lstm"], found["maml"]) == (None, "no score for some tasks")
 
 
 def test_no_test_score_from_some_of_the_seeds(tmp_path):
     entry = entries(tmp_path, maml=[[0.9, 1.0], None])["maml"]
-    assert (entry.test, entry.caveats) == (None, ["1 of 2 tested"])
+    assert (entry.test, entry.caveats) == (None, [("1 of 2 tested", "")])
 
 
 def test_the_row_is_the_best_on_validation_whatever_its_test_score(tmp_path):
@@ -91,7 +89,7 @@ def test_the_row_is_the_best_on_validation_whatever_its_test_score(tmp_path):
         write_run(tmp_path / "a", val=0.8, test=[0.98, 1.0], config={"meta_lr": 0.1}),
         write_run(tmp_path / "b", val=0.9, test=[0.5, 0.7], config={"meta_lr": 0.2}),
     ]
-    (entry,) = rank_problems(group_into_cells(runs))[0].entries
+    (entry,) = rank_problems(group_into_cells(runs))[0].leaders
     assert (entry.setting, entry.test.mean) == ("meta_lr=0.2", pytest.approx(0.6))
 
 
@@ -99,13 +97,13 @@ def test_a_split_makes_a_problem_and_a_compared_key_a_row(tmp_path):
     ablation = {"compare": ["learner.width"]}
     configs = [ablation, ablation | {"learner.width": 64}, {"dataset.split": "alphabets"}]
     runs = [write_run(tmp_path / str(n), config=config) for n, config in enumerate(configs)]
-    assert {p.title: [entry.name for entry in p.entries] for p in rank_problems(group_into_cells(runs))} == {
+    assert {p.title: [entry.name for entry in p.leaders] for p in rank_problems(group_into_cells(runs))} == {
         "omniglot dataset.split=alphabets 5-way 1-shot": ["maml"],
         "omniglot dataset.split=characters 5-way 1-shot": ["maml learner.width=32", "maml learner.width=64"],
     }
 
 
-def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path):
+def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path, capsys):
     noise = np.random.default_rng(0)
     groups, ridge = np.arange(40) % 4, noise.uniform(5, 6, 40)
     # Each group has a gain of its own. Over tasks, the uneven gains would seem to be beyond noise.
@@ -116,7 +114,7 @@ def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path)
             test = evaluation((ridge - np.take(gain, groups) + seed / 100).tolist()) | {"task_groups": groups.tolist()}
             write_run(tmp_path / f"{name}{seed}", name, 5, test, seed=seed, steps=0, metric="mse", baseline=baseline)
     report = build_report([tmp_path], *collect_runs([tmp_path]))
-    found = {entry.algorithm: entry for entry in report.problems[0].entries}
+    found = {entry.algorithm: entry for entry in report.problems[0].leaders}
     verdicts = {"maml": "better", "anil": "within noise (groups)", "lstm": "worse"}
     assert {name: entry.baseline.verdict for name, entry in found.items()} == verdicts
 
@@ -126,8 +124,7 @@ def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path)
     assert found["anil"].baseline.difference.task_ci95 == over_groups(gains["anil"])
     assert found["anil"].test.ci95 == over_groups(ridge.reshape(10, 4).mean(axis=0) - gains["anil"])
     assert compare(found["anil"], found["maml"])[0].task_ci95 == over_groups(np.subtract(gains["anil"], gains["maml"]))
-    console = Console(width=120, file=io.StringIO())
-    console.print(summary_table([entry.cell for entry in found.values()]))
-    for text in (report.content.partition("<script")[0], console.file.getvalue(), *report.data["exports"].values()):
+    print_table(summary_table([entry.cell for entry in found.values()]))
+    for text in (report.content.partition("<script")[0], capsys.readouterr().out, *report.data["exports"].values()):
         assert all(part in text for part in ("ridge", "better", "(groups)", "worse"))
         assert "over tasks." not in text

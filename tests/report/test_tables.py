@@ -2,18 +2,20 @@
 
 import csv
 import io
+import re
+from contextlib import redirect_stdout
 
 import pytest
 from report.made_up_runs import evaluation, write_run, write_sweep
-from rich.console import Console
 
+from meta_exp.base.logs import print_table
 from meta_exp.evaluation.selection import Setting, group_into_cells
+from meta_exp.report import columns
 from meta_exp.report.classes import class_scores
-from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.leaderboard import rank_problems
-from meta_exp.report.spreadsheet import write_csv
-from meta_exp.report.summary import summary_table, write_summary_csv
+from meta_exp.report.page import build_report
+from meta_exp.report.summary import csv_text, summary_rows, summary_table
 
 
 @pytest.fixture(scope="module")
@@ -21,28 +23,27 @@ def cells(tmp_path_factory):
     return write_sweep(tmp_path_factory.mktemp("sweep"))
 
 
-def read_csv(path):
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+def read_csv(text):
+    return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
 def printed(cells):
-    console = Console(width=100, file=io.StringIO())
-    console.print(summary_table(cells))
-    return console.file.getvalue()
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as output:
+        patch.setenv("COLUMNS", "110")
+        print_table(summary_table(cells))
+    return output.getvalue()
 
 
-def test_only_text_that_would_start_a_formula_is_escaped(tmp_path):
+def test_only_text_that_would_start_a_formula_is_escaped():
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1"]
     harmless = ["a=b", "-1.5", -1.5, "1e-3", 'é, "quoted"\nlines', "'", ""]
-    write_csv([{"=key": value, "other": None} for value in formulas + harmless], tmp_path / "out.csv")
+    written = csv_text([{"=key": value, "other": None} for value in formulas + harmless])
     expected = [f"'{text}" for text in formulas] + [str(value) for value in harmless]
-    assert read_csv(tmp_path / "out.csv") == [{"'=key": text, "other": ""} for text in expected]
+    assert read_csv(written) == [{"'=key": text, "other": ""} for text in expected]
 
 
-def test_summary_has_a_row_a_setting(cells, tmp_path):
-    write_summary_csv(cells, tmp_path / "summary.csv")
-    rows = read_csv(tmp_path / "summary.csv")
+def test_summary_has_a_row_a_setting(cells):
+    rows = read_csv(csv_text(summary_rows(cells)))
     assert [row["winner"] for row in rows] == ["False", "True"] * 6
     failed, winner = rows[:2]
     assert (failed["status"], failed["cause"]) == ("failed", "seed 1: Diverged at step 200")
@@ -56,17 +57,17 @@ def test_summary_has_a_row_a_setting(cells, tmp_path):
 def test_terminal_table_marks_winners_and_failures(cells):
     lines = [" ".join(line.split()) for line in printed(cells).splitlines()]
     assert "* maml inner_lr=0.4 2 91.10 91.10 ± 0.59 0.14" in lines
-    assert any(line.startswith("fomaml inner_lr=0.1 2 – 1 of 2 failed: Diverged") for line in lines)
+    assert any(line.startswith("fomaml inner_lr=0.1 2 – – – 1 of 2 failed: Diverged") for line in lines)
 
 
 def test_terminal_table_keeps_its_numbers_beside_long_text_and_reads_no_markup(tmp_path):
     runs = [
         write_run(tmp_path / "a", test=[0.5, 0.7], config={"learner.name": "x" * 200}),
-        write_run(tmp_path / "b", config={"learner.name": "[/b] :smile:"}, status="failed", error="[red]no"),
+        write_run(tmp_path / "b", config={"learner.name": "[/b] :smile:\x1b[2J"}, status="failed", error="[red]no"),
     ]
     text = printed(group_into_cells(runs))
-    assert all(part in text for part in ("[/b] :smile:", "[red]no", "60.00 ± 127.06"))
-    assert text.count("x") == 200
+    assert all(part in text for part in (r"[/b] :smile:\x1b[2J", "[red]no", "60.00 ± 127.06"))
+    assert (text.count("x"), "\x1b" in text) == (201, False)
 
 
 def test_markdown_carries_the_verdict_the_credit_and_the_protocol(cells):
@@ -90,7 +91,7 @@ def test_the_first_tables_are_methods_by_shots(cells):
     assert to_markdown(problems).splitlines()[2:5] == [
         "| Method | 5-way 1-shot | 5-way 5-shot |",
         "|---|---:|---:|",
-        f"| maml | **91.10 ± 0.59** | **95.10 ± {100 * problems[1].entries[0].test.ci95:.2f}** |",
+        f"| maml | **91.10 ± 0.59** | **95.10 ± {100 * problems[1].leaders[0].test.ci95:.2f}** |",
     ]
     rows = [line.strip() for line in to_latex(problems).split(r"\bottomrule")[0].splitlines() if "&" in line]
     assert [row.split(" & ")[0] for row in rows] == ["Method", "maml", "fomaml", "lstm"]
@@ -113,7 +114,7 @@ def test_the_tables_say_where_the_outer_settings_differ(tmp_path, cells):
     ]
     unequal = group_into_cells(runs)
     text = to_markdown(rank_problems(unequal))
-    assert "At 5-way 1-shot, the outer settings differ in steps." in text
+    assert "At 5-way 1-shot: The outer settings differ in steps." in text
     assert "maml has steps=400; lstm has steps=800." in text
     assert "The outer settings differ in steps." in printed(unequal)
     assert "outer" not in to_markdown(rank_problems(cells)) + printed(cells)
@@ -122,43 +123,27 @@ def test_the_tables_say_where_the_outer_settings_differ(tmp_path, cells):
 def test_close_values_get_the_digits_that_tell_them_apart(tmp_path):
     rates = [0.100001, 0.100002, 0.123456789]
     runs = [write_run(tmp_path / str(rate), config={"meta_lr": rate}) for rate in rates]
-    (entry,) = rank_problems(group_into_cells(runs))[0].entries
-    assert list(map(entry.label, entry.settings)) == ["meta_lr=0.100001", "meta_lr=0.100002", "meta_lr=0.1235"]
+    (entry,) = rank_problems(group_into_cells(runs))[0].leaders
+    assert [row.setting for row in entry.by_setting] == ["meta_lr=0.100001", "meta_lr=0.100002", "meta_lr=0.1235"]
 
 
-OWN, RIVAL = "1 damaged seed left out", "1 damaged run of another setting left out"
+def test_a_column_needs_one_line(tmp_path, monkeypatch):
+    steps = columns.Column("steps_done", lambda row: row.runs[0].results.steps_done, "Taken", columns.EVERYWHERE)
+    monkeypatch.setattr(columns, "COLUMNS", [*columns.COLUMNS, steps])
+    monkeypatch.setattr("meta_exp.report.summary.COLUMNS", columns.COLUMNS)
+    runs = [write_run(tmp_path, test=[0.5, 0.7], steps_done=370)]
+    report = build_report([tmp_path], runs, [])
+    assert len(re.findall(r'>Taken</th>.*?data-sort="370">370</td>', report.content, re.DOTALL)) == 2
+    for text in (report.data["exports"]["md"], report.data["exports"]["tex"], printed(group_into_cells(runs))):
+        assert re.search(r"Taken.* 370 ", text, re.DOTALL)
+    assert read_csv(report.data["exports"]["csv"])[0]["steps_done"] == "370"
 
 
-@pytest.mark.parametrize(
-    ("folder", "files", "caveat"),
-    [
-        ("maml-0.4-1", ["results.json"], OWN),
-        ("maml-0.4-1", ["config.yaml"], OWN),
-        ("maml-0.4-1", ["config.yaml", "results.json"], OWN),
-        ("maml-0.1-1", ["results.json"], RIVAL),
-    ],
-)
-def test_a_damaged_seed_marks_the_rows_that_it_may_change(tmp_path, folder, files, caveat):
-    for algorithm, rate in [("maml", 0.1), ("maml", 0.4), ("lstm", 0.4)]:
-        for seed in (0, 1):
-            path = tmp_path / f"{algorithm}-{rate}-{seed}"
-            write_run(path, algorithm, rate, [0.5, 0.7], seed=seed, steps=0, config={"algorithm.inner_lr": rate})
-    for name in files:
-        (tmp_path / folder / name).write_text("{")
-    cells = group_into_cells(collect_runs([tmp_path])[0])
-    problems = rank_problems(cells)
-    assert {entry.name: entry.caveats for entry in problems[0].entries} == {"maml": [caveat], "lstm": []}
-    for text in (to_markdown(problems), to_latex(problems)):
-        assert f"(a) {caveat}." in text
-    write_summary_csv(cells, tmp_path / "summary.csv")
-    assert [row["cause"] for row in read_csv(tmp_path / "summary.csv") if row["winner"] == "True"] == ["", caveat]
-
-
-def test_a_setting_that_is_lost_whole_marks_the_one_that_wins_in_its_place(tmp_path):
-    for rate in (0.1, 0.4):
-        write_run(tmp_path / str(rate), val=rate, test=[0.5, 0.7], config={"meta_lr": rate})
-    (tmp_path / "0.4/results.json").write_text("{")
-    assert rank_problems(group_into_cells(collect_runs([tmp_path])[0]))[0].entries[0].caveats == [RIVAL]
+def test_the_exports_name_the_options_that_differ_from_the_data_sets_defaults(tmp_path, cells):
+    unusual = group_into_cells([write_run(tmp_path, test=[0.5, 0.7], config={"dataset.rotate": False})])
+    for text in (to_markdown(rank_problems(unusual)), to_latex(rank_problems(unusual)), printed(unusual)):
+        assert "The data has dataset.rotate=false." in text
+    assert "The data has" not in to_markdown(rank_problems(cells))
 
 
 def test_the_hardest_and_the_most_confused_classes_are_counted_over_seeds(tmp_path):

@@ -1,5 +1,6 @@
 """Rows for checkpoints that were tested on another problem than they were trained on."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,10 @@ from report.made_up_runs import write_run
 from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_markdown
-from meta_exp.report.grid import methods_by_shots
 from meta_exp.report.leaderboard import rank_problems
-from meta_exp.report.matrix import transfer_matrices
 from meta_exp.report.page import build_report
-from meta_exp.report.paper_figures import report_figures
+from meta_exp.report.paper_figures import paper_charts
+from meta_exp.report.pivots import methods_by_shots, transfer_matrices
 
 OPTIONS = {"split": "characters", "rotate": True}
 
@@ -28,7 +28,9 @@ def trained(dataset, score, **results):
 
 def scored(name, origin, dataset, score, seed=0, recorded=True, command="meta-train", **config):
     config |= {"choices.dataset": dataset, "stage": "test", "checkpoint": str(Path("runs", origin).absolute())}
-    results = {"trained_on": {"dataset": origin, "n_way": 5, "k_shot": 1, "options": OPTIONS}} if recorded else {}
+    results = (
+        {"trained_on": {"dataset": origin, "n_way": 5, "k_shot": 1, "options": OPTIONS}} if recorded else {"format": 1}
+    )
     test = [score - 0.01, score + 0.01]
     write_run(Path("runs", name), val=None, test=test, seed=seed, config=config, command=command, **results)
 
@@ -38,7 +40,11 @@ def problems():
 
 
 def rows(problem):
-    return {entry.name: round(entry.test.mean, 2) for entry in problem.entries}
+    return {entry.name: round(entry.test.mean, 2) for entry in problem.leaders}
+
+
+def means(pivot):
+    return {name: [round(f[0].test.mean, 2) if f else None for f in fields] for name, fields in pivot.by_name.items()}
 
 
 @pytest.mark.parametrize("recorded", [True, False], ids=["today", "first release"])
@@ -47,7 +53,7 @@ def test_a_transfer_is_a_row_of_its_own_and_not_a_further_seed(recorded):
     trained("omniglot", 0.9)
     scored("transfer", "glyphs", "omniglot", 0.5, seed=1, recorded=recorded)
     assert rows(problems()[1]) == {"maml": 0.9, "maml glyphs → omniglot": 0.5}
-    assert [bool(entry.published) for entry in problems()[1].entries] == [True, False]
+    assert [bool(entry.published) for entry in problems()[1].leaders] == [True, False]
 
 
 def test_an_old_test_whose_checkpoint_is_gone_is_not_taken_for_a_seed_either():
@@ -61,7 +67,7 @@ def test_tests_of_different_settings_are_all_shown_and_seeds_are_averaged():
         scored(name, "omniglot", "omniglot", score, seed=seed, meta_lr=rate)
     (problem,) = problems()
     assert rows(problem) == {"maml meta_lr=0.2": 0.7, "maml meta_lr=0.1": 0.5}
-    assert [entry.cell.winner for entry in problem.entries] == [None, None]
+    assert [entry.cell.winner for entry in problem.leaders] == [None, None]
 
 
 def test_one_model_is_one_line_across_shots():
@@ -69,12 +75,11 @@ def test_one_model_is_one_line_across_shots():
     for k_shot, score in [(5, 0.9), (10, 0.95)]:
         scored(str(k_shot), "omniglot", "omniglot", score, k_shot=k_shot, engine="loop")
     (grid,) = methods_by_shots(problems())
-    lines = {name: [entry.test.mean for entry in row] for name, row in grid.rows.items()}
-    assert lines == {"maml trained on 1-shot": pytest.approx([0.8, 0.9, 0.95])}
+    lines = means(grid)
+    assert lines == {"maml trained on 1-shot": [0.8, 0.9, 0.95]}
 
 
-@pytest.mark.slow
-def test_the_matrix_has_training_data_down_and_test_data_across(open_page):
+def test_the_matrix_has_training_data_down_and_test_data_across():
     trained("glyphs", 0.95)
     trained("omniglot", 0.9)
     scored("there", "glyphs", "omniglot", 0.5)
@@ -87,13 +92,12 @@ def test_the_matrix_has_training_data_down_and_test_data_across(open_page):
         "| maml | omniglot | 70.00 ± 12.71 | 90.00 ± 12.71 |",
     ]
     report = build_report([Path("runs")], *collect_runs([Path("runs")]))
-    Path("report.html").write_text(report.html(), encoding="utf-8")
-    page = open_page(Path("report.html").absolute().as_uri())
-    assert page.locator("#transfer td div b:visible").all_inner_texts() == ["95.00", "50.00", "70.00", "90.00"]
-    assert page.locator("#transfer .own b").all_inner_texts() == ["95.00", "90.00"]
-    assert "No run has failed" in page.inner_text("#failures")
-    ((axes,),) = [figure.axes for name, figure in report_figures(report) if name.endswith("transfer")]
-    assert [text.get_text()[:5] for text in axes.texts] == ["95.00", "50.00", "70.00", "90.00"]
+    matrix = report.content.partition('<table class="matrix">')[2].partition("</table>")[0]
+    fields = re.findall(r'<div class="(\w*)" style="--shade: (\d+)%">\s*<b>(.*?)</b>', matrix)
+    assert fields == [("own", "30", "95.00"), ("", "4", "50.00"), ("", "16", "70.00"), ("own", "27", "90.00")]
+    assert "No run has failed" in report.content
+    lines = {each["name"]: each["y"] for each in dict(paper_charts(report))["5-way 1-shot transfer"]["traces"][1::2]}
+    assert lines == {"maml, trained on glyphs": [95, 50], "maml, trained on omniglot": [70, 90]}
 
 
 def test_models_that_differ_in_a_compared_key_are_never_one_row():
@@ -103,14 +107,14 @@ def test_models_that_differ_in_a_compared_key_are_never_one_row():
         scored(f"shots{width}", "omniglot", "omniglot", more_shots, k_shot=5, **config)
         scored(f"data{width}", "omniglot", "glyphs", other_data, **config)
     grid = next(grid for grid in methods_by_shots(problems()) if grid.title == "omniglot")
-    assert {name: [round(entry.test.mean, 2) for entry in row] for name, row in grid.rows.items()} == {
+    assert means(grid) == {
         "maml learner.width=8 trained on 1-shot": [0.6, 0.7],
         "maml learner.width=16 trained on 1-shot": [0.8, 0.9],
     }
     (matrix,) = transfer_matrices(problems())
-    assert {row.method: [round(field.entry.test.mean, 2) for (field,) in row.fields] for row in matrix.rows} == {
-        "maml learner.width=8": [0.3, 0.6],
-        "maml learner.width=16": [0.4, 0.8],
+    assert means(matrix) == {
+        "maml learner.width=8, trained on omniglot": [0.3, 0.6],
+        "maml learner.width=16, trained on omniglot": [0.4, 0.8],
     }
 
 
@@ -118,7 +122,7 @@ def test_two_checkpoints_that_were_tested_at_different_shots_keep_a_row_each():
     for rate, k_shot, score in [(0.1, 5, 0.6), (0.1, 10, 0.7), (0.2, 10, 0.8), (0.3, 20, 0.9)]:
         scored(f"{rate}-{k_shot}", "omniglot", "omniglot", score, k_shot=k_shot, meta_lr=rate)
     (grid,) = methods_by_shots(problems())
-    assert {name: [entry and round(entry.test.mean, 2) for entry in row] for name, row in grid.rows.items()} == {
+    assert means(grid) == {
         "maml meta_lr=0.1 trained on 1-shot": [0.6, 0.7, None],
         "maml meta_lr=0.2 trained on 1-shot": [None, 0.8, None],
         "maml meta_lr=0.3 trained on 1-shot": [None, None, 0.9],

@@ -1,4 +1,4 @@
-// Plotly figures from the data that charts.py prepares. Nothing here reads the page's controls.
+// Draws with Plotly the charts that figures/chart.py defines. Nothing here reads the page's controls.
 "use strict";
 
 // Plotly reads tags in names and labels, and users' text must stay text.
@@ -83,162 +83,50 @@ function draw(chart, given, { x, y, unit = 1, height = PLOT_HEIGHT, ...layout })
   if (isNew) chart.on("plotly_relayout", (changes) => rememberZoom(chart, changes));
 }
 
-const lookOf = ({ colour, dash, marker }, width) => ({
-  line: { color: colour, width, dash: dash.length ? dash.map((length) => `${length}px`).join(",") : "solid" },
-  marker: { color: colour, symbol: marker, size: 6, maxdisplayed: 12 },
-});
-
-// A mean over seeds, on top of the band between its lowest and highest seed.
-function lineWithBand(series, x, curve, options) {
+// A line, its markers, and its band.
+function plotted({ x, y, low, high, name, notes, colour, width, dash = [], marker, size = 6 }, hover) {
   const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
-  const band = curve.low
-    ? [{ ...edge, y: curve.low }, { ...edge, y: curve.high, fill: "tonexty", fillcolor: faded(series.colour, 0.16) }]
-    : [];
+  const band = low ? [{ ...edge, y: low }, { ...edge, y: high, fill: "tonexty", fillcolor: faded(colour, 0.16) }] : [];
+  const hovertemplate = notes ? "%{text}<extra></extra>" : name && !y.every((each) => typeof each === "string") && hover;
   return [...band, {
-    x, y: curve.mean, name: series.name, meta: plain(series.name), mode: "lines+markers",
-    ...lookOf(series, series.chosen ? 2.2 : 1.5), ...options,
+    x, y, name, meta: name && plain(name), text: notes?.map(plain), ...(hovertemplate ? { hovertemplate } : { hoverinfo: "skip" }),
+    mode: [width && "lines", marker && "markers"].filter(Boolean).join("+"),
+    line: { color: colour, width, dash: dash.length ? dash.map((length) => `${length}px`).join(",") : "solid" },
+    marker: { color: colour, symbol: marker, size, maxdisplayed: width ? 12 : 0 },
   }];
 }
 
-// One label may list all the lines only where they have their points at the same x. Otherwise it would mix different
-// steps or times under one heading.
-function hovering(xs, place) {
-  const longest = xs.reduce((a, b) => (a.length < b.length ? b : a), []);
-  const together = xs.length <= 10 && xs.every((x) => x.every((value, index) => value === longest[index]));
-  return together && !place.isTime
-    ? { mode: { hovermode: "x unified", hoverdistance: 1 }, text: { hovertemplate: "%{y:.4~g}  %{meta}<extra></extra>" } }
-    : { mode: {}, text: { hovertemplate: `%{y:.4~g} at ${place.text}<br>%{meta}<extra></extra>` } };
-}
-
-function drawCurves(chart, lines, name, { timeUnit, yTitle, log }) {
-  const present = lines.filter((series) => series.curves[name]);
-  const [unitName, unit] = timeUnit ?? [];
-  const xs = present.map(({ curves }) => (timeUnit ? curves[name].seconds.map((each) => each && each / unit) : curves[name].step));
-  const hover = hovering(xs, timeUnit ? { isTime: true, text: `%{x:.4~r} ${unitName}` } : { text: "step %{x:,d}" });
-  draw(chart, present.flatMap((series, index) => lineWithBand(series, xs[index], series.curves[name], hover.text)), {
-    x: { title: timeUnit ? `${unitName} of training` : "meta-step", rangemode: "tozero" },
-    y: { title: yTitle, ...scale(log, present.flatMap((series) => series.curves[name].mean)) },
-    unit, ...hover.mode,
-  });
-}
-
-// Returns and policy losses go below zero, where a log axis would silently drop them.
-const scale = (log, values) =>
-  (log && !values.some((value) => value < 0) ? { type: "log", minorloglabels: "complete" } : { type: "linear" });
-
-function drawAdaptation(chart, lines, split, { yTitle, log }) {
-  const present = lines.filter((series) => series.adaptation[split]);
-  const last = Math.max(1, ...present.map((series) => series.adaptation[split].step.at(-1)));
-  const steps = [...Array(last + 1).keys()];
-  const hover = hovering(present.map(() => steps), { text: "inner step %{x}" });
-  const traces = present.flatMap((series) => {
-    const { step, ...curve } = series.adaptation[split];
-    if (step.length > 1) return lineWithBand(series, step, curve, hover.text);
-    // A method without inner steps is a level.
-    const level = Object.fromEntries(Object.entries(curve).map(([key, [value]]) => [key, steps.map(() => value)]));
-    return lineWithBand(series, steps, level, { ...hover.text, mode: "lines" });
-  });
-  draw(chart, traces, {
-    x: { title: "inner steps taken", dtick: Math.ceil(last / 8) },
-    y: { title: yTitle, ...scale(log, present.flatMap((series) => series.adaptation[split].mean)) },
-    ...hover.mode,
-  });
-}
-
-// The fewest digits, from three up, that give each number a label of its own.
-function distinctLabels(texts) {
-  for (let digits = 3; digits < 17; digits++) {
-    const labels = texts.map((text) => (text.length > 8 ? String(Number(Number(text).toPrecision(digits))) : text));
-    if (new Set(labels).size === texts.length) return labels;
-  }
-  return texts;
-}
-
-// A grid's few values are spaced evenly. A search's many lie on a number line.
-function sweptAxis(texts, characters) {
-  const values = [...new Set(texts)];
-  const numeric = values.every(isNumber);
-  values.sort(numeric ? (a, b) => a - b : undefined);
-  if (numeric && values.length > 6) {
-    return { place: Number, axis: scale(values[0] > 0 && values.at(-1) / values[0] >= 20, []) };
-  }
-  const ticktext = (numeric ? distinctLabels(values) : values).map((text) => wrapped(text, Math.max(6, Math.floor(characters / values.length))));
+function axisOf({ title, ticks, range, log, whole, zero, rows }, values, characters) {
+  const room = Math.max(6, Math.floor(characters / (ticks?.length ?? 1)));
   return {
-    place: (text, shift) => values.indexOf(text) + shift,
-    axis: { type: "linear", tickvals: [...values.keys()], ticktext, tickangle: 0, range: [-0.4, values.length - 0.6] },
+    title, range, type: rows ? "category" : log ? "log" : "linear", minorloglabels: "complete",
+    ...(ticks && { tickvals: ticks.map(([place]) => place), ticktext: ticks.map(([, text]) => wrapped(text, room)), tickangle: 0 }),
+    ...(whole && values.every((value) => value <= 8) && { dtick: 1 }),
+    ...(zero && { rangemode: "tozero", zeroline: true, zerolinecolor: themed("--muted") }),
+    ...(rows && { range: [new Set(values).size - 0.5, -0.5], showgrid: false, ticksuffix: " " }),
   };
 }
 
-function drawSwept(chart, problem, key, log) {
-  const swept = problem.series.filter((series) => series.matches && series.swept.includes(key));
-  const { place, axis } = sweptAxis(swept.map((series) => series.config[key]), chart.clientWidth / 8);
-  const entries = problem.entries.filter((entry) => swept.some((series) => series.entry === entry.id));
-  const better = problem.lowerIsBetter ? Math.min : Math.max;
-  const traces = entries.flatMap((entry, rank) => {
-    const color = entry.colour;
-    const shift = (rank - (entries.length - 1) / 2) * Math.min(0.04, 0.3 / entries.length);
-    const x = (series) => place(series.config[key], shift);
-    const own = swept.filter((series) => series.entry === entry.id).sort((a, b) => x(a) - x(b));
-    const scored = own.filter((series) => series.val !== null);
-    const failed = own.filter((series) => series.status === "failed");
-    const best = new Map();
-    for (const series of scored) best.set(x(series), better(series.val, best.get(x(series)) ?? series.val));
-    const points = (list) => ({ mode: "markers", x: list.map(x), text: list.map((series) => plain(series.name)) });
-    return [
-      { mode: "markers", x: own.flatMap((series) => series.valBySeed.map(() => x(series))),
-        y: own.flatMap((series) => series.valBySeed), marker: { color: faded(color, 0.45), size: 4 }, hoverinfo: "skip" },
-      // Plotly leaves a line without points out of the legend.
-      { mode: "lines", name: entry.name, x: [...best.keys(), null], y: [...best.values(), null], ...lookOf(entry, 1.5), hoverinfo: "skip" },
-      { ...points(scored), y: scored.map((series) => series.val), hovertemplate: "%{y:.4~g}  %{text}<extra></extra>",
-        marker: { color, opacity: 1, line: { width: 0 }, size: scored.map((series) => (series.chosen ? 14 : 8)),
-          symbol: scored.map((series) => (series.chosen ? "star" : "circle")) } },
-      { ...points(failed), y: failed.map(() => 0.04), yaxis: "y2", hovertemplate: "failed: %{text}<extra></extra>",
-        marker: { symbol: "x-thin", size: 8, line: { color, width: 2 } } },
-    ];
-  });
-  draw(chart, traces, {
-    x: { title: key, ...axis },
-    y: { title: `validation ${problem.metricName}`, ...scale(log, swept.flatMap((series) => series.valBySeed)) },
-    yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-  });
-}
-
-function drawShots(chart, { lines, metricName }, log) {
-  const traces = lines.map(({ name, points, ...style }) => ({
-    name, meta: plain(name), mode: "lines+markers", ...lookOf(style, 2),
-    x: points.map((point) => point.shots), y: points.map((point) => point.mean),
-    error_y: { array: points.map((point) => point.ci95), color: style.colour, thickness: 1, width: 3 },
-    hovertemplate: "%{y:.4~g} at %{x}-shot<br>%{meta}<extra></extra>",
+// `chart` has only the traces that are to be shown.
+function drawChart(element, chart, { byTime, log }) {
+  const [timeTitle, unit] = (byTime && chart.time) || [];
+  const x = timeTitle ? { title: timeTitle, zero: true } : chart.x;
+  const traces = chart.traces.map((trace) => ({
+    ...trace,
+    ...(timeTitle && { x: trace.seconds.map((each) => each && each / unit) }),
+    ...(chart.y.rows && { y: trace.y.map((name) => wrapped(name, Math.ceil(element.clientWidth / 18))) }),
   }));
-  draw(chart, traces, {
-    x: { title: "shots", type: "log", tickvals: [...new Set(traces.flatMap((trace) => trace.x))] },
-    y: { title: `test ${metricName}`, ...scale(log, traces.flatMap((trace) => trace.y)) },
-  });
-}
-
-// Each pair has the `name` and `colour` of its method.
-function drawPairs(chart, pairs, { metricName, unit }, baselineName) {
-  const paired = pairs.filter((pair) => pair.values);
-  const traces = paired.flatMap(({ colour: color, values: [mean, overTasks, overSeeds], verdict }, row) => {
-    const bar = (half, width) => ({ mode: "lines", x: [mean - half, mean + half], y: [row, row], line: { color, width }, hoverinfo: "skip" });
-    return [
-      ...(overSeeds === null ? [] : [bar(overSeeds, 1.5)]),
-      bar(overTasks, 7),
-      { mode: "markers", x: [mean], y: [row], hovertemplate: `%{x:+.4~g}  ${verdict}<extra></extra>`,
-        marker: { color: themed("--card"), size: 9, line: { color, width: 2 } } },
-    ];
-  });
-  const ends = [0, ...traces.flatMap((trace) => trace.x)];
-  const [low, high] = [Math.min(...ends), Math.max(...ends)];
-  const padding = (high - low) / 20 || 1;
-  const key = (name, width) => ({ name, mode: "lines", x: [null], y: [null], line: { color: themed("--muted"), width } });
-  if (paired.length) traces.push(key(`95% over ${unit}`, 7));
-  if (paired.some((pair) => pair.values[2] !== null)) traces.push(key("95% over seeds", 1.5));
-  draw(chart, traces, {
-    height: 100 + 30 * paired.length,
-    x: { title: `${metricName}, minus that of ${baselineName}`, range: [low - padding, high + padding] },
-    y: { tickvals: [...paired.keys()], ticktext: paired.map((pair) => `${wrapped(pair.name, Math.ceil(chart.clientWidth / 18))} `),
-      range: [paired.length - 0.5, -0.5], showgrid: false },
-    shapes: paired.length ? [{ type: "line", x0: 0, x1: 0, yref: "paper", y0: 0, y1: 1, line: { color: themed("--muted"), width: 1, dash: "dot" } }] : [],
+  const [xs, ys] = [traces.flatMap((trace) => trace.x), traces.flatMap((trace) => trace.y)];
+  // One label may list all the lines only where they have their points at the same x. Otherwise it would mix different
+  // steps or times under one heading.
+  const longest = traces.reduce((most, trace) => (most.length < trace.x.length ? trace.x : most), []);
+  const together = x.whole && traces.length <= 10 && traces.every((trace) => trace.x.every((value, index) => value === longest[index]));
+  const hover = `%{y:.4~g}${together ? "  " : ` (${plain(x.title)}: %{x:,.6~r})<br>`}%{meta}<extra></extra>`;
+  // Returns and policy losses go below zero, where a log axis would silently drop them.
+  const y = { ...chart.y, log: log && !ys.some((value) => value < 0) };
+  draw(element, traces.flatMap((trace) => plotted(trace, hover)), {
+    x: axisOf(x, xs, element.clientWidth / 8), y: axisOf(y, ys), unit,
+    ...(together && { hovermode: "x unified", hoverdistance: 1 }),
+    ...(chart.y.rows && { height: 100 + 34 * new Set(ys).size }),
   });
 }

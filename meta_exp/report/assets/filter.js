@@ -57,13 +57,18 @@ function withTicks(forget, { on = [], off = [] }) {
   return { on: changed(readView().on, on), off: changed(readView().off, off) };
 }
 
-// The lines to draw. Where the filter matches only some seeds of a setting, each of those has its own line.
-function linesOf(problem) {
-  return problem.series.filter((series) => series.shown).flatMap((series) => {
-    if (series.runs.every((run) => run.matches)) return [series];
-    return series.runs.filter((run) => run.matches).map(({ curves, adaptation, config }, index) => ({
-      ...series, curves, adaptation, name: `${series.name} seed=${config.seed}`,
-      marker: index ? ["star", "x", "hexagram", "bowtie", "hourglass"][(index - 1) % 5] : series.marker,
-    }));
+// What the view shows of a chart's traces. Where the filter matches only some seeds of a setting, each has its own line.
+function shownTraces(traces, byId) {
+  return traces.flatMap((trace) => {
+    if (trace.series) {
+      const { shown, runs } = byId.get(trace.series);
+      const isWhole = runs.every((run) => run.matches);
+      return shown && (trace.run === undefined ? isWhole : !isWhole && runs[trace.run].matches) ? [trace] : [];
+    }
+    if (!trace.owners) return [trace];
+    let points = [...trace.x.keys()].filter((point) => byId.get(trace.owners[point]).matches);
+    if (trace.last_at_each_x) points = [...new Map(points.map((point) => [trace.x[point], point])).values()].sort((a, b) => trace.x[a] - trace.x[b]);
+    const [x, y, notes] = [trace.x, trace.y, trace.notes].map((values) => values && points.map((point) => values[point]));
+    return points.length ? [{ ...trace, x, y, notes }] : [];
   });
 }

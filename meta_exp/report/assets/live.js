@@ -36,7 +36,7 @@ function showConnection(text, tone, title = "") {
 }
 
 async function ask() {
-  const answer = await fetch("content", { headers: { "If-None-Match": version } });
+  const answer = await fetch(`content${location.search}`, { headers: { "If-None-Match": version } });
   return { status: answer.status, text: await answer.text(), newVersion: answer.headers.get("ETag") };
 }
 
@@ -44,6 +44,7 @@ async function poll() {
   const { status, text, newVersion } = await ask().catch(() => ({}));
   setTimeout(poll, POLL_MILLISECONDS);
   if (!status) return showConnection("not connected", "bad", "meta-report --serve has stopped. The page shows the runs as they last were.");
+  if (status === 403) return showConnection("not connected", "bad", text); // a new server has a new token
   if (status >= 400) return showConnection("can't read the runs", "bad", text);
   showConnection("live", "good");
   if (status === 200 && !isPressing) {

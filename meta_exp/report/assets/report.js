@@ -10,7 +10,7 @@ const EXPORTS = {
     about: "One row for each setting of every problem, whatever the filter: its config keys, its status, its validation and test scores as means over seeds, and its run folders. Accuracy is from 0 to 1." },
 };
 
-let data; // from charts.py
+let data; // from chart_data.py
 let byId; // every problem, entry and series
 let current; // the problem that is shown, which is undefined while nothing matches
 
@@ -37,7 +37,7 @@ function render() {
     showSection("classes", one("#class-tables > :not([hidden])"));
     showSection("configs", renderConfigs(current.series.filter((series) => series.shown), byId));
     renderCurves(view);
-    renderSwept(view);
+    renderCards(one("#swept-charts"), current.swept, { log: view.log });
     renderShots(view);
     renderPairs(view);
   }
@@ -120,45 +120,44 @@ function chartCards(parent, titles) {
   return [...parent.querySelectorAll(".chart")];
 }
 
-function renderCurves(view) {
-  const lines = linesOf(current);
-  const timeUnit = choose("x", view.x) === "seconds" ? current.timeUnit : undefined;
-  const train = choose("train", view.train);
-  const split = choose("split", view.split ?? (lines.some((series) => series.adaptation.test) ? "test" : "val"));
-  const options = { timeUnit, log: view.log, yTitle: current.metricName };
-  // An algorithm's own metrics are named train/NAME and val/NAME. Their cards come first, as they set the others' width.
-  const own = [...new Set(lines.flatMap((series) => Object.keys(series.curves)))].filter((name) => name.includes("/")).sort();
-  chartCards(one("#metric-charts"), own).forEach((chart, index) =>
-    drawCurves(chart, lines, own[index], { ...options, yTitle: own[index].replace(/^\w+\//, "") }));
-  drawCurves(one("#val-chart"), lines, "val_score", options);
-  drawCurves(one("#train-chart"), lines, train, train === "train_loss" ? { ...options, yTitle: "loss" } : options);
-  drawAdaptation(one("#adaptation-chart"), lines, split, options);
+const NO_CHART = { x: {}, y: {}, traces: [] };
+const inView = (chart = NO_CHART) => ({ ...chart, traces: shownTraces(chart.traces, byId) });
+const hasData = (chart) => inView(chart).traces.some((trace) => trace.series || trace.owners);
+
+// Gives `parent` a card for each of the charts that has something to show.
+function renderCards(parent, charts, options) {
+  const titles = Object.keys(charts).filter((title) => hasData(charts[title]));
+  if (parent.matches(".charts")) showSection(parent.closest("section").id, titles.length); // a hidden chart has no width
+  chartCards(parent, titles).forEach((element, index) => drawChart(element, inView(charts[titles[index]]), options));
 }
 
-function renderSwept(view) {
-  const keys = [...new Set(current.series.filter((series) => series.matches).flatMap((series) => series.swept))];
-  showSection("swept", keys.length);
-  chartCards(one("#swept-charts"), keys).forEach((chart, index) => drawSwept(chart, current, keys[index], view.log));
+function renderCurves(view) {
+  const { curves } = current;
+  const options = { byTime: choose("x", view.x) === "seconds", log: view.log };
+  const split = choose("split", view.split ?? (hasData(curves["inner steps test"]) ? "test" : "val"));
+  // An algorithm's own metrics are named train/NAME and val/NAME. Their cards come first, as they set the others' width.
+  renderCards(one("#metric-charts"), Object.fromEntries(Object.entries(curves).filter(([name]) => name.includes("/"))), options);
+  drawChart(one("#val-chart"), inView(curves.validation), options);
+  drawChart(one("#train-chart"), inView(curves[`training ${choose("train", view.train)}`]), options);
+  drawChart(one("#adaptation-chart"), inView(curves[`inner steps ${split}`]), options);
 }
 
 function renderShots(view) {
-  const shots = data.shots.find((each) => each.problems.includes(current.id));
-  const lines = (shots?.lines ?? [])
-    .map((line) => ({ ...line, points: line.points.filter((point) => byId.get(point.series).matches) }))
-    .filter((line) => line.points.length);
-  if (showSection("shots", lines.some((line) => line.points.length > 1))) drawShots(chartCards(one("#shots-charts"), [shots.title])[0], { ...shots, lines }, view.log);
+  const { chart } = data.shots.find((each) => each.problems.includes(current.id)) ?? {};
+  const hasLine = inView(chart).traces.some((trace) => trace.name && trace.x.length > 1);
+  renderCards(one("#shots-charts"), hasLine ? { [chart.title]: chart } : {}, { log: view.log });
 }
 
 function renderPairs(view) {
-  const baseline = current.baselines.find(({ entry }) => entry === view.baseline) ?? current.baselines[0];
-  const pairs = (baseline?.pairs ?? []).map((pair) => ({ ...byId.get(pair.entry), ...pair })).filter((pair) => pair.matches);
-  if (!showSection("paired", pairs.length || (baseline?.pairs.length && byId.get(baseline.entry).matches))) return;
+  const reference = current.references.find(({ entry }) => entry === view.baseline) ?? current.references[0];
+  const pairs = (reference?.pairs ?? []).filter((pair) => byId.get(pair.entry).matches);
+  if (!showSection("paired", pairs.length || (reference?.pairs.length && byId.get(reference.entry).matches))) return;
   const select = one("[name=baseline]");
-  const options = current.baselines.map(({ entry }) => [entry, byId.get(entry).name]);
+  const options = current.references.map(({ entry }) => [entry, byId.get(entry).name]);
   rebuild(select, options, () => options.map(([value, name]) => element("option", { value }, name)));
-  select.value = baseline.entry;
+  select.value = reference.entry;
   renderPairRows(pairs);
-  drawPairs(one("#paired-chart"), pairs, current, byId.get(baseline.entry).name);
+  drawChart(one("#paired-chart"), inView(reference.chart), {});
 }
 
 // The problem goes into the address with every change, so that it stays when another problem becomes the first.
