@@ -4,8 +4,10 @@ They are applied from outside, so a user's network needs no change. Each gives t
 replaces.
 """
 
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +16,34 @@ import torch
 import torch.nn.functional as F
 import torch.utils.checkpoint
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+
+class SharedSwitch:
+    """Changes one of torch's global settings for as long as any thread is inside.
+
+    If each thread saved and restored the setting itself, the first to leave would undo it for the others, and the last
+    would restore the changed value for good.
+    """
+
+    def __init__(self, change: Callable[[], AbstractContextManager]) -> None:
+        self.change, self.lock, self.users, self.undo = change, threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.undo.enter_context(self.change())
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.undo.close()
+
+
+# Only the plain attention kernel has a second derivative.
+plain_attention = SharedSwitch(partial(sdpa_kernel, SDPBackend.MATH))
 
 
 def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
@@ -41,13 +71,20 @@ def max_pool(pool: Callable, input: Tensor, *options: Any, **named: Any) -> Tens
     return pool(input, *options, **named | {"return_indices": True})[0]
 
 
-def recurrent(layer: Callable, *arguments: Any, **named: Any) -> Any:
-    """cuDNN's recurrent layers have no second derivative, and no backward pass at all in eval mode."""
+@SharedSwitch
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
     was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
-        return layer(*arguments, **named)
+        yield
     finally:
         torch.backends.cudnn.enabled = was_enabled
+
+
+def recurrent(layer: Callable, *arguments: Any, **named: Any) -> Any:
+    """cuDNN's recurrent layers have no second derivative, and no backward pass at all in eval mode."""
+    with _without_cudnn:
+        return layer(*arguments, **named)
 
 
 REPLACEMENTS: dict[Any, Callable] = {
@@ -57,11 +94,28 @@ REPLACEMENTS: dict[Any, Callable] = {
     **{layer: partial(recurrent, layer) for layer in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)},
 }
 
-# The two hooks through which `torch.utils.checkpoint` arranges to run a block again, each replaced by a plain call.
-_NO_CHECKPOINTING = {
-    "CheckpointFunction": SimpleNamespace(apply=lambda block, preserve_rng_state, *inputs: block(*inputs)),
-    "_checkpoint_hook": nullcontext,
-}
+_skips_checkpointing = ContextVar("skips_checkpointing", default=False)
+
+
+@SharedSwitch
+@contextmanager
+def _optional_checkpointing() -> Iterator[None]:
+    """Replace the two hooks through which `torch.utils.checkpoint` arranges to run a block again.
+
+    Each becomes a plain call in a thread that asks for that, and stays as it is for all others.
+    """
+    names = vars(torch.utils.checkpoint)
+    function, hook = names["CheckpointFunction"], names["_checkpoint_hook"]
+
+    def apply(block: Callable, preserve_rng_state: bool, *inputs: Any) -> Any:
+        return block(*inputs) if _skips_checkpointing.get() else function.apply(block, preserve_rng_state, *inputs)
+
+    names["CheckpointFunction"] = SimpleNamespace(apply=apply)
+    names["_checkpoint_hook"] = lambda frame: nullcontext() if _skips_checkpointing.get() else hook(frame)
+    try:
+        yield
+    finally:
+        names.update(CheckpointFunction=function, _checkpoint_hook=hook)
 
 
 @contextmanager
@@ -71,10 +125,9 @@ def without_checkpointing() -> Iterator[None]:
     Checkpointing runs the block again during the backward pass. By then the network holds its own weights and not
     the task's, so the gradient would be taken at the wrong point.
     """
-    names = vars(torch.utils.checkpoint)
-    originals = {name: names.get(name) for name in _NO_CHECKPOINTING}
-    names.update(_NO_CHECKPOINTING)
+    token = _skips_checkpointing.set(True)
     try:
-        yield
+        with _optional_checkpointing:
+            yield
     finally:
-        names.update(originals)
+        _skips_checkpointing.reset(token)

@@ -7,19 +7,19 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules.batchnorm import _BatchNorm, _NormBase
 
 from meta_exp.base.errors import UsageError
+from meta_exp.core.arguments import RemembersArguments
 from meta_exp.core.inputs import Inputs, tensors_of
-from meta_exp.core.layers import without_checkpointing
+from meta_exp.core.layers import plain_attention, without_checkpointing
 from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics, batch_statistics
 from meta_exp.core.stand_ins import copy_module
 
 Params = dict[str, Tensor]
 
 
-class Learner(nn.Module):
+class Learner(RemembersArguments):
     """Wraps a network so that it can be called with the weights of one task, without changing its own.
 
     A norm layer that arrives with trained running statistics keeps them, frozen. Any other uses the batch's.
@@ -110,8 +110,7 @@ class Learner(nn.Module):
         buffers = self.module.named_buffers() if self.buffers_of_ones else ()
         norms.untrained = [buffer for name, buffer in buffers if name in self.buffers_of_ones]
         precision = self.autocast and torch.autocast(tensors_of(x)[0].device.type, self.autocast, cache_enabled=False)
-        # Only the plain attention kernel has a second derivative.
-        with norms, sdpa_kernel(SDPBackend.MATH), without_checkpointing(), precision or nullcontext():
+        with norms, plain_attention, without_checkpointing(), precision or nullcontext():
             outputs = torch.func.functional_call(self.module, with_ties(self.module, params), (x,), tie_weights=False)
         return outputs.float() if precision and outputs.dtype == self.autocast else outputs
 
