@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.base.ranges import Metric, QueryNorm
+from meta_exp.core.arguments import RemembersArguments
 from meta_exp.core.episode import Episode, Examples
 from meta_exp.core.head import find_adapted_head, find_head, resize_head
 from meta_exp.core.inner_loop import LossFunction, UpdateRule, unroll
@@ -41,7 +42,7 @@ class Adapted(NamedTuple):
         return self.support.x if query_norm == "support" else None
 
 
-class Algorithm(nn.Module):
+class Algorithm(RemembersArguments):
     """A few-shot method, written for one task. A subclass defines `iterates` and `predict`.
 
     Its parameters are what is meta-learned, and it keeps nothing of a task on `self`. It calls the network as

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
+from meta_exp.core.arguments import RemembersArguments
 from meta_exp.core.learner import Params
 
 LossFunction = Callable[[Params], Tensor]
 
 
-class UpdateRule(nn.Module):
+class UpdateRule(RemembersArguments):
     """How the weights move in one inner step. A subclass defines `forward`, and perhaps `initial_state`.
 
     The rule's own parameters are meta-learned. Whatever belongs to one task goes in the state, and not on `self`.

@@ -53,6 +53,7 @@ class Checkpoint:
     callbacks: dict[str, Any] = field(default_factory=dict)  # the state of each of the user's callbacks
     # The fields of a `Validated` for each size of support set. None keeps the confidence of the first release.
     calibration: list[dict[str, Any]] | None = field(default_factory=list)
+    lightning: dict[str, Any] | None = None  # the rest of Lightning's checkpoint, such as a callback's averaged weights
 
     @property
     def digest(self) -> str:
@@ -82,7 +83,12 @@ class Checkpoint:
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(f"{path} has format {version}, from a newer meta_exp. Upgrade to read it.")
         names = [each.name for each in fields(cls)]
-        if version not in (1, FORMAT) or not stored.keys() >= {*names} - {"classes", "callbacks", "calibration"}:
+        if version not in (1, FORMAT) or not stored.keys() >= {*names} - {
+            "classes",
+            "callbacks",
+            "calibration",
+            "lightning",
+        }:
             raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}")
         if version == 1:
             migrations.checkpoint_from_format_1(stored)

@@ -4,9 +4,10 @@ An engine computes the meta-gradient during `training_step`. The loss that the s
 Lightning's backward pass, so accumulation, clipping, schedulers and every optimiser hook work as in any other module.
 """
 
+import logging
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -20,6 +21,7 @@ from torch.optim import Optimizer
 from meta_exp.base.errors import UsageError, require_choice
 from meta_exp.base.ranges import QueryNorm, Split
 from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.arguments import arguments_of
 from meta_exp.core.devices import arithmetic, keeping_random_streams, seed_torch, uses_tf32
 from meta_exp.core.episode import seed_for
 from meta_exp.core.objective import Objective
@@ -27,6 +29,8 @@ from meta_exp.training import distributed, trainer_options
 from meta_exp.training.data import EpisodeDataModule
 from meta_exp.training.evaluation import TaskScores, count_confusions, named_scores, summarise
 from meta_exp.training.optimizers import OptimizerFactory, Schedule, ScheduledRate, build_optimizer, rate_factor
+
+log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -62,6 +66,8 @@ class MetaModule(LightningModule):
         self.summary: dict[str, Any] = {}  # the latest evaluation, in the form of results.json
         self.sends_to_logger = True  # False if a callback writes the curves, as meta-train's does
         self._scored: list[TaskScores] = []
+        self._other_arguments = ""  # how the checkpoint that is being loaded differs from this algorithm
+        self._was_trained: dict[str, bool] = {}  # for each weight, in that checkpoint
 
     def prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
         """Check the method on tasks of `split`, and get ready to run it. Doing so again must cost nothing."""
@@ -114,12 +120,6 @@ class MetaModule(LightningModule):
             validations = math.ceil(min(self.total_steps, 10**9) / len(data.train_dataloader()))
             self._prepare(data, "train", validations)
 
-    def on_train_start(self) -> None:
-        """A checkpoint's learning rate follows the length of the run that saved it, which may have been another."""
-        for config in self.trainer.lr_scheduler_configs:
-            if isinstance(config.scheduler, ScheduledRate):
-                config.scheduler.move_to(self.global_step)
-
     def _prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
         with self.own_arithmetic():
             self.prepare(data, split, validations)
@@ -147,6 +147,42 @@ class MetaModule(LightningModule):
         ):
             yield
 
+    # Checkpoints
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["algorithm_arguments"] = arguments_of(self.algorithm)
+        checkpoint["requires_grad"] = {name: weight.requires_grad for name, weight in self.named_parameters()}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._was_trained = checkpoint.get("requires_grad", {})
+        stored, given = checkpoint.get("algorithm_arguments", {}), arguments_of(self.algorithm)
+        if not stored:
+            log.warning("The checkpoint doesn't record its algorithm's arguments. Check that you passed the same ones.")
+        changed = [name for name in stored if given.get(name, stored[name]) != stored[name]]
+        changed = [name for name in changed if "." not in name] or changed  # The method's own decide its rule's.
+        self._other_arguments = "; ".join(f"{name}={stored[name]}, and this one has {given[name]}" for name in changed)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """Lightning calls this after `on_load_checkpoint`, and only here says whether the loading is strict."""
+        difference, self._other_arguments = self._other_arguments, ""
+        if difference and strict:
+            raise UsageError(
+                f"The checkpoint's algorithm has {difference}. Build it as it was trained. To change it on purpose, "
+                "pass strict=False to load_from_checkpoint, or set the module's strict_loading to False."
+            )
+        if difference:
+            log.warning("The checkpoint's algorithm has %s.", difference)
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def on_train_start(self) -> None:
+        """Restore what Lightning's own resume gets wrong."""
+        if self.trainer.ckpt_path:  # A fine-tuning callback has just frozen again what it had since unfrozen.
+            for name, weight in self.named_parameters():
+                weight.requires_grad_(self._was_trained.get(name, weight.requires_grad))
+        for config in self.trainer.lr_scheduler_configs:
+            if isinstance(config.scheduler, ScheduledRate):  # The stored rate may follow another length of training.
+                config.scheduler.move_to(self.global_step)
+
     # Training
 
     def meta_gradient(self, batch: Any, step: int, number: int | None = None) -> Outcome:
@@ -165,10 +201,10 @@ class MetaModule(LightningModule):
             weight.grad = gradient
 
         assert self.objective is not None
-        log = partial(self.log, logger=self._to_logger, batch_size=batch.n_tasks)
+        record = partial(self.log, logger=self._to_logger, batch_size=batch.n_tasks)
         for name, value in zip(["loss", self.objective.name, *outcome.names], outcome.values, strict=True):
-            log(f"train/{name}", value, prog_bar=name == "loss")
-        log("train/meta_lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+            record(f"train/{name}", value, prog_bar=name == "loss")
+        record("train/meta_lr", self.trainer.optimizers[0].param_groups[0]["lr"])
         return {"loss": _WithGradients.apply(outcome.values[0], gradients, *weights), "outcome": outcome}
 
     def configure_gradient_clipping(

@@ -138,9 +138,11 @@ class MetaLearner(MetaModule):
                 self.algorithm.tune(self._score_for_tuning)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
         checkpoint["engines"] = {self.device.type: self.engine_name} if self.engine else {}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
         self.earlier_engines = checkpoint.get("engines", {})
 
     def __getstate__(self) -> dict[str, Any]:

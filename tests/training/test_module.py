@@ -21,6 +21,7 @@ from pytorch_lightning.callbacks import (
     StochasticWeightAveraging,
 )
 from pytorch_lightning.loggers import CSVLogger
+from stock_trainer import SHAPE, sinusoids, trainer
 from torch import nn
 from torch.testing import assert_close
 from toys import DropoutNet, Patterns, last_weights
@@ -37,23 +38,12 @@ from meta_exp.rl.policy import GaussianPolicy
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
 from meta_exp.training.trainer_options import refuse_unsupported
 
-SHAPE = Shape(None, 5, 5)
 SGD = partial(torch.optim.SGD, lr=0.01)
 
 
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def trainer(**options):
-    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
-    saves = any(isinstance(callback, ModelCheckpoint) for callback in options.get("callbacks", ()))
-    return pl.Trainer(**quiet | {"enable_checkpointing": saves} | options)
-
-
-def sinusoids(**options):
-    return EpisodeDataModule(Sinusoid(), SHAPE, **{"meta_batch_size": 2, "val_tasks": 3, "test_tasks": 4} | options)
 
 
 def maml(network=lambda: MLP((1,), 1, [8]), **options):
