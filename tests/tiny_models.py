@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import torch
 
 FEATURES = 16
+SIZES = {"hidden_size": FEATURES, "intermediate_size": FEATURES, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @contextmanager
@@ -32,8 +33,7 @@ def save_bert(folder, seed=0, words=()):
     from transformers import BertConfig, BertModel
 
     tokenizer = _tokenizer(words)
-    sizes = {"hidden_size": FEATURES, "intermediate_size": FEATURES, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = BertConfig(vocab_size=len(tokenizer), max_position_embeddings=64, initializer_range=0.2, **sizes)
+    config = BertConfig(vocab_size=len(tokenizer), max_position_embeddings=64, initializer_range=0.2, **SIZES)
     with _seeded(seed):
         BertModel(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
@@ -77,11 +77,17 @@ def save_image_model(folder, seed=0):
 
 def save_vit(folder, seed=0):
     """A classifier of transformers that takes only 32 pixels. Like Google's, it is saved without a pooler."""
-    from transformers import ViTConfig, ViTForImageClassification, ViTImageProcessor
+    from transformers import ViTConfig, ViTForImageClassification
 
-    sizes = {"hidden_size": FEATURES, "intermediate_size": FEATURES, "num_hidden_layers": 1, "num_attention_heads": 2}
     with _seeded(seed):
-        model = ViTForImageClassification(ViTConfig(image_size=32, patch_size=8, initializer_range=0.2, **sizes))
+        model = ViTForImageClassification(ViTConfig(image_size=32, patch_size=8, initializer_range=0.2, **SIZES))
+    return save_with_processor(model, folder)
+
+
+def save_with_processor(model, folder):
+    """Any model of transformers, with a processor that maps pixels to [-1, 1]."""
+    from transformers import ViTImageProcessor
+
     model.save_pretrained(folder)
     ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
     return str(folder)

@@ -82,7 +82,8 @@ class Text(RowTasks):
             reader, text=text, label=label, encoder=None if tokenizer else model.name, weights=model.weights
         )
         inputs = partial(reader.inputs, texts) if tokenizer else features
-        super().__init__(inputs, labels, splits, {"reader": reader.stored()}, (texts, model.weights))
+        stored = {"reader": reader.stored(), "encoder_weights": model.weights}
+        super().__init__(inputs, labels, splits, stored, (texts, model.digest))
         self.frozen_inputs = features if tokenizer else None
 
         notes = [f'The texts are in "{text}", and their classes in "{label}".']

@@ -46,7 +46,10 @@ class TextReader(Reader):
         return LabelledExamples(shown_columns(table), table.texts(text), labels)
 
     def inputs(self, x: Sequence[str], device: torch.device | str = "cpu") -> Inputs:
-        inputs = tokenise(self.tokenizer, x) if self.tokenizer else _encoder(self.encoder, device, self.weights)(x)
+        if self.tokenizer:
+            inputs: Inputs = tokenise(self.tokenizer, x, weights=self.weights)
+        else:
+            inputs = _encoder(self.encoder, device, self.weights)(x)
         return map_inputs(partial(send, device=torch.device(device)), inputs)
 
     def columns(

@@ -44,7 +44,12 @@ def frozen_model(name: str, support: Path, encoding: str, device: torch.device) 
     if not support.exists():
         raise UsageError(f"{support} doesn't exist. Name a folder of class folders, or a table with labels.")
     if support.is_dir() or _lists_images(support, encoding):
-        return Model(NearestMean(device).eval(), Preprocessing(SIDE), Encoder(name, "images", device), calibration=[])
+        return Model(
+            NearestMean(device).eval(),
+            Preprocessing(SIDE, fit="stretch"),
+            Encoder(name, "images", device),
+            calibration=[],
+        )
     return Model(NearestMean(device).eval(), None, reader=TextReader(encoder=name), calibration=[])
 
 

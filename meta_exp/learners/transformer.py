@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Count, Positive
 from meta_exp.data.encoders import hub
+from meta_exp.data.encoders.tokens import Tokens, join_pieces
 
 log = logging.getLogger(__name__)
 TEXTS_AT_ONCE = 16  # On a CPU, smaller groups have less padding, but each call has its own cost.
@@ -18,7 +19,7 @@ TEXTS_AT_ONCE = 16  # On a CPU, smaller groups have less padding, but each call 
 class Transformer(nn.Module):
     """A frozen Hugging Face model with LoRA weights in each linear layer, and a `head` of zeros.
 
-    It takes `{"input_ids": [n, length], "attention_mask": [n, length]}`, padded on the right as by `tokenise`, and
+    It takes `{"input_ids": [n, length], "attention_mask": [n, length]}`, as `tokenise` makes them, and
     gives `[n, n_outputs]`. The LoRA weights start without effect, so its first features are the frozen encoder's.
     Its `state_dict` holds a digest in place of the frozen weights.
 
@@ -27,6 +28,7 @@ class Transformer(nn.Module):
         name: A name on the Hugging Face hub, or a folder.
         lora_rank: The rank of the change that each layer can learn.
         feature_norm: The length that features are scaled to, so that one inner rate suits every model.
+        encoder_weights: The `Encoder.weights` of the model. A run supplies them, so that a checkpoint gets its commit.
 
     Examples:
         >>> name = "sentence-transformers/all-MiniLM-L6-v2"
@@ -40,14 +42,15 @@ class Transformer(nn.Module):
         name: str = "sentence-transformers/all-MiniLM-L6-v2",
         lora_rank: Count = 8,
         feature_norm: Positive | None = 4.0,
+        encoder_weights: str | None = None,
     ) -> None:
         super().__init__()
-        files = hub.ModelFiles.find(name, "text")
+        files = hub.ModelFiles.find(name, "text", encoder_weights)
         with hub.loading(name):
             from peft import LoraConfig, inject_adapter_in_model
 
             # The fused forms of attention have no second derivative.
-            self.body = hub.load_text_transformer(files, attn_implementation="eager")
+            self.body = hub.text_body(hub.load_transformer(files, attn_implementation="eager"), files)
             if hasattr(self.body, "pooler"):
                 self.body.pooler = None  # The features don't pass through it, so it needs no LoRA weights.
             width = self.body.config.hidden_size
@@ -56,6 +59,7 @@ class Transformer(nn.Module):
             lora = LoraConfig(r=lora_rank, lora_alpha=lora_rank, target_modules="all-linear")
             inject_adapter_in_model(lora, self.body)
         self.name, self.feature_norm, self.reads_first_token = name, feature_norm, _pools_by_first_token(files)
+        self.piece_length = Tokens(files).limit
         self.frozen_digest = nn.Buffer(torch.tensor([*bytes.fromhex(files.digest)], dtype=torch.uint8))
         self.head = nn.Linear(width, n_outputs)
         nn.init.zeros_(self.head.weight)
@@ -68,8 +72,16 @@ class Transformer(nn.Module):
         if not isinstance(x, dict) or not x.keys() >= {"input_ids", "attention_mask"}:
             raise UsageError("learner: a transformer takes input_ids and attention_mask, as tokenise gives them.")
         ids, mask = x["input_ids"], x["attention_mask"]
-        features = self._pooled(ids, mask) if torch.compiler.is_exporting() else self._pooled_by_length(ids, mask)
+        features = self._pooled(ids, mask) if torch.compiler.is_exporting() else self._pooled_in_pieces(ids, mask)
         return self.head(self.feature_norm * F.normalize(features, dim=-1) if self.feature_norm else features)
+
+    def _pooled_in_pieces(self, ids: Tensor, mask: Tensor) -> Tensor:
+        if (n_pieces := ids.shape[1] // self.piece_length) < 2 or ids.shape[1] % self.piece_length:
+            return self._pooled_by_length(ids, mask)
+        n_texts, ids, mask = len(ids), ids.reshape(-1, self.piece_length), mask.reshape(-1, self.piece_length)
+        rows = mask.any(dim=1).nonzero().flatten()
+        features = self._pooled_by_length(ids[rows], mask[rows])
+        return join_pieces(features, rows // n_pieces, mask[rows].sum(dim=1), n_texts)
 
     def _pooled_by_length(self, ids: Tensor, mask: Tensor) -> Tensor:
         """Most of an episode is padding, so texts of like length are read together, and only up to their end."""

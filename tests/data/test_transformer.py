@@ -36,7 +36,8 @@ def test_its_first_features_are_the_encoders(kind, bert, tmp_path):
     }[kind]()
     learner = Transformer(2, name, feature_norm=1.0)
     learner.head = torch.nn.Identity()
-    torch.testing.assert_close(learner(tokenise(name, TEXTS * 5)), Encoder(name, "text")(TEXTS * 5))
+    for texts in (TEXTS * 5, [*TEXTS, "words without an end " * 9]):
+        torch.testing.assert_close(learner(tokenise(name, texts)), Encoder(name, "text")(texts))
 
 
 def test_the_meta_gradient_is_the_slope_of_the_loss_and_first_order_drops_a_part(bert):

@@ -41,7 +41,7 @@ class EncodedImages(RowTasks):
             "preprocessing": images.preprocessing and asdict(images.preprocessing),
             "encoder": {"name": model.name, "weights": model.weights},
         }
-        super().__init__(partial(self._encode, model, digest), names, images.splits, stored, (digest, model.weights))
+        super().__init__(partial(self._encode, model, digest), names, images.splits, stored, (digest, model.digest))
 
     def check_splits(self, shapes: dict[Split, Shape]) -> None:
         self.images.check_splits(shapes)

@@ -14,12 +14,11 @@ from meta_exp.base.cache import cache_folder
 from meta_exp.base.errors import UsageError, is_out_of_memory
 
 log = logging.getLogger(__name__)
-FORMAT = 1  # Raise it when the same weights give other features.
 
 
 def cached_features(fingerprint: object, compute: Callable[[], Tensor]) -> Tensor:
     """The features with this `fingerprint`, computed if they are missing or damaged. Parallel jobs take turns."""
-    key = hashlib.sha256(repr((FORMAT, fingerprint)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(repr(fingerprint).encode()).hexdigest()[:32]
     path = cache_folder() / "features" / f"{key}.npz"
     if (features := _read(path)) is not None:
         return features

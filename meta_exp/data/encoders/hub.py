@@ -8,8 +8,9 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,10 +19,10 @@ from torch import Tensor
 
 from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.base.tracebacks import first_line
+from meta_exp.data.encoders.download import EXAMPLES, Kind, download
 
-Kind = Literal["text", "images"]
-
-EXAMPLES = {"text": "sentence-transformers/all-MiniLM-L6-v2", "images": "facebook/dinov2-small"}
+# Raise it when the same files give other features. A checkpoint keeps the version that it was trained with.
+VERSION = 2
 TOKENIZERS = ("tokenizer.json", "tokenizer_config.json", "vocab.*", "merges.txt", "*.model", "*tokens*.json")
 WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 # Repositories also hold documents, code and pickles. Sentence-transformers has a folder for each module, as 1_Pooling.
@@ -38,36 +39,53 @@ class ModelFiles:
     name: str
     folder: Path
     digest: str  # of their names and contents, so that it is the same on every machine
+    commit: str  # on the hub. A user's folder has none
+    version: int  # of the way in which features are taken from the model
 
     @classmethod
-    def find(cls, name: str, kind: Kind) -> "ModelFiles":
-        """`name` is a folder, a name on the hub, or a short name of timm or sentence-transformers."""
+    def find(cls, name: str, kind: Kind, weights: str | None = None) -> "ModelFiles":
+        """`name` is a folder or a name on the hub. With a checkpoint's `weights`, only those very files will do."""
+        digest, commit, version = _parts_of(weights) if weights else ("", "", VERSION)
         with _explained(name):
-            folder = Path(name).expanduser()
-            folder = folder.resolve() if folder.is_dir() else _download(name, kind)
-            found = cls(name, folder, _digest(folder))
+            if (folder := Path(name).expanduser()).is_dir():
+                folder, commit = folder.resolve(), ""
+            else:
+                commit = (folder := download(name, kind, commit or None, NEEDED)).name
+            found = cls(name, folder, _digest(folder), commit, version)
             found._require(kind)
+        if digest not in ("", found.digest):
+            raise changed_weights(name)
         return found
 
-    def read(self, file: str) -> Any:
-        """A JSON file of the model, or an empty dictionary if it has no such file."""
-        return json.loads((self.folder / file).read_bytes()) if self._has(file) else {}
-
     @property
+    def weights(self) -> str:
+        """What a checkpoint stores, so that `find` gives it the same model and the same features."""
+        return f"{self.digest}/{self.commit}/{self.version}"
+
+    @cached_property
     def library(self) -> Literal["sentence-transformers", "timm", "transformers"]:
-        if self._has("modules.json"):
+        if self.read("modules.json"):
             return "sentence-transformers"
         return "timm" if "architecture" in self.read("config.json") else "transformers"
 
+    @property
+    def body(self) -> Path:
+        """The folder of the network and its tokenizer, which sentence-transformers may keep a level down."""
+        return self.folder / modules[0]["path"] if (modules := self.read("modules.json")) else self.folder
+
+    def read(self, file: str | Path) -> Any:
+        """A JSON file of the model, or an empty dictionary if it has no such file."""
+        return json.loads(path.read_bytes()) if (path := self.folder / file).is_file() else {}
+
     def _has(self, *patterns: str) -> bool:
-        return any(any(self.folder.glob(pattern)) for pattern in patterns)
+        return any(any(self.body.glob(pattern)) for pattern in patterns)
 
     def _require(self, kind: Kind) -> None:
         if self._has("adapter_config.json"):  # The weights that it adapts are elsewhere, and not in the digest.
             raise UsageError(f"{self.name} is a PEFT adapter. Merge it into its model, and save that into a folder.")
-        if not self._has("config.json"):
+        if self.library == "transformers" and not self._has("config.json"):
             raise UsageError(f"{self.name} has no config.json. Name a model such as {EXAMPLES[kind]}.")
-        with_weights = {self.folder, *(path.parent for path in self.folder.glob("[0-9]_*/*.bin"))}
+        with_weights = {self.body, *(path.parent for path in self.folder.glob("[0-9]_*/*.bin"))}
         if not all(any(folder.glob("model*.safetensors")) for folder in with_weights):
             raise UsageError(
                 f"{self.name} lacks model.safetensors, and weights in other formats are pickles, which can run code. "
@@ -105,7 +123,7 @@ def load_transformer(files: ModelFiles, **options: Any) -> Any:
 
     with _without_progress_bars():
         model, report = AutoModel.from_pretrained(
-            files.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **AS_DATA_ONLY, **options
+            files.body, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **AS_DATA_ONLY, **options
         )
     # Transformers fills whatever the files lack with random numbers. Many classifiers are saved without a pooler.
     missing = report["missing_keys"]
@@ -116,9 +134,8 @@ def load_transformer(files: ModelFiles, **options: Any) -> Any:
     return model.eval()
 
 
-def load_text_transformer(files: ModelFiles, **options: Any) -> Any:
-    """`load_transformer` for tokens. Of a model with an encoder and a decoder, such as T5, only the encoder."""
-    model = load_transformer(files, **options)
+def text_body(model: Any, files: ModelFiles) -> Any:
+    """The part of a transformer that reads tokens. Of a model with a decoder, such as T5, it is only the encoder."""
     model = model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "text_model", model)
     if model.main_input_name != "input_ids":
         raise UsageError(f"{files.name} isn't a model of text. Use one such as {EXAMPLES['text']}.")
@@ -146,33 +163,9 @@ def mean_over_tokens(states: Tensor, mask: Tensor) -> Tensor:
     return (states * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
 
 
-def _download(name: str, kind: Kind) -> Path:
-    """A copy that was downloaded before comes first, so that a new upload never changes the weights in mid-sweep."""
-    from huggingface_hub import errors, snapshot_download
-
-    repository = _full_name(name, kind)
-    try:
-        with suppress(OSError):
-            return Path(snapshot_download(repository, allow_patterns=NEEDED, local_files_only=True))
-        return Path(snapshot_download(repository, allow_patterns=NEEDED))
-    except errors.HFValidationError:
-        raise UsageError(f"{name} is neither a folder nor a model's name, such as {EXAMPLES[kind]}.") from None
-    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
-        raise UsageError(
-            f"{name} isn't a folder, and can't be fetched from the Hugging Face hub ({first_line(error)}). Check the "
-            f"connection, and give the name in full, as in {EXAMPLES[kind]}. A private model needs: hf auth login"
-        ) from error
-
-
-def _full_name(name: str, kind: Kind) -> str:
-    """Timm and sentence-transformers both let users leave the owner out."""
-    if "/" in name:
-        return name
-    if kind == "text":
-        return f"sentence-transformers/{name}"
-    import timm
-
-    return getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None) or f"timm/{name}"
+def _parts_of(weights: str) -> tuple[str, str, int]:
+    digest, commit, version = weights.split("/") if "/" in weights else (weights, "", "1")
+    return digest, commit, int(version)
 
 
 def _digest(folder: Path) -> str:
