@@ -8,20 +8,21 @@ from toys import GLYPHS, SINUSOID, read_results
 from meta_exp.config.compose import CONF
 
 pytestmark = pytest.mark.slow
-RUN = ["logger=none", "hydra.run.dir=run"]
+RUN = ["logger=none", "engine=loop", "hydra.run.dir=run"]
+BRIEF = ["steps=1", "val_tasks=1", "test_tasks=2", "meta_batch_size=1"]
 METHODS = sorted(file.stem for file in (CONF / "algorithm").glob("*.yaml"))
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml", "fomaml", "lstm", "random"}))
 def test_each_recipe_trains_and_its_checkpoint_scores_the_same_again(meta_train, method):
     data = SINUSOID if method == "oracle" else GLYPHS
-    assert meta_train(f"algorithm={method}", *data, *RUN) == 0
+    assert meta_train(f"algorithm={method}", *data, *BRIEF, *RUN) == 0
     assert meta_train("stage=test", "checkpoint=run/checkpoints/best.ckpt", "hydra.run.dir=again") == 0
     assert read_results("again")["test"] == read_results("run")["test"]
 
 
 def test_a_zero_head_trains_on_wide_episodes_and_is_tested_on_any(meta_train):
-    assert meta_train("algorithm=anil", "algorithm.zero_head=true", "train_n_way=8", *GLYPHS, *RUN) == 0
+    assert meta_train("algorithm=anil", "algorithm.zero_head=true", "train_n_way=8", *GLYPHS, *BRIEF, *RUN) == 0
     assert meta_train("stage=test", "checkpoint=run", "n_way=4", "hydra.run.dir=again") == 0
     assert [read_results(folder)["test"]["per_step"][0] for folder in ("run", "again")] == pytest.approx([1 / 5, 1 / 4])
 

@@ -4,6 +4,7 @@ Nothing is computed. Results are left unfilled, and their shapes are worked out 
 makes this many times faster than `make_fx` on an unrolled inner loop.
 """
 
+from torch.fx._lazy_graph_module import _LazyGraphModule
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from meta_exp.engines.eager import Unsuitable
 
 aten = torch.ops.aten
 READS_VALUES = "what it does depends on the values of a tensor"
+_shapes: dict[Hashable, Any] = {}  # the layout of each call's result, which torch is slow to work out
 
 
 class CompileError(Unsuitable):
@@ -45,7 +47,8 @@ def _record(function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> GraphMo
     with torch.autograd.set_multithreading_enabled(False), RefuseValues(), recorder:
         result = function()
     recorder.graph.output((recorder.node(result),))
-    return GraphModule(recorder.constants, recorder.graph)
+    # A plain GraphModule writes its Python code at once. That is a third of the tracing, and no compiler reads it.
+    return _LazyGraphModule(recorder.constants, recorder.graph)
 
 
 class Recorder(TorchDispatchMode):
@@ -55,7 +58,6 @@ class Recorder(TorchDispatchMode):
         self.graph = Graph()
         self.constants: dict[str, Tensor] = {}
         self.nodes: dict[tuple, Node] = {}
-        self.shapes: dict[Hashable, Any] = {}
         self.originals: dict[StorageWeakRef, StorageWeakRef] = {}  # of each clone
         self.reshaped: set[StorageWeakRef] = set()  # both sides of each reshape that had to copy
         for number, tensor in enumerate(inputs):
@@ -107,13 +109,13 @@ class Recorder(TorchDispatchMode):
         return self.nodes[_identity(tensor)]
 
     def _blank_result(self, func: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        call = func, repr(_map_tensors(_layout, (args, kwargs)))
-        if call not in self.shapes:
+        call = func, torch.get_default_dtype(), repr(_map_tensors(_layout, (args, kwargs)))
+        if call not in _shapes:
             on_meta = {"device": "meta"} if "device" in kwargs else {}
-            self.shapes[call] = func(*_map_tensors(_meta, args), **_map_tensors(_meta, kwargs) | on_meta)
+            _shapes[call] = func(*_map_tensors(_meta, args), **_map_tensors(_meta, kwargs) | on_meta)
         devices = [x.device for x in args if isinstance(x, Tensor) and x.dim()]
         device = kwargs.get("device") or (devices or [self.device])[0]
-        return _map_tensors(lambda like: _blank(like, device), self.shapes[call])
+        return _map_tensors(lambda like: _blank(like, device), _shapes[call])
 
     def _note(self, result: Any, node: Node) -> None:
         node.meta["val"] = _map_tensors(_meta, result)
