@@ -3,6 +3,7 @@
 import copy
 import random
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +101,7 @@ def test_torchs_own_wrong_second_derivative_is_caught(monkeypatch):
 
 @pytest.mark.parametrize("method", [FOMAML, Reptile])
 def test_a_wrong_inner_gradient_is_caught_in_a_first_order_method(monkeypatch, method):
-    monkeypatch.setattr(core_layers, "_NO_CHECKPOINTING", {})
+    monkeypatch.setattr("meta_exp.core.learner.without_checkpointing", nullcontext)
     network = zoo.Net(lambda net, h: zoo.checkpoint(net.layer, h, use_reentrant=False), layer=nn.Linear(4, 4))
     with pytest.raises(UsageError, match="differs from finite differences"):
         choice_for(network, method).choose("loop")

@@ -4,7 +4,6 @@ Nothing is computed. Results are left unfilled, and their shapes are worked out 
 makes this many times faster than `make_fx` on an unrolled inner loop.
 """
 
-from torch.fx._lazy_graph_module import _LazyGraphModule
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
+from torch.fx._lazy_graph_module import _LazyGraphModule
 from torch.fx.node import map_aggregate
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
