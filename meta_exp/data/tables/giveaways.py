@@ -42,11 +42,13 @@ def refuse_subtotals(table: Table, column: str, values: np.ndarray, units: np.nd
     units, values = np.nan_to_num(units).astype(int), np.nan_to_num(values)
     sums, sizes = np.bincount(units, values), np.bincount(units, values != 0)
     above = np.roll(units, 1)
-    is_sum = np.isclose(values, sums[units] - values, 1e-3, 0)
-    is_sum |= np.isclose(values, sums[above], 1e-3, 0) & (above != units)
-    # Small whole numbers add up by chance.
-    rows = np.flatnonzero(is_sum & (sizes[units] > 3) & ((np.abs(values) > 5) | (values != values.round())))
-    if len(rows) > max(2, np.count_nonzero(sizes) / 2):
+    is_below = np.isclose(values, sums[above], 1e-3, 0) & (above != units)
+    summed = np.where(is_below, above, units)
+    is_sum = (is_below | np.isclose(values, sums[units] - values, 1e-3, 0)) & (sizes[summed] > 3)
+    rows = np.flatnonzero(
+        is_sum & ((np.abs(values) > 5) | (values != values.round()))
+    )  # Small counts add up by chance.
+    if len(np.unique(summed[rows])) > max(2, np.count_nonzero(sizes > 3) / 2):
         raise UsageError(
             f"{table.where(rows[0], column)} is the sum of other rows, and so are {len(rows) - 1:,} more cells of the "
             "column. Delete the rows of subtotals."

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 MISSING = ["na", "n/a", "#n/a", "<na>", "n.a.", "nan", "null", "none", "missing", "\\n", "?", ".", "-", "--", "–", "—"]
+MISSING += ["#div/0!", "#value!", "#num!", "#ref!"]  # A workbook gives these as empty cells.
 # Each decimal mark has the other one as its separator of thousands. Spaces and apostrophes go with both.
 OTHER_MARK = {".": ",", ",": "."}
 SPELLINGS = {
@@ -53,7 +54,7 @@ def _with_either_mark(
     point, comma = _parse(cells, "."), _parse(cells, ",")
     refuse(
         is_filled & point.is_null() & comma.is_null(),
-        "isn't a number. Write a plain number, without a unit, or leave the cell empty.",
+        "isn't a number. Write a plain number, leave the cell empty, or add the column to dataset.categorical.",
     )
     needs_point, needs_comma = point.is_not_null() & comma.is_null(), comma.is_not_null() & point.is_null()
     if needs_point.sum() >= needs_comma.sum():
