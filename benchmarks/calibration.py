@@ -16,7 +16,7 @@ import torch
 from scipy.stats import mannwhitneyu
 
 import meta_exp
-from meta_exp.data.images.tasks import shuffled
+from meta_exp.data.splits import shuffled
 from meta_exp.inference.frozen import frozen_model
 from meta_exp.inference.image_files import list_queries, list_support
 from meta_exp.inference.task import Task
@@ -81,7 +81,7 @@ def main() -> None:
         model = frozen_model(options.model, options.data, "utf-8", torch.device("cpu"))
     listed = examples_by_class(model, options.data)
     if is_run:
-        names = Checkpoint.load(Path(options.model)).classes[options.split]
+        names = Checkpoint.load(Path(options.model)).description.splits[options.split]
     else:
         names = shuffled(listed)[options.split == "test" :: 2]
     classes = [inputs_of(model, listed[name][:EXAMPLES]) for name in names[:CLASSES]]

@@ -4,7 +4,8 @@ import torch
 
 from meta_exp.config.compose import composer, resolve
 from meta_exp.data.images.store import ImageStore
-from meta_exp.data.images.tasks import ImageTasks, split_classes
+from meta_exp.data.images.tasks import ImageTasks
+from meta_exp.data.splits import split_classes
 from meta_exp.jobs.experiment import Experiment, prepare
 
 _IMAGES = "dataset=custom dataset._target_=workloads.RandomImages"

@@ -49,6 +49,7 @@ grad_clip: null
 grad_clip_by: norm
 patience: null
 init_from: null
+seen: leave_out
 callbacks: {}
 trainer: {}
 

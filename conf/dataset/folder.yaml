@@ -18,7 +18,6 @@ dataset:
   resplit: false
   min_images: 1
   skip_unreadable: false
-  legacy: false  # true in runs of version 0.1.0, which keep their classes
   augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
 
 steps: 1000

@@ -7,6 +7,7 @@ dataset:
   path: ???  # a CSV, TSV, JSON Lines, Parquet or Excel file
   target: null  # the column to predict, unless it is called target, label, class or y
   group: null  # the column that says which task a row belongs to. Without one, a task is a draw of classes.
+  time: null  # the column that orders each group's rows, or none. By default it is the column of dates.
   features: null  # all the other columns, except those that only name the rows
   ignore: null
   categorical: null  # columns of numbers that are really categories

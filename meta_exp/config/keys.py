@@ -206,6 +206,16 @@ class Settings(Section):
         str | None,
         Key("The folder of another run, whose best learner gives the initial weights.", TRAINING, implied=None),
     ]
+    seen: Annotated[
+        Literal["leave_out", "keep"],
+        Key(
+            "Whether classes or groups that the weights were trained or selected on may be tested.",
+            PROBLEM,
+            IN_TEST,
+            implied="leave_out",
+            in_rl=("leave_out",),
+        ),
+    ]
     callbacks: Annotated[
         dict[str, Config],
         Key("Lightning callbacks. Add one as +callbacks.NAME._target_=CLASS.", TRAINING, IN_TEST, implied={}),
@@ -317,8 +327,12 @@ NESTED_KEYS = {
         targets=FOLDER,
     ),
     "dataset.background": Key("The colour behind transparent images.", PROBLEM, IN_TEST, implied=None, targets=FOLDER),
-    "dataset.legacy": Key(
-        "Whether to read the images as version 0.1.0 did.", PROBLEM, IN_TEST, implied=True, targets=FOLDER
+    "dataset.time": Key(
+        "The column that orders each group's rows, so that the support rows come before the queries, or none.",
+        PROBLEM,
+        IN_TEST,
+        implied=None,
+        targets=("meta_exp.data.Tabular",),
     ),
     "dataset.augment": Key("Random changes to the training images.", TRAINING, IN_TEST),
     "dataset.augment.turn_classes": Key(

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
+from meta_exp.core.description import ClassContents, Description
 from meta_exp.core.inputs import Inputs, map_inputs, tensors_of
 from meta_exp.core.objective import BUILT_IN, Objective, require_objective
 from meta_exp.core.stored_objective import STORED_OBJECTIVE, store_objective
@@ -126,6 +127,7 @@ class TaskSource(ABC):
         objective: The loss and the score of the tasks.
         input_shape: The shape of one example. A source whose inputs are pytrees may leave it empty.
         fixed_classes: The names of the classes, if every task has the same ones in the same order.
+        data_digest: Anything that changes whenever the data does. A run then refuses to resume on changed data.
 
     Examples:
         >>> class Lines(TaskSource):
@@ -146,6 +148,7 @@ class TaskSource(ABC):
     objective: Objective
     input_shape: tuple[int, ...] = ()
     fixed_classes: list[str] | None = None
+    data_digest: str | None = None
 
     @abstractmethod
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
@@ -205,6 +208,26 @@ class TaskSource(ABC):
             25
         """
         return {"train": [], "val": [], "test": []}
+
+    def describe_data(self, shape: Shape) -> Description:
+        """All that a checkpoint keeps of the data."""
+        return Description.from_sizes(self.sizes(shape), self.class_names())
+
+    def class_contents(self) -> ClassContents | None:
+        """What identifies the classes besides their names, if anything does."""
+        return None
+
+    def leave_out_of_test(self, names: Collection[str], hashes: Tensor, spared: Collection[str]) -> bool:
+        """Drop these classes, and the examples with these hashes outside the `spared` classes. False if it can't."""
+        return False
+
+    def through_encoder(self, encoder: str, device: torch.device | str) -> "TaskSource":
+        """The same classes, with a frozen encoder's features as the inputs."""
+        raise UsageError(f"An encoder reads texts or images, and {type(self).__name__} has neither. Leave encoder out.")
+
+    def for_baseline(self) -> "TaskSource | None":
+        """The same episodes with the inputs that a baseline takes, or None if no baseline is wanted."""
+        return self
 
     def task_groups(self, split: Split, shape: Shape, n_tasks: int) -> list[int] | None:
         """The group of each of the first evaluation tasks, if tasks come from groups such as patients.

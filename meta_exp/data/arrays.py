@@ -8,11 +8,13 @@ from annotated_types import Ge, Le
 
 from meta_exp.base.ranges import Count
 from meta_exp.data.array_files import ArrayReader, find_arrays, in_words
-from meta_exp.data.rows import RowTasks, row_keys, warn_of_duplicates
+from meta_exp.data.hashes import hash_arrays
+from meta_exp.data.readers import LabelledExamples
 from meta_exp.data.splits import Trained, divide
+from meta_exp.data.tasks import ExampleTasks
 
 
-class Arrays(RowTasks):
+class Arrays(ExampleTasks):
     """Tasks that are draws of classes. An example is a vector, a series with one channel or several, or an image.
 
     Args:
@@ -23,7 +25,7 @@ class Arrays(RowTasks):
         val_classes: The number of validation classes. It is 16% of them by default.
         test_classes: The number of test classes. It is 20% of them by default.
         resplit: Ignores the given splits.
-        trained: For `stage=test`, what the checkpoint knows of its own data.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> source = Arrays("heartbeats.npz", length=256)  # series with two channels
@@ -46,13 +48,14 @@ class Arrays(RowTasks):
         assert found.labels is not None
         given = None if resplit else found.splits
         splits = divide(root, found.labels, given, {"test": test_classes, "val": val_classes}, trained)
-        is_training = np.isin(found.labels, splits["train"])
-        reader = (
-            ArrayReader.restore(trained.sizes["reader"])
-            if trained
-            else ArrayReader.fit(found, is_training, series, length)
+        if trained and trained.reader:
+            reader = ArrayReader.restore(trained.reader)
+        else:
+            reader = ArrayReader.fit(found, np.isin(found.labels, splits["train"]), series, length)
+        x = reader.examples(found, root).contiguous()
+        hashes, by_chance = hash_arrays(found.arrays, found.labels)
+        examples = LabelledExamples(
+            {}, x, found.labels, hashes=hashes, equal_by_chance=by_chance, where=found.names.__getitem__
         )
-        inputs = reader.examples(found, root)
-        super().__init__(inputs.contiguous, found.labels, splits, {"reader": reader.stored()}, inputs)
-        self.describe(f"{root}, as {in_words(reader.shape)}", found.notes)
-        warn_of_duplicates(row_keys(inputs), found.labels, splits, found.names.__getitem__)
+        super().__init__(examples, splits, reader, trained)
+        self.log_summary(f"{root}, as {in_words(reader.shape)}", found.notes)

@@ -11,7 +11,6 @@ from pathlib import Path
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
-from meta_exp.data.images.preprocessing import SUFFIXES
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 PLAIN_SPLIT_NAMES: dict[str, Split] = {
@@ -44,16 +43,22 @@ class Listing:
         if split:
             self.splits.setdefault(split, set()).add(name)
 
-    def shared_classes(self) -> list[str]:
-        """The classes that are in more than one split. macOS and Windows may spell one accent in two ways."""
-        spellings = [{unicodedata.normalize("NFC", name) for name in names} for names in self.splits.values()]
-        return sorted(name for name, n in Counter(name for names in spellings for name in names).items() if n > 1)
+    def without(self, names: set[str]) -> "Listing":
+        files = {name: each for name, each in self.files.items() if name not in names}
+        return Listing(files, {split: each - names for split, each in self.splits.items()}, self.notes)
+
+    def names_and_splits(self) -> tuple[list[str], list[Split] | None]:
+        """For `divide`: each class once for each split that has it."""
+        if not self.splits:
+            return list(self.files), None
+        pairs = [(name, split) for split, names in self.splits.items() for name in names]
+        return [name for name, _ in pairs], [split for _, split in pairs]
 
 
-def list_folder(root: Path, legacy: bool = False, suffixes: tuple[str, ...] = SUFFIXES) -> Listing:
+def list_folder(root: Path, suffixes: tuple[str, ...], plain_names: bool = False) -> Listing:
     """Class folders, or train, val and test folders of them. A nested class is named by its path, as in `dogs/pug`.
 
-    With `legacy`, only the plain names of splits are recognised.
+    With `plain_names`, only those in `PLAIN_SPLIT_NAMES` are recognised as splits.
     """
     folders, notes = find_files(root, suffixes)
     if loose := folders.pop((), None):
@@ -64,8 +69,8 @@ def list_folder(root: Path, legacy: bool = False, suffixes: tuple[str, ...] = SU
         notes.append(f"Left out, as in no class folder: {name_some(loose, 3)}")
     # A folder that holds only images is a class, even if it is called "train", as one of CIFAR-100's is.
     parents = {parts[0] for parts in folders if len(parts) > 1}
-    named = {top: PLAIN_SPLIT_NAMES.get(top.lower()) if legacy else split_named(top) for top, *_ in folders}
-    if not legacy and len(parents) > 1 and len({_without_split(top) for top in parents}) == 1:
+    named = {top: PLAIN_SPLIT_NAMES.get(top.lower()) if plain_names else split_named(top) for top, *_ in folders}
+    if not plain_names and len(parents) > 1 and len({_without_split(top) for top in parents}) == 1:
         named |= {top: _split_within(top) for top in parents}  # as in cars_train and cars_test
     tops = {top: split for top in parents if (split := named[top])}
     has_splits = len(tops) > 1 or (tops and all(named.values()))
@@ -78,7 +83,7 @@ def list_folder(root: Path, legacy: bool = False, suffixes: tuple[str, ...] = SU
         else:
             outside += files
     if not has_splits:
-        notes += _check_nesting(root, list(folders), legacy)
+        notes += _check_nesting(root, list(folders), plain_names)
     if outside:
         notes.append(f"Left out, as in no class folder of {', '.join(sorted(tops))}: {name_some(outside, 3)}")
     if mixed := sorted({name.rpartition("/")[0] for name in listing.files} & {*listing.files}):
@@ -86,14 +91,14 @@ def list_folder(root: Path, legacy: bool = False, suffixes: tuple[str, ...] = SU
     return listing
 
 
-def _check_nesting(root: Path, classes: list[tuple[str, ...]], legacy: bool) -> list[str]:
+def _check_nesting(root: Path, classes: list[tuple[str, ...]], plain_names: bool) -> list[str]:
     """Split folders that were taken for parts of class names would put one class on both sides."""
     repeated = sorted(name for name, n in Counter(parts[-1] for parts in classes).items() if n > 1)
     parents = {parts[:end] for parts in classes for end in range(1, len(parts))}
     splits = {parts for parts in parents if parts[-1].lower() in PLAIN_SPLIT_NAMES}
     # Names such as "base" and "test_tubes" may well be those of classes, so one alone is no sign.
     likely = {parts for parts in parents if (_split_within if repeated else split_named)(parts[-1])}
-    if not legacy and len({_split_within(parts[-1]) for parts in likely}) > 1:
+    if not plain_names and len({_split_within(parts[-1]) for parts in likely}) > 1:
         splits |= likely
     if len(splits) > 1 or (splits and repeated):
         raise UsageError(
@@ -103,7 +108,7 @@ def _check_nesting(root: Path, classes: list[tuple[str, ...]], legacy: bool) -> 
     return [f"Folders of one name in different places are separate classes: {name_some(repeated)}"] if repeated else []
 
 
-def find_files(root: Path, suffixes: tuple[str, ...] = SUFFIXES) -> tuple[dict[tuple[str, ...], list[str]], list[str]]:
+def find_files(root: Path, suffixes: tuple[str, ...]) -> tuple[dict[tuple[str, ...], list[str]], list[str]]:
     """The files of each folder under `root`, by the parts of its path, and a note on the other files."""
     if not root.is_dir():
         raise UsageError(f"{root} isn't a folder.")
@@ -140,7 +145,7 @@ def split_named(name: str) -> Split | None:
 
 
 def _kind(suffixes: tuple[str, ...]) -> str:
-    return "images" if suffixes == SUFFIXES else "arrays"
+    return "arrays" if ".npy" in suffixes else "images"
 
 
 def _words(name: str) -> list[str]:

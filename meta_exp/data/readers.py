@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from meta_exp.base.ranges import Column, Split
+from meta_exp.base.ranges import Column
 from meta_exp.core.devices import send
 from meta_exp.core.inputs import Inputs
 
@@ -29,7 +29,6 @@ class LabelledExamples:
         targets: `[examples, 1]`, in the target's own units.
         groups: The task that each example belongs to, such as a customer or a patient.
         times: Numbers that order the examples of each group. An episode's support set comes before its queries.
-        splits: The split that the data itself gives each example.
         hashes: 64 bits that depend on an example's contents alone, and not on its label or on how it is scaled or
             resized. An example and its copy have the same.
         equal_by_chance: Whether the examples have so few different values that equal hashes are no sign of a copy.
@@ -42,10 +41,14 @@ class LabelledExamples:
     targets: Tensor | None = None
     groups: list[str] | None = None
     times: np.ndarray | None = None
-    splits: list[Split] | None = None
     hashes: np.ndarray | None = None
     equal_by_chance: bool = False
     where: Callable[[int], str] = "example {}".format
+
+    @property
+    def names(self) -> list[str]:
+        """What the splits divide: each example's group, or else its class."""
+        return self.groups or self.labels or []
 
 
 @dataclass(frozen=True)

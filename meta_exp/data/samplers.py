@@ -1,20 +1,19 @@
-"""Which examples make up an episode. A sampler deals in row numbers, so it serves every kind of data."""
+"""Which examples make up an episode. A sampler deals in the examples' numbers, so it serves every kind of data."""
 
-import logging
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
+from meta_exp.core.description import Splits
 from meta_exp.core.episode import Shape
-
-log = logging.getLogger(__name__)
 
 
 class Drawn(NamedTuple):
@@ -22,27 +21,47 @@ class Drawn(NamedTuple):
     rows: Tensor  # `[tasks, ways, k_shot + n_query]`. Regression has one way.
 
 
+class Pool(NamedTuple):
+    """The examples that a sampler draws from. A cell is a class, or one class of one group."""
+
+    names: list[str]  # of the classes or groups
+    cells: np.ndarray  # `[examples]`: the place of each one's name, times `n_way`, plus its class within a group
+    is_used: np.ndarray  # `[examples]`, false for a copy
+    n_way: int = 1
+    times: np.ndarray | None = None
+
+
 class Sampler(ABC):
-    """Draws from examples that are sorted as `counts` is. A class or group that is too small for an episode sits out.
+    """A class or group that is too small for an episode sits out.
+
+    One that is large enough only with its copies takes part. Some of its queries then repeat each other, as the copies
+    would have, but no query repeats a support example.
 
     Args:
-        counts: The number of examples of each class or group. A group may have a number for each of its classes.
+        pool: The examples.
         splits: The names in each split.
         most_shuffled: Drawing from more examples than this takes a method whose time doesn't grow with their number.
     """
 
     units: str
 
-    def __init__(
-        self, counts: Mapping[str, int | Sequence[int]], splits: dict[Split, list[str]], most_shuffled: float = 1000
-    ) -> None:
-        sizes, place = torch.tensor(list(counts.values())), {name: number for number, name in enumerate(counts)}
-        starts = sizes.flatten().cumsum(0).view_as(sizes) - sizes
+    def __init__(self, pool: Pool, splits: Splits, most_shuffled: float = 1000) -> None:
+        used = np.flatnonzero(pool.is_used)
+        keys = (pool.cells[used],) if pool.times is None else (pool.times[used], pool.cells[used])
+        self.order = torch.from_numpy(used[np.lexsort(keys)])
+        counts, listed = (
+            torch.from_numpy(np.bincount(cells, minlength=len(pool.names) * pool.n_way)).view(-1, pool.n_way)
+            for cells in (pool.cells[used], pool.cells)
+        )
+        starts = counts.flatten().cumsum(0).view_as(counts) - counts
+        place = {name: number for number, name in enumerate(pool.names)}
         places = {split: torch.tensor([place[name] for name in names]).long() for split, names in splits.items()}
-        self.starts = {split: starts[each] for split, each in places.items()}
-        self.counts = {split: sizes[each] for split, each in places.items()}
-        self.splits, self.most_shuffled = splits, most_shuffled
-        self._usable: dict[tuple[Split, int], Tensor] = {}
+        # For each split, these are `[classes or groups, n_way]`.
+        self.starts, self.counts, self._listed = (
+            {split: values[each] for split, each in places.items()} for values in (starts, counts, listed)
+        )
+        self.splits, self.most_shuffled, self._has_copies = splits, most_shuffled, len(used) < len(pool.cells)
+        self._usable: dict[tuple[Split, int, int], Tensor] = {}
 
     @abstractmethod
     def draw(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Drawn: ...
@@ -52,34 +71,45 @@ class Sampler(ABC):
 
     def usable(self, split: Split, shape: Shape) -> Tensor:
         """The places of the classes or groups that have enough examples."""
-        key = split, shape.k_shot + shape.n_query
-        if key not in self._usable:
-            is_enough = self.counts[split] >= key[1]
-            self._usable[key] = (is_enough.all(dim=1) if is_enough.dim() == 2 else is_enough).nonzero().flatten()
+        if (key := (split, shape.k_shot, shape.n_query)) not in self._usable:
+            self._usable[key] = self._is_enough(split, shape).nonzero().flatten()
         return self._usable[key]
 
-    def warn_of_small(self, split: Split, shape: Shape) -> None:
-        usable = set(self.usable(split, shape).tolist())
-        if small := [name for place, name in enumerate(self.splits[split]) if place not in usable]:
-            log.warning(
-                f"Left out, as {split} {self.units} with fewer than {self._needs(split, shape)} "
-                f"({len(small):,} of {len(self.splits[split]):,}): {name_some(small, 5)}"
+    def report_small(self, split: Split, shape: Shape) -> None:
+        if small := self._small(split, shape):
+            findings.report(
+                findings.Kind.LEFT_OUT,
+                f"{len(small):,} of the {len(self.splits[split]):,} {split} {self.units} are left out, as they lack "
+                f"{self._needs(split, shape)}: {name_some(small, 5)}.",
             )
+
+    def _small(self, split: Split, shape: Shape) -> list[str]:
+        usable = set(self.usable(split, shape).tolist())
+        return [name for place, name in enumerate(self.splits[split]) if place not in usable]
+
+    def _is_enough(self, split: Split, shape: Shape) -> Tensor:
+        return ((self._listed[split] >= shape.k_shot + shape.n_query) & (self.counts[split] > shape.k_shot)).all(dim=1)
 
     def _needs(self, split: Split, shape: Shape) -> str:
         prefix = "train_" if split == "train" else ""
-        each = " of each class" if self.counts[split].dim() == 2 and self.counts[split].shape[1] > 1 else ""
-        return f"{prefix}k_shot + {prefix}n_query = {shape.k_shot + shape.n_query} examples{each}"
+        each = " of each class" * (self.counts[split].shape[1] > 1)
+        different = f" ({shape.k_shot + 1} of them no copies)" * self._has_copies
+        return f"{prefix}k_shot + {prefix}n_query = {shape.k_shot + shape.n_query} examples{each}{different}"
 
-    def _rows(self, split: Split, chosen: Tensor, shape: Shape, generator: torch.Generator) -> Tensor:
-        counts = self.counts[split][chosen]
-        return self.starts[split][chosen][..., None] + self._distinct(counts, shape.k_shot + shape.n_query, generator)
+    def _rows(self, starts: Tensor, counts: Tensor, shape: Shape, generator: torch.Generator) -> Tensor:
+        k, n = shape.k_shot, shape.k_shot + shape.n_query
+        numbers = self._distinct(counts, n, generator)
+        if self._has_copies:
+            queries = k + torch.arange(n - k) % (counts[..., None] - k)
+            numbers = torch.cat([numbers[..., :k], numbers.gather(-1, queries)], dim=-1)
+        return self.order[starts[..., None] + numbers]
 
     def _distinct(self, available: Tensor, n: int, generator: torch.Generator) -> Tensor:
-        """For each entry of `available`, `n` different numbers below it, in random order."""
-        if (most := int(available.max())) > self.most_shuffled:
+        """For each entry of `available`, `n` different numbers in random order. Those that are below it come first."""
+        if (most := max(n, int(available.max()))) > self.most_shuffled:
             stream = random.Random(int(torch.randint(2**62, (), generator=generator)))
-            numbers = [stream.sample(range(count), n) for count in available.flatten().tolist()]
+            counts = available.flatten().tolist()
+            numbers = [[*stream.sample(range(count), min(n, count)), *range(count, n)] for count in counts]
             return torch.tensor(numbers).view(*available.shape, n)
         keys = torch.rand(*available.shape, most, generator=generator, dtype=torch.float64)  # float32 would tie
         return keys.masked_fill(torch.arange(most) >= available[..., None], -1).topk(n).indices
@@ -94,7 +124,9 @@ class ClassSampler(Sampler):
         assert shape.n_way is not None
         usable = self.usable(split, shape)
         classes = usable[self._distinct(torch.full((n_tasks,), len(usable)), shape.n_way, generator)]
-        return Drawn(classes, self._rows(split, classes, shape, generator))
+        return Drawn(
+            classes, self._rows(self.starts[split].take(classes), self.counts[split].take(classes), shape, generator)
+        )
 
     def check(self, split: Split, shape: Shape) -> None:
         key = "train_n_way" if split == "train" else "n_way"
@@ -103,13 +135,14 @@ class ClassSampler(Sampler):
             raise UsageError("n_way: classification needs a number of classes, such as n_way=5.")
         if n_classes < shape.n_way:
             raise UsageError(
-                f"{key}={shape.n_way}, but the {split} split has {n_classes} classes. Lower it, add classes, or "
-                "divide them otherwise (dataset.val_classes, dataset.test_classes)."
+                f"{key}={shape.n_way}, but the {split} split has {n_classes} classes. Use at most {n_classes}. With "
+                "your own data, you can also add classes, or set dataset.val_classes and dataset.test_classes."
             )
         if n_usable < shape.n_way:
             raise UsageError(
                 f"{key}={shape.n_way}, but only {n_usable} of the {n_classes} {split} classes have "
-                f"{self._needs(split, shape)}. Add examples, or lower those keys."
+                f"{self._needs(split, shape)}. The largest has {int(self.counts[split].max())}. Lower those keys, or "
+                f"add examples to {name_some(self._small(split, shape), 20)}."
             )
 
 
@@ -121,7 +154,8 @@ class GroupSampler(Sampler):
     def draw(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Drawn:
         usable = self.usable(split, shape)
         groups = usable[torch.randint(len(usable), (n_tasks,), generator=generator)]
-        return Drawn(groups[:, None], self._rows(split, groups, shape, generator))
+        rows = self._rows(self.starts[split][groups], self.counts[split][groups], shape, generator)
+        return Drawn(groups[:, None], rows)
 
     def check(self, split: Split, shape: Shape) -> None:
         if not len(self.usable(split, shape)):
@@ -129,3 +163,38 @@ class GroupSampler(Sampler):
                 f"None of the {len(self.splits[split]):,} {split} groups has {self._needs(split, shape)}. "
                 "Add examples, or lower those keys."
             )
+
+
+class TimeSampler(GroupSampler):
+    """A task is one group at a random moment. Its support set is from before that, and its queries from then on."""
+
+    def __init__(self, pool: Pool, splits: Splits, most_shuffled: float = 1000) -> None:
+        super().__init__(pool, splits, most_shuffled)
+        assert pool.times is not None
+        cells, times = pool.cells[self.order.numpy()], pool.times[self.order.numpy()]
+        # Each different time of each group is a moment. They count up through a group, and then through the next.
+        ranks = np.unique(times, return_inverse=True)[1]
+        moments = np.unique(cells // pool.n_way * len(times) + ranks, return_inverse=True)[1]
+        self._moments, self._keys = torch.from_numpy(moments), torch.from_numpy(cells * len(times) + moments)
+
+    def _is_enough(self, split: Split, shape: Shape) -> Tensor:
+        starts, counts = self.starts[split], self.counts[split]
+        is_enough = (counts >= shape.k_shot + shape.n_query).all(dim=1)
+        first, last = self._present(starts[is_enough], counts[is_enough], shape)
+        return is_enough.masked_scatter(is_enough, first <= last)
+
+    def _needs(self, split: Split, shape: Shape) -> str:
+        return f"{super()._needs(split, shape)}, with the support set earlier than the queries (see dataset.time)"
+
+    def _present(self, starts: Tensor, counts: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
+        """Each group's first and last moment that has a support set before it, and queries from it on."""
+        first = self._moments[starts + shape.k_shot - 1].amax(dim=1) + 1
+        return first, self._moments[starts + counts - shape.n_query].amin(dim=1)
+
+    def _rows(self, starts: Tensor, counts: Tensor, shape: Shape, generator: torch.Generator) -> Tensor:
+        first, last = self._present(starts, counts, shape)
+        now = first + torch.randint(2**62, first.shape, generator=generator) % (last + 1 - first)
+        past = torch.searchsorted(self._keys, self._keys[starts] - self._moments[starts] + now[:, None]) - starts
+        support = self._distinct(past, shape.k_shot, generator)
+        query = past[..., None] + self._distinct(counts - past, shape.n_query, generator)
+        return self.order[starts[..., None] + torch.cat([support, query], dim=-1)]

@@ -1,7 +1,8 @@
 """A user's own texts: a table with a column of texts and a column of labels."""
 
+import copy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -9,17 +10,21 @@ import torch
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Count
+from meta_exp.core.episode import Shape, TaskSource
+from meta_exp.core.inputs import Inputs
 from meta_exp.data.encoders.encoder import Encoder
-from meta_exp.data.rows import RowTasks, warn_of_duplicates
+from meta_exp.data.hashes import hash_texts
+from meta_exp.data.readers import LabelledExamples
 from meta_exp.data.splits import Trained, divide
-from meta_exp.data.tables.roles import find_split_column
+from meta_exp.data.tables.roles import find_split_column, row_namer
 from meta_exp.data.tables.table import quote_some, read_table
+from meta_exp.data.tasks import ExampleTasks
 from meta_exp.data.text_files import LABEL_NAMES, TEXT_NAMES, TextReader
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-class Text(RowTasks):
+class Text(ExampleTasks):
     """Tasks that are draws of the classes in a table of texts.
 
     Args:
@@ -35,7 +40,7 @@ class Text(RowTasks):
         tokenizer: The Hugging Face model whose tokens the learner takes, in place of an encoder's features.
         encoder: The frozen model whose features the learner takes, as `[examples, features]`.
         device: Where the encoder computes.
-        trained: For `stage=test`, what the checkpoint knows of its own data.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> source = Text("intents.csv", encoder="sentence-transformers/all-MiniLM-L6-v2")
@@ -63,7 +68,7 @@ class Text(RowTasks):
             raise UsageError(f"encoder={encoder} has no use, as the learner reads tokens. Set learner.name instead.")
         file = Path(path)
         table = read_table(file, encoding, sheet=sheet, expected=TEXT_NAMES + LABEL_NAMES)
-        reader = TextReader.restore(trained.sizes["reader"]) if trained else TextReader(tokenizer=tokenizer)
+        reader = TextReader.restore(trained.reader) if trained and trained.reader else TextReader(tokenizer=tokenizer)
         split = find_split_column(table, split)
         candidates = [name for name in table.names if name != split]
         text, label = reader.columns(table, candidates, text, label)
@@ -76,20 +81,38 @@ class Text(RowTasks):
         given = table.splits(split) if split and not resplit else None
         splits = divide(file, labels, given, {"test": test_classes, "val": val_classes}, trained)
 
-        model = Encoder(reader.encoder or tokenizer or encoder or DEFAULT_ENCODER, "text", device, reader.weights)
-        features = partial(model.cached, texts)
+        name = reader.encoder or tokenizer or encoder or DEFAULT_ENCODER
+        model = Encoder(name, "text", device, trained.weights_of(name) if trained else None)
         reader = replace(
             reader, text=text, label=label, encoder=None if tokenizer else model.name, weights=model.weights
         )
-        inputs = partial(reader.inputs, texts) if tokenizer else features
-        stored = {"reader": reader.stored(), "encoder_weights": model.weights}
-        super().__init__(inputs, labels, splits, stored, (texts, model.digest))
-        self.frozen_inputs = features if tokenizer else None
+        self.model, self.texts, self.text_reader = model, texts, reader
+        examples = LabelledExamples({}, texts, labels, hashes=hash_texts(texts), where=row_namer(table))
+        super().__init__(examples, splits, reader, trained)
 
         notes = [f'The texts are in "{text}", and their classes in "{label}".']
         notes += [f'The splits are in "{split}".'] * bool(given)
         unused = [name for name in table.names if name not in (text, label, split if given else None)]
         notes += [f"Columns that aren't read: {name_some(unused)}"] * bool(unused)
-        self.describe(f"{file}, as {'tokens' if tokenizer else 'features'} of {model.name}", notes)
-        keys = [" ".join(each.casefold().split()) for each in texts]
-        warn_of_duplicates(keys, labels, splits, lambda row: f"row {table.row_numbers[row]}")
+        self.log_summary(f"{file}, as {'tokens' if tokenizer else 'features'} of {model.name}", notes)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.text_reader.inputs(self.texts) if self.text_reader.tokenizer else self.model.cached(self.texts)
+
+    def sizes(self, shape: Shape) -> dict[str, object]:
+        return super().sizes(shape) | {"encoder_weights": self.model.weights}
+
+    def through_encoder(self, encoder: str, device: torch.device | str) -> TaskSource:
+        return self  # It was built with that encoder.
+
+    def for_baseline(self) -> TaskSource:
+        """Tokens have no mean, so the baseline gets the frozen model's features."""
+        if not self.text_reader.tokenizer:
+            return self
+        frozen = copy.copy(self)
+        frozen.inputs = self.model.cached(self.texts)
+        return frozen
+
+    def _digested(self) -> object:
+        return self.texts, self.model.digest

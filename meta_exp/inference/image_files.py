@@ -10,7 +10,7 @@ import numpy as np
 
 from meta_exp.base.errors import UsageError
 from meta_exp.data.images.labels import ID_NAMES, LABEL_NAMES, PATH_NAMES, image_paths, list_images
-from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
+from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing, Unreadable
 from meta_exp.data.listing import find_files
 from meta_exp.data.tables.table import TABLE_SUFFIXES, Table, quote_some, read_table
 
@@ -40,7 +40,7 @@ def queries_and_labels(query: Place, encoding: str = "utf-8") -> tuple[list[str]
     if not (path := Path(query)).exists():
         raise UsageError(f"{query} doesn't exist. Name an image, a folder of them, or a table of their paths.")
     if path.is_dir():
-        folders, notes = find_files(path)
+        folders, notes = find_files(path, SUFFIXES)
         for note in notes:
             log.info("%s: %s", query, note)
         labels = {file: "/".join(parts) for parts, files in folders.items() for file in files if parts}

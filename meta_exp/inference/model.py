@@ -20,10 +20,11 @@ from meta_exp.config.build import build_algorithm, refuse_foreign_code
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Examples
 from meta_exp.core.objective import Classification, Regression
-from meta_exp.core.stored_objective import STORED_OBJECTIVE, restore_objective
+from meta_exp.core.stored_objective import restore_objective
 from meta_exp.data import restore_reader
 from meta_exp.data.encoders.encoder import Encoder
 from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
+from meta_exp.data.images.reader import ImageReader
 from meta_exp.data.readers import Reader
 from meta_exp.evaluation.calibration import Validated
 from meta_exp.inference.image_files import Place, list_queries, list_support, warn_if_unsuited
@@ -83,20 +84,21 @@ def load(checkpoint: Place, *, trust: bool = False, device: str | torch.device =
     elif config_dir := config_dir_of(path):
         sys.path.append(config_dir)
     with torch.random.fork_rng(devices=[]):  # the first weights are thrown away
-        algorithm = build_algorithm(stored.config, stored.sizes | {"download": False})
+        algorithm = build_algorithm(stored.config, stored.description.sizes | {"download": False})
     if not (algorithm.suits(Classification()) or algorithm.suits(Regression())):
         raise UsageError(f"{path} holds a policy, which learns from rollouts. Evaluate it with meta-train stage=test.")
     stored.load_into(algorithm)
-    if STORED_OBJECTIVE in stored.sizes:
-        algorithm.objective = restore_objective(stored.sizes[STORED_OBJECTIVE], trust)
+    if stored.description.objective:
+        algorithm.objective = restore_objective(stored.description.objective, trust)
     else:  # only classification has a number of ways
         algorithm.objective = Regression() if stored.config["n_way"] is None else Classification()
-    preprocessing, encoder, reader = (stored.sizes.get(key) for key in ("preprocessing", "encoder", "reader"))
+    reader = restore_reader(stored.description.reader) if stored.description.reader else None
+    images = reader if isinstance(reader, ImageReader) else None
     return Model(
         algorithm.to(device).eval(),
-        Preprocessing(**preprocessing) if preprocessing else None,
-        Encoder(encoder["name"], "images", device, encoder["weights"]) if preprocessing and encoder else None,
-        restore_reader(reader) if reader else None,
+        images and images.preprocessing,
+        Encoder(images.encoder, "images", device, images.weights) if images and images.encoder else None,
+        None if images else reader,
         None if stored.calibration is None else [Validated(**each) for each in stored.calibration],
         _validation_of(stored),
     )

@@ -19,8 +19,6 @@ from meta_exp.core.devices import keeping_random_streams
 from meta_exp.core.episode import Episode, Shape, TaskSource, seed_for
 from meta_exp.core.objective import task_score
 from meta_exp.core.tasks import evaluation_tasks
-from meta_exp.data import Folder
-from meta_exp.data.rows import RowTasks
 from meta_exp.engines.eager import Engine
 from meta_exp.evaluation.baselines import Predictor, ShrunkenRidge, scaled_class_means
 from meta_exp.evaluation.intervals import finite_or_none, mean_and_interval, verdict
@@ -35,15 +33,16 @@ UNTRAINED = "the method before meta-training"
 def compare_with_baseline(experiment: Experiment, trained_steps: int) -> BaselineScores | None:
     """The `baseline` entry of results.json, once the module has been tested. A built-in benchmark has none."""
     source, shape, summary = experiment.source, experiment.data.shape, experiment.module.summary
-    plain = source.without_tokens() if isinstance(source, RowTasks) else source
+    if (plain := source.for_baseline()) is None:
+        return None
     own, groups = np.array(summary["per_task"], dtype=float), summary.get("task_groups")
     # Without a validation split the test tasks choose, which can only favour the baseline.
     split = _first_usable(source, shape, "val")
     n_tasks, pooled, inputs = min(CHOOSING_TASKS, experiment.data.val_tasks if split == "val" else len(own)), None, None
 
     predict: Predictor
-    if isinstance(source, RowTasks) and "ridge" in source.stored:
-        name, predict = "ridge with a shrunken residual", (ridge := ShrunkenRidge(**source.stored["ridge"]))
+    if fitted := experiment.description.baseline:
+        name, predict = "ridge with a shrunken residual", (ridge := ShrunkenRidge(**fitted))
         pooled = mean_and_interval(_score([ridge.pooled], plain, "test", shape, len(own))[0], groups)
     elif _has_class_means(experiment, plain):
         examples = _tasks(plain, _first_usable(source, shape, "train", "val"), shape, n_tasks)
@@ -80,9 +79,7 @@ def compare_with_baseline(experiment: Experiment, trained_steps: int) -> Baselin
 
 
 def _has_class_means(experiment: Experiment, source: TaskSource) -> bool:
-    target = experiment.config["dataset"]["_target_"]
-    is_benchmark = target.startswith("meta_exp.") and not target.endswith(Folder.__name__)
-    if not source.objective.has_classes or (is_benchmark and not isinstance(source, RowTasks)):
+    if not source.objective.has_classes:
         return False
     x, y = next(_tasks(source, "test", experiment.data.shape, 1)).support
     return isinstance(x, Tensor) and x.is_floating_point() and y.dim() == 1  # Tokens have no mean.
@@ -114,7 +111,7 @@ def _untrained_method(experiment: Experiment) -> Engine | None:
     with keeping_random_streams(experiment.device):
         torch.manual_seed(seed_for("weights", experiment.settings.seed))
         try:
-            algorithm = build_algorithm(experiment.config, experiment.source.sizes(experiment.data.shape))
+            algorithm = build_algorithm(experiment.config, experiment.description.sizes)
         except (UsageError, OSError) as error:  # A checkpoint needn't come with the weights that it started from.
             findings.report(findings.Kind.WEAK_BASELINE, f"The baseline lacks the learner's first weights. {error}")
             return None

@@ -31,7 +31,7 @@ WAYS, SHOTS = (2, 10), (1, 5)  # These are tried besides the run's own.
 def calibrate(experiment: Experiment, folder: RunFolder) -> None:
     """Calibrate the best checkpoint, whose weights the experiment's method must hold. The method stays as it is."""
     val_tasks = experiment.settings.val_tasks
-    reads_files = experiment.sizes.get("preprocessing") or experiment.sizes.get("reader")
+    reads_files = experiment.description.reader
     if not (reads_files and experiment.source.objective.has_classes) or val_tasks < LEAST_VAL_TASKS:
         return
     checkpoint = Checkpoint.load(folder.best_checkpoint)

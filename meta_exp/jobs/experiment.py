@@ -3,8 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
 
@@ -14,22 +13,25 @@ from meta_exp.config.build import algorithm_class, build_algorithm, build_object
 from meta_exp.config.keys import KEYS, Config, Settings, flatten
 from meta_exp.config.settings import check_settings
 from meta_exp.core.algorithm import Algorithm
+from meta_exp.core.description import Description
 from meta_exp.core.devices import find_device
 from meta_exp.core.episode import Shape, TaskSource, seed_for
-from meta_exp.core.objective import BUILT_IN
+from meta_exp.core.objective import BUILT_IN, Return
 from meta_exp.evaluation.selection import describe
 from meta_exp.jobs import limits, warm_start
 from meta_exp.jobs.hardware import count_processes
-from meta_exp.jobs.sources import open_source
+from meta_exp.jobs.sources import find_weights, open_source
 from meta_exp.jobs.trainer import check_trainer_options
 from meta_exp.rl import methods
-from meta_exp.rl.tasks import TaskFamily
 from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.history import Ancestor
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
 from meta_exp.training.module import MetaModule
 from meta_exp.training.optimizers import OptimizerFactory, build_optimizer
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD, "muon": Muon}
+HEAD_SIZES = ("n_outputs", "n_train_classes")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Experiment:
     settings: Settings
     module: MetaModule
     data: EpisodeDataModule
-    sizes: dict[str, Any]
+    description: Description
+    ancestors: list[Ancestor]
     device: torch.device
     processes: int
     tested: Checkpoint | None  # what stage=test scores
@@ -65,15 +68,13 @@ def check_config(config: Config) -> Settings:
     return settings
 
 
-def prepare(config: Config, has_weights: bool = False) -> Experiment:
-    """`has_weights` says that the run's own checkpoint will be loaded, so that no other weights are needed."""
+def prepare(config: Config, folder: RunFolder | None = None) -> Experiment:
+    """If `folder` has a checkpoint, the data is read as it was then, and no other weights are needed."""
     settings = check_config(config)
     device = find_device(settings.device.kind)
     processes = _count_processes(settings, device)
     if settings.precision == "tf32" and device.type != "cuda":
         raise UsageError(f"precision=tf32 needs a CUDA GPU, and this run is on {device.type}. Use precision=float32.")
-    has_weights = has_weights or bool(settings.checkpoint)
-    start = Checkpoint.load(Path(settings.init_from), "init_from") if settings.init_from and not has_weights else None
 
     train_shape = Shape(settings.train_n_way, settings.train_k_shot, settings.train_n_query)
     shape = Shape(settings.n_way, settings.k_shot, settings.n_query)
@@ -81,16 +82,20 @@ def prepare(config: Config, has_weights: bool = False) -> Experiment:
     if settings.stage != "test":
         shapes = {"val": shape, "test": shape, "train": train_shape}
     limits.refuse_large_episodes(settings, list(shapes.values()), device)
-    tested = Checkpoint.load(Path(settings.checkpoint)) if settings.checkpoint else None
-    source = open_source(config, device, tested)
+    weights = find_weights(config, folder)
+    start, tested = (weights.checkpoint if weights and weights.use == use else None for use in ("start", "test"))
+    source = open_source(config, device, weights)
     _refuse_unsuited(settings, algorithm_class(config), source)
     source.check_splits(shapes)
 
-    sizes = source.sizes(shape)
+    description = source.describe_data(shape)
+    sizes = description.sizes
     if tested and source.objective.has_classes:  # The heads are built as they were trained, so that their weights load.
-        sizes |= {name: tested.sizes[name] for name in ("n_outputs", "n_train_classes") if name in tested.sizes}
+        sizes |= {name: size for name, size in tested.description.sizes.items() if name in HEAD_SIZES}
+    if start:
+        warm_start.refuse_other_inputs(start.description, description)
     torch.manual_seed(seed_for("weights", settings.seed))
-    download = {"download": not (has_weights or start)}  # whether to fetch a pretrained network's weights
+    download = {"download": not weights}  # whether to fetch a pretrained network's weights
     algorithm = build_algorithm(config, sizes | download, partial(warm_start.copy_weights, start) if start else None)
     algorithm.objective = source.objective
     algorithm.learner.autocast = torch.bfloat16 if settings.precision == "bf16" else None
@@ -98,16 +103,14 @@ def prepare(config: Config, has_weights: bool = False) -> Experiment:
         tested.load_into(algorithm)
         if shape.n_way and shape.n_way != tested.config["n_way"]:
             algorithm.set_ways(shape.n_way)
-    if start:
-        warm_start.warn_of_other_inputs(start, sizes)
-    if earlier := start or tested:
-        warm_start.warn_of_seen_classes(earlier, source)
     limits.refuse_large_graph(settings, algorithm, source, train_shape, device)
 
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape)
-    module = _policy_module(settings, algorithm) if isinstance(source, TaskFamily) else _module(settings, algorithm)
-    return Experiment(config, settings, module, data, sizes, device, processes, tested)
+    module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
+    return Experiment(
+        config, settings, module, data, description, weights.ancestors if weights else [], device, processes, tested
+    )
 
 
 def _count_processes(settings: Settings, device: torch.device) -> int:

@@ -7,7 +7,7 @@ from pytorch_lightning import Callback
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
-from meta_exp.jobs import resuming, warm_start
+from meta_exp.jobs import resuming
 from meta_exp.jobs.experiment import Experiment
 from meta_exp.jobs.pace import Pace
 from meta_exp.jobs.trainer import CallbackMetrics, build_callbacks, build_logger, build_trainer
@@ -60,7 +60,6 @@ class Job:
             return Pace(experiment, Progress(), None)
 
         checkpoint.load_into(experiment.algorithm)
-        warm_start.warn_of_seen_classes(checkpoint, experiment.source)
         progress = Progress(**checkpoint.progress)
         if progress.step > settings.steps:
             raise UsageError(f"steps={settings.steps}, but the run is at step {progress.step}.")

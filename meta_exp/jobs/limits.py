@@ -10,9 +10,9 @@ from meta_exp.base.errors import UsageError
 from meta_exp.config.keys import Settings
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.episode import Episode, Shape, TaskSource
+from meta_exp.core.objective import Return
 from meta_exp.core.stand_ins import copy_module
 from meta_exp.core.tasks import training_tasks
-from meta_exp.rl.tasks import TaskFamily
 
 MAX_TRAINING_INNER_STEPS = 1_000
 MAX_EPISODE_PIXELS = 25_000_000  # On a CPU. The default network holds about 500 bytes for each pixel.
@@ -49,7 +49,7 @@ def refuse_large_graph(
     """Measure what one more inner step keeps for the backward pass, and refuse if all of them can't fit."""
     if not isinstance(algorithm, GradientBased) or algorithm.inner_steps < LONG_INNER_LOOP or settings.recompute:
         return
-    if not settings.steps or settings.stage == "test" or isinstance(source, TaskFamily):
+    if not settings.steps or settings.stage == "test" or source.objective.name == Return.name:
         return
     if (memory := _total_memory(device)) is None:
         return

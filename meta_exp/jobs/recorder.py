@@ -104,8 +104,8 @@ class Recorder(Callback):
 
     def _checkpoint(self, weights: dict[str, Tensor], optimizer: Any = None, **others: Any) -> Checkpoint:
         experiment, progress = self.job.experiment, asdict(self.pace.progress)
-        optimizers, classes = [optimizer] if optimizer else [], experiment.source.class_names()
-        return Checkpoint(experiment.config, experiment.sizes, weights, progress, optimizers, classes, **others)
+        optimizers, data = [optimizer] if optimizer else [], experiment.description
+        return Checkpoint(experiment.config, data, weights, progress, optimizers, experiment.ancestors, **others)
 
     def _callback_states(self) -> dict[str, Any]:
         """A state that can't be loaded safely is left out, as it would make the whole checkpoint unreadable."""

@@ -2,23 +2,20 @@
 
 import hashlib
 import json
-import logging
 from dataclasses import asdict, replace
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.config.command import shell_override
 from meta_exp.config.keys import Config
 from meta_exp.core.episode import Shape, TaskSource
+from meta_exp.core.objective import Return
 from meta_exp.core.tasks import drawn_tasks
-from meta_exp.data.rows import RowTasks
-from meta_exp.rl.tasks import TaskFamily
 from meta_exp.runs.checkpoint import Checkpoint, Progress, advice_without
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import Results, Scores
 from meta_exp.training.evaluation import digest_tasks
-
-log = logging.getLogger(__name__)
 
 
 def refuse_if_taken(folder: RunFolder) -> None:
@@ -62,18 +59,18 @@ def earlier_engines(results: Results) -> dict[str, str]:
 
 
 def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -> None:
-    """Compare the data with the classes and episodes on which the run in `folder` got its scores."""
+    """Compare the data with that on which the run in `folder` got its scores."""
     classes = source.class_names()
     if folder.splits_file.exists() and folder.read_splits() != json.loads(json.dumps(classes)):
         raise UsageError(
             f"The data's classes differ from those in {folder.splits_file}. Restore them, or start anew in another "
             "folder."
         )
-    if isinstance(source, TaskFamily) or not folder.results_file.exists():
+    if source.objective.name == Return.name or not folder.results_file.exists():
         return
     results, shape = folder.read_results(), Shape(config["n_way"], config["k_shot"], config["n_query"])
-    if isinstance(source, RowTasks):  # Its episodes can't be compared, as features round otherwise on each machine.
-        if results.val and results.data_digest != source.digest:
+    if results.data_digest:  # It covers the training examples too, and no machine rounds it otherwise.
+        if (results.steps_done or results.val or results.test) and results.data_digest != source.data_digest:
             raise UsageError(
                 f"The data or the encoder has changed since {folder.path} was scored, so new scores can't be ranked "
                 "against the stored ones. Restore it, or start anew in another folder."
@@ -88,7 +85,8 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
             )
             if any(classes.values()):
                 raise UsageError(f"{problem} Restore the data, or start anew in another folder.")
-            log.warning("%s If your source generates its tasks, this processor may just round otherwise.", problem)
+            message = f"{problem} If your source generates its tasks, this processor may just round otherwise."
+            findings.report(findings.Kind.INEXACT_RESUME, message)
 
 
 def _hash_episodes(source: TaskSource, split: Split, shape: Shape, scores: Scores) -> str:

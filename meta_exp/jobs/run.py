@@ -19,7 +19,6 @@ from meta_exp.base.logs import log_to_file
 from meta_exp.base.tracebacks import describe_error
 from meta_exp.config.keys import Config
 from meta_exp.core.devices import arithmetic
-from meta_exp.data.rows import RowTasks
 from meta_exp.figures.curves import curve_figures
 from meta_exp.jobs import resuming, stopping
 from meta_exp.jobs.calibration import calibrate
@@ -54,7 +53,7 @@ class Manner:
 def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, manner: Manner | None = None) -> Results:
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
     with _explaining_memory():
-        experiment = prepare(config, has_weights=folder.best_checkpoint.exists() or folder.last_checkpoint.exists())
+        experiment = prepare(config, folder)
     with locked(folder.path, keep_if=folder.holds_run), _computing(experiment):
         if fresh:
             resuming.refuse_if_taken(folder)
@@ -119,7 +118,7 @@ def _lead(job: Job, results: Results, manner: Manner) -> None:
 
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
     """What the other processes of `device=ddp` do: the same computation, and no writing."""
-    experiment = prepare(config, has_weights=folder.best_checkpoint.exists())
+    experiment = prepare(config, folder)
     with suppress(DivergedError), _computing(experiment):  # The first process reports a divergence.
         Job(experiment, folder, earlier_engines).run_stages()
 
@@ -135,8 +134,7 @@ def _describe(job: Job, results: Results) -> None:
     if job.is_training or not results.hardware:
         results.versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.test, results.baseline, results.hardware = None, None, hardware
-    if isinstance(experiment.source, RowTasks):
-        results.data_digest = experiment.source.digest
+    results.data_digest = experiment.source.data_digest
     training = (experiment.tested or experiment).config
     results.trained_on, results.trained_with = trained_on(training), trained_with(training)
     results.code = _code(job, results)

@@ -1,39 +1,99 @@
-"""Opening a run's data: its `dataset` section, through its encoder, and for a test as its checkpoint read it."""
+"""Opening a run's data: its `dataset` section, through its encoder, and in the light of the weights that it has."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
 import torch
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
 from meta_exp.config.build import build_source
 from meta_exp.config.keys import Config
-from meta_exp.core.episode import TaskSource
-from meta_exp.data import Text
-from meta_exp.data.encoders.encoded_images import EncodedImages
+from meta_exp.core.description import Splits
+from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.data.encoders.encoder import SIDE
-from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.splits import Trained
-from meta_exp.jobs.new_classes import source_for_test
+from meta_exp.jobs.seen import Recognised, keep_out_of_test
 from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.history import Ancestor
 
 # A checkpoint has settled these.
 READING_KEYS = ("features", "ignore", "categorical", "series", "length", "val_classes", "test_classes")
 
 
-def open_source(config: Config, device: torch.device | str = "cpu", tested: Checkpoint | None = None) -> TaskSource:
-    encoder = config["encoder"]
-    offered = {"encoder": encoder, "device": device, "has_classes": config["n_way"] is not None}
-    if tested and "reader" in tested.sizes:
-        _refuse_other_reading(config, tested.config)
-        source = build_source(config, **offered, trained=Trained(tested.sizes, tested.classes))
-    elif tested:
-        source = source_for_test(config, tested)
-    else:
-        source = build_source(config, **offered, **({"usual_size": SIDE} if encoder else {}))
-    if not encoder or isinstance(source, Text):
+@dataclass(frozen=True)
+class Weights:
+    """The checkpoint that a run starts from, resumes or tests, and the other runs that have shaped it."""
+
+    checkpoint: Checkpoint
+    use: Literal["start", "resume", "test"]
+    ancestors: list[Ancestor]
+
+
+def find_weights(config: Config, folder: RunFolder | None = None) -> Weights | None:
+    """A run that has a checkpoint of its own in `folder` no longer needs the one that it started from."""
+    if path := config["checkpoint"]:
+        checkpoint = Checkpoint.load(Path(path))
+        return Weights(checkpoint, "test", checkpoint.history(path))
+    for own in (folder.last_checkpoint, folder.best_checkpoint) if folder else ():
+        if own.exists():
+            checkpoint = Checkpoint.load(own)
+            return Weights(checkpoint, "resume", checkpoint.ancestors)
+    if path := config["init_from"]:
+        checkpoint = Checkpoint.load(Path(path), "init_from")
+        return Weights(checkpoint, "start", checkpoint.history(path))
+    return None
+
+
+def open_source(config: Config, device: torch.device | str = "cpu", weights: Weights | None = None) -> TaskSource:
+    """The source, whose test split has nothing that the weights have seen."""
+    if weights is None:
+        return _open(config, device, None)
+    trained = Trained(weights.checkpoint.description, weights.use)
+    if weights.use == "test" and trained.reader and "preprocessing" not in trained.reader:
+        _refuse_other_reading(config, weights.checkpoint.config)
+    source, keeps_seen = _open(config, device, trained), config["seen"] == "keep"
+    if not weights.ancestors:
         return source
-    if not isinstance(source, ImageTasks):
-        name = config["choices"]["dataset"]
-        raise UsageError(f"An encoder reads texts or images, and dataset={name} has neither. Leave encoder out.")
-    return EncodedImages(source, encoder, device, tested.sizes["encoder"]["weights"] if tested else None)
+    recognised, first = Recognised.in_source(source, weights.ancestors), source.class_names()
+    if source.data_digest and (splits := _better_splits(source, trained, recognised, keeps_seen)) is not None:
+        source = _open(config, device, replace(trained, data=replace(trained.data, splits=splits)))
+        moved = {*first["test"]} & recognised.seen.keys() - {*source.class_names()["test"]}
+        if moved and weights.use == "test":
+            message = f"The test leaves out what the weights have seen, such as {name_some(sorted(moved), 5)}."
+            findings.report(findings.Kind.LEFT_OUT, message)
+    shape = Shape(config["n_way"], config["k_shot"], config["n_query"])
+    keep_out_of_test(source, weights.ancestors, recognised, shape, keeps_seen)
+    return source
+
+
+def _open(config: Config, device: torch.device | str, trained: Trained | None) -> TaskSource:
+    encoder = config["encoder"]
+    offered = {"encoder": encoder, "device": device, "has_classes": config["n_way"] is not None, "trained": trained}
+    source = build_source(config, **offered, **({"usual_size": SIDE} if encoder else {}))
+    return source.through_encoder(encoder, device) if encoder else source
+
+
+def _better_splits(source: TaskSource, trained: Trained, recognised: Recognised, keeps_seen: bool) -> Splits | None:
+    """The source has followed the checkpoint's splits by name. These are the ones to follow where names misled it."""
+    splits, data = source.class_names(), trained.data
+    held_back = [*splits["train"], *splits["val"]]
+    is_taken_for_own = trained.use == "test" and data.contents and splits["train"] == data.splits["train"]
+    if is_taken_for_own and (ambiguous := [name for name in held_back if name in recognised.ambiguous]):
+        if keeps_seen:
+            return recognised.splits
+        findings.report(
+            findings.Kind.LEFT_OUT,
+            f"It is ambiguous whether the weights have seen {len(ambiguous):,} classes or groups, as only their "
+            f"numbers coincide with seen ones ({name_some(ambiguous, 5)}). They aren't tested. If they are other "
+            "ones, add seen=keep.",
+        )
+    has_unseen = any(name not in recognised.seen for name in held_back)
+    is_misled = has_unseen and any(name in recognised.seen for name in splits["test"])
+    return recognised.splits if is_misled and not keeps_seen and trained.use != "resume" else None
 
 
 def _refuse_other_reading(config: Config, trained: Config) -> None:

@@ -77,7 +77,7 @@ class StoredTest:
             refuse_foreign_code(config | {"optimizer": _without_targets(config["optimizer"])}, path)
         with suppress(OSError, UsageError, KeyError):  # The best weights may date from before the run was extended.
             config["steps"] = max(config["steps"], int(run_of_checkpoint(path).read_config()["steps"]))
-        return cls(config, checkpoint.sizes.get("preprocessing") or {}, config_dir)
+        return cls(config, (checkpoint.description.reader or {}).get("preprocessing", {}), config_dir)
 
     def config_for(self, words: Sequence[str]) -> Config:
         """The test's resolved config. A change that a test can't make, or would ignore, is refused."""

@@ -2,11 +2,10 @@
 
 import logging
 from contextlib import suppress
-from typing import Any
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.core.episode import TaskSource
+from meta_exp.core.description import Description
 from meta_exp.core.head import find_head
 from meta_exp.core.learner import Learner
 from meta_exp.runs.checkpoint import Checkpoint
@@ -40,25 +39,22 @@ def copy_weights(checkpoint: Checkpoint, learner: Learner) -> None:
     learner.load_state_dict({f"module.{name}": weight for name, weight in stored.items()})
 
 
-def warn_of_other_inputs(checkpoint: Checkpoint, sizes: dict[str, Any]) -> None:
+def refuse_other_inputs(trained: Description, own: Description) -> None:
     """Weights fit any input of the same size, but mean nothing for another encoder's features or for other columns."""
-
-    def meaning(sizes: dict[str, Any]) -> tuple[object, ...]:
-        stored = sizes.get("reader") or sizes.get("encoder") or {}
-        columns = [] if stored.get("is_series") else list(stored.get("numbers", ()))
-        return stored.get("weights"), columns, list(stored.get("categories", {}).items())
-
-    if meaning(checkpoint.sizes) != meaning(sizes):
-        log.warning("init_from: that run read another encoder, or other columns or categories. It may be no help.")
-
-
-def warn_of_seen_classes(checkpoint: Checkpoint, source: TaskSource) -> None:
-    """Changing a data set or its keys after training can move classes into the test split."""
-    seen = {*checkpoint.classes.get("train", ()), *checkpoint.classes.get("val", ())}
-    if leaked := [name for name in source.class_names()["test"] if name in seen]:
-        log.warning(
-            "The checkpoint was trained or validated on classes with the names of %d test classes: %s. "
-            "If they are the same, the score is too high.",
-            len(leaked),
-            name_some(leaked),
+    before, now = _meaning(trained), _meaning(own)
+    if before != now:
+        lost, new = (name_some(sorted(a - b), 5) or "none" for a, b in (({*before}, {*now}), ({*now}, {*before})))
+        found = "Their order differs." if {*before} == {*now} else f"Only it had: {lost}. Only this run has: {new}."
+        raise UsageError(
+            "init_from: that run read another encoder, or other columns or categories, so its weights mean nothing "
+            f"for these inputs. {found} Make the inputs alike, or leave init_from out."
         )
+
+
+def _meaning(data: Description) -> list[str]:
+    """What each input stands for. Pixels, tokens and the points of a series are the same in any data."""
+    reader = data.reader or {}
+    numbers = [] if reader.get("is_series") else list(reader.get("numbers", ()))
+    categories = [f"{name}={value}" for name, values in reader.get("categories", {}).items() for value in values]
+    encoder = [f"the encoder {reader['weights']}"] if reader.get("encoder") else []
+    return [*encoder, *numbers, *categories]

@@ -14,13 +14,14 @@ from torch import Tensor, nn
 
 from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.base.files import atomic_write
-from meta_exp.base.ranges import Split
 from meta_exp.config.keys import Config, with_implied_values
+from meta_exp.core.description import Description
 from meta_exp.runs import migrations
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.history import Ancestor
 from meta_exp.runs.results import Scores
 
-FORMAT = 2
+FORMAT = 3
 DOS_FOLDER = 0x10  # a bit among the attributes of a zip file's part
 
 
@@ -45,11 +46,11 @@ class Progress:
 @dataclass(frozen=True)
 class Checkpoint:
     config: Config
-    sizes: dict[str, Any]
+    description: Description  # of the run's data
     state_dict: dict[str, Tensor]  # the algorithm's
     progress: dict[str, Any]
     optimizers: list[dict[str, Any]]  # one in last.ckpt, and none in best.ckpt
-    classes: dict[Split, list[str]] = field(default_factory=dict)
+    ancestors: list[Ancestor] = field(default_factory=list)  # the chain of `init_from`, from its start
     callbacks: dict[str, Any] = field(default_factory=dict)  # the state of each of the user's callbacks
     # The fields of a `Validated` for each size of support set. None keeps the confidence of the first release.
     calibration: list[dict[str, Any]] | None = field(default_factory=list)
@@ -65,9 +66,14 @@ class Checkpoint:
                 digest.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()[:16]
 
+    def history(self, path: str) -> list[Ancestor]:
+        """Every run that has shaped these weights, which lie at `path`. Their own run comes last."""
+        return [*self.ancestors, Ancestor(self.digest, path, self.description.splits, self.description.contents)]
+
     def save(self, path: Path) -> None:
         data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.
-        on_cpu = apply_to_collection(vars(self), Tensor, Tensor.cpu)  # so that it opens on a machine without a GPU
+        records = {"description": self.description.stored(), "ancestors": [each.stored() for each in self.ancestors]}
+        on_cpu = apply_to_collection(vars(self) | records, Tensor, Tensor.cpu)  # so that it opens without a GPU
         torch.save({"format": FORMAT, **on_cpu}, data)
         with atomic_write(path) as file:
             file.write(data.getbuffer())
@@ -82,18 +88,14 @@ class Checkpoint:
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(f"{path} has format {version}, from a newer meta_exp. Upgrade to read it.")
-        names = [each.name for each in fields(cls)]
-        if version not in (1, FORMAT) or not stored.keys() >= {*names} - {
-            "classes",
-            "callbacks",
-            "calibration",
-            "lightning",
-        }:
-            raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}")
-        if version == 1:
-            migrations.checkpoint_from_format_1(stored)
-        stored["config"] = with_implied_values(stored["config"])
-        return cls(**{name: stored[name] for name in names if name in stored})
+        try:
+            stored = migrations.upgraded_checkpoint(stored)
+            stored["config"] = with_implied_values(stored["config"])
+            stored["description"] = Description.restore(stored["description"])
+            stored["ancestors"] = [Ancestor.restore(each) for each in stored["ancestors"]]
+            return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+        except (AttributeError, KeyError, TypeError):
+            raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}") from None
 
     def load_into(self, algorithm: nn.Module) -> None:
         try:

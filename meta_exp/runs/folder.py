@@ -76,7 +76,7 @@ class RunFolder:
         if "provenance" not in config:
             with suppress(OSError, UsageError):
                 config["provenance"] = migrations.provenance_from_format_1(self.read_results().command)
-        return with_implied_values(config)
+        return with_implied_values(migrations.drop_former_keys(config))
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

@@ -222,7 +222,7 @@ def _check_trials(trials: list[Config], earlier: list[EarlierTrial]) -> None:
 def _refuse_changed_data(trials: list[Config], earlier: list[EarlierTrial]) -> None:
     """New trials would be ranked against earlier ones of the same problem, so they must get the same episodes."""
     from meta_exp.jobs.resuming import refuse_changed_data
-    from meta_exp.jobs.sources import open_source
+    from meta_exp.jobs.sources import find_weights, open_source
 
     def problem(config: Config) -> str:
         values = {key: value for key, value in flatten(config).items() if role_of(key) is PROBLEM}
@@ -235,10 +235,9 @@ def _refuse_changed_data(trials: list[Config], earlier: list[EarlierTrial]) -> N
         if trial.results.val
     }
     for name, config in planned.items():
-        if folders := [trial.folder for key, trial in scored.items() if key[0] == name]:
+        for folder in [trial.folder for key, trial in scored.items() if key[0] == name]:
             try:
-                source = open_source(config)
+                source = open_source(config, weights=find_weights(config, folder))
             except UsageError:  # The trials that need this data will say what is wrong with it.
                 continue
-            for folder in folders:
-                refuse_changed_data(source, config, folder)
+            refuse_changed_data(source, config, folder)

@@ -11,10 +11,13 @@ from pictures import class_folders, save
 from toys import TINY, read_results
 
 from meta_exp.base.errors import UsageError
+from meta_exp.core.description import Description
 from meta_exp.core.episode import Shape
 from meta_exp.data import Folder
-from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
+from meta_exp.data.images.reader import ImageReader
 from meta_exp.data.listing import list_folder
+from meta_exp.data.splits import Trained
 
 GREY = np.kron([[0, 80], [160, 240]], np.ones((4, 4))).astype(np.uint8)
 BRIEF = [*TINY, "logger=none", "learner.width=16", "n_query=2", "train_n_query=2"]
@@ -48,7 +51,7 @@ def test_splits_by_other_names_are_kept_and_may_not_share_a_class(tmp_path, fold
 
 def test_classes_that_only_sound_like_splits_stay_classes(tmp_path):
     names = ["base/soda", "dogs/pug", "test_tubes/glass", "train_stations/old"]
-    listing = list_folder(class_folders(tmp_path, names, 1))
+    listing = list_folder(class_folders(tmp_path, names, 1), SUFFIXES)
     assert (sorted(listing.files), listing.splits) == (names, {})
 
 
@@ -56,7 +59,9 @@ def test_a_released_run_keeps_its_classes_and_its_blank_images(tmp_path):
     names = ["base/a", "novel/b", "novel/c"]
     for name in names:
         save(tmp_path / name / "0.tif", GREY.astype(np.uint16) // 2)
-    source = Folder(str(tmp_path), legacy=True)
+    splits, reader = {"train": names[:1], "val": names[1:2], "test": names[2:]}, ImageReader(Preprocessing(8)).stored()
+    released = Description((3, 8, 8), 5, splits=splits, reader=reader, is_unchecked=True, has_plain_names=True)
+    source = Folder(str(tmp_path), trained=Trained(released, "resume"))
     assert (sorted(source.store.counts), source.images.max()) == (names, 0)
 
 
@@ -70,7 +75,7 @@ def test_deep_images_are_read_with_the_levels_that_the_message_gives(tmp_path, p
         Folder(three_classes(tmp_path, pixels, "tif"))
     source = Folder(str(tmp_path), levels=yaml.safe_load(re.search(r"levels=(.*?)'", str(error.value))[1]))
     np.testing.assert_allclose(source.images[0, 0], GREY * (255 / 240), atol=12)
-    stored = source.sizes(Shape(1, 1, 1))["preprocessing"]
+    stored = source.describe_data(Shape(1, 1, 1)).reader["preprocessing"]
     assert np.array_equal(Preprocessing(**stored).read(str(tmp_path / "a/0.tif")), source.images[0])
 
 

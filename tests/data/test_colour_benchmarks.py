@@ -34,12 +34,14 @@ def test_mini_imagenet_with_the_real_index(tmp_path):
         for row in rows[::200]:
             shade = 2 * classes[split].index(row["label"]) + 60 * SPLITS.index(split)
             save(root / "images" / row["filename"], np.full((9, 12), shade, np.uint8))
-    source = MiniImageNet(str(tmp_path))
+    with pytest.raises(UsageError, match=r"Unreadable images \(59,700\)"):
+        MiniImageNet(str(tmp_path))
+    source = MiniImageNet(str(tmp_path), skip_unreadable=True)
     assert source.class_names() == classes
     assert [len(names) for names in classes.values()] == [64, 16, 20]
     assert source.images.shape == (300, 3, 84, 84)
-    assert len(source.unreadable) == 59_700
-    assert source.images[source.starts["test"], 0, 0, 0].tolist() == pytest.approx(range(120, 160, 2), abs=0.9)
+    firsts = source.sampler.order[source.sampler.starts["test"][:, 0]]
+    assert source.images[firsts, 0, 0, 0].tolist() == pytest.approx(range(120, 160, 2), abs=0.9)
 
 
 def test_both_layouts_of_mini_imagenet_agree(tmp_path):
@@ -67,7 +69,7 @@ def cifar(tmp_path):
 
 def test_cifar_fs_pools_the_class_folders_and_needs_all(cifar):
     source = CifarFS(str(cifar))
-    assert [counts.tolist() for counts in source.counts.values()] == [[2] * 64, [2] * 16, [2] * 20]
+    assert [counts[:, 0].tolist() for counts in source.sampler.counts.values()] == [[2] * 64, [2] * 16, [2] * 20]
     assert "train" in source.class_names()["train"]
     for part in ("train", "test"):
         shutil.rmtree(cifar / part / "otter")

@@ -26,7 +26,7 @@ def source(request):
 
 
 def test_sampled_images_stay_in_their_split_class_and_set(source):
-    per_class = int(source.counts["train"][0])
+    per_class = int(source.sampler.counts["train"][0])
     index_of = {image.tobytes(): index for index, image in enumerate(source.images.numpy())}
 
     def identify(x):

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +12,19 @@ from pictures import class_folders, save
 from PIL import Image
 from toys import TINY, read_results
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import training_tasks
-from meta_exp.data import Folder
-from meta_exp.data.images import files, store
+from meta_exp.data import Folder, tasks
+from meta_exp.data.images import store
 from meta_exp.data.images.preprocessing import Preprocessing
 
 
 @pytest.fixture
 def said(caplog, monkeypatch):
-    monkeypatch.setattr(files.log, "handlers", [caplog.handler])
-    caplog.set_level(logging.INFO, files.log.name)
+    monkeypatch.setattr(tasks.log, "handlers", [caplog.handler])
+    caplog.set_level(logging.INFO, tasks.log.name)
     return caplog
 
 
@@ -43,7 +43,9 @@ def test_each_class_holds_its_own_files(tmp_path, said):
     source = Folder(str(root))
     assert names(source) == sorted(classes)
     for split, split_names in source.class_names().items():
-        for name, start, count in zip(split_names, source.starts[split], source.counts[split], strict=True):
+        for name, start, count in zip(
+            split_names, source.sampler.starts[split], source.sampler.counts[split], strict=True
+        ):
             expected = np.stack([Image.open(file) for file in sorted((root / name).glob("[0-9].png"))])
             assert np.array_equal(source.images[start : start + count].permute(0, 2, 3, 1), expected)
     assert ".db (1)" in said.text
@@ -78,32 +80,36 @@ def test_unlabelled_test_images_are_no_class(tmp_path, said):
     assert "Left out, as in no class folder of train" in said.text
 
 
-def test_identical_images_are_reported_only_across_splits(tmp_path, said):
+def test_a_copy_is_named_and_leaves_the_later_split(tmp_path):
     for split, classes in (("train", "ab"), ("val", "c"), ("test", "d")):
         class_folders(tmp_path / split, list(classes))
     (tmp_path / "train/a/00.png").touch()  # an unreadable file must not shift the names
-    shutil.copy(tmp_path / "train/a/0.png", tmp_path / "train/b/copy.png")
     save(tmp_path / "test/d/copy.bmp", Image.open(tmp_path / "train/b/1.png"))
-    Folder(str(tmp_path), skip_unreadable=True)
-    assert f"(1), which can skew scores:\n  {tmp_path}/train/b/1.png (train) = {tmp_path}/test/d/copy.bmp" in said.text
+    with findings.collecting() as found:
+        source = Folder(str(tmp_path), skip_unreadable=True)
+    assert [each.kind for each in found] == ["left_out", "copies"]
+    assert f"{tmp_path}/test/d/copy.bmp = {tmp_path}/train/b/1.png" in found[1].message
+    assert [counts.sum() for counts in source.sampler.counts.values()] == [6, 3, 3]
 
 
-def test_all_problems_are_named_at_once_with_options_that_work(tmp_path, meta_train, capsys):
+def test_unreadable_files_and_small_classes_are_named_and_can_be_left_out(tmp_path, meta_train, capsys):
     root = class_folders(tmp_path / "photos", 17, each=[1, 2] + [3] * 15)
     (root / "class05" / "empty.jpg").touch()
     (root / "class09" / "text.png").write_text("no image")
     command = ["dataset=folder", "dataset.path=photos", "n_query=2", "logger=none", *TINY, "hydra.run.dir=run"]
     assert meta_train(*command) == 2
     message, options = capsys.readouterr().err, ["dataset.skip_unreadable=true", "dataset.min_images=3"]
-    assert all(words in message for words in ["empty.jpg", "text.png", "class00", "class01", *options])
+    assert all(words in message for words in ["empty.jpg", "text.png", options[0]])
     assert not Path("run").exists()
     assert meta_train(*command, *options) == 0
     assert read_results("run")["test"]["mean"] > 0.9
+    left_out = " ".join(each["message"] for each in read_results("run")["findings"] if each["kind"] == "left_out")
+    assert all(name in left_out for name in ("empty.jpg", "text.png", "class00", "class01"))
     assert [len(split) for split in json.loads(Path("run/splits.json").read_text()).values()] == [5, 5, 5]
 
 
 def test_sampling_refuses_a_class_that_is_too_small(tmp_path):
-    with pytest.raises(UsageError, match="has 3 of 4"):
+    with pytest.raises(UsageError, match=r"= 4 examples\. The largest has 3"):
         training_tasks(Folder(str(class_folders(tmp_path, 6))), Shape(2, 2, 2), 1, seed=0, step=0)
 
 
@@ -121,7 +127,7 @@ def test_the_cache_is_reused_follows_edits_and_mends_itself(tmp_path, monkeypatc
     root = class_folders(tmp_path / "photos", 3)
     first = Folder(str(root)).images.clone()
     with monkeypatch.context() as patch:
-        patch.delattr(Preprocessing, "read")
+        patch.delattr(Preprocessing, "decode")
         assert torch.equal(Folder(str(root)).images, first)
     save(root / "class00/0.png", np.zeros((8, 8), np.uint8))
     assert Folder(str(root)).images[0].max() == 0
@@ -132,7 +138,7 @@ def test_the_cache_is_reused_follows_edits_and_mends_itself(tmp_path, monkeypatc
 
 def test_a_store_past_the_limit_is_refused_before_decoding(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "MAX_BYTES", 9 * 3 * 64 * 64 - 1)
-    monkeypatch.delattr(Preprocessing, "read")
+    monkeypatch.delattr(Preprocessing, "decode")
     with pytest.raises(UsageError, match=r"9 images of 64×64 .* the limit is"):
         Folder(str(class_folders(tmp_path, 3)), image_size=64)
 

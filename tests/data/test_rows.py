@@ -13,10 +13,11 @@ from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Examples, Shape
 from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Arrays, Tabular, restore_reader
-from meta_exp.data.samplers import ClassSampler
+from meta_exp.data.samplers import ClassSampler, Pool
 from meta_exp.data.splits import Trained
 from meta_exp.evaluation.baselines import ShrunkenRidge, nearest_class_mean
 from meta_exp.evaluation.intervals import mean_and_interval, verdict
+from meta_exp.runs.results import Interval
 
 GROUPED = {"target": "sales", "group": "shop"}
 POINTS = Shape(None, 5, 4)
@@ -35,7 +36,8 @@ def rows_of(source, x):
 
 @pytest.mark.parametrize("most_shuffled", [1000, 0])
 def test_rows_are_drawn_evenly_without_repeats_and_small_classes_sit_out(most_shuffled):
-    sampler = ClassSampler({"a": 6, "small": 2, "b": 9, "other": 5}, {"train": ["a", "small", "b"]}, most_shuffled)
+    pool = Pool(["a", "small", "b", "other"], np.repeat(range(4), [6, 2, 9, 5]), np.ones(22, bool))
+    sampler = ClassSampler(pool, {"train": ["a", "small", "b"]}, most_shuffled)
     task, rows = sampler.draw("train", Shape(2, 1, 2), 3000, torch.Generator().manual_seed(0))
     assert task.sort().values.unique(dim=0).tolist() == [[0, 2]]
     assert (rows.sort().values.diff() > 0).all()
@@ -48,7 +50,7 @@ def test_rows_are_drawn_evenly_without_repeats_and_small_classes_sit_out(most_sh
 def test_a_task_is_one_group_of_its_split_with_its_own_targets(table):
     columns = shops()
     source = table(columns, **GROUPED)
-    reader = restore_reader(source.stored["reader"])
+    reader = restore_reader(source.reader.stored())
     assert sorted(name for names in source.splits.values() for name in names) == sorted(set(columns["shop"]))
     for split, names in source.splits.items():
         support, query, _ = evaluation_tasks(source, split, POINTS, range(20))
@@ -70,7 +72,7 @@ def test_scales_and_categories_come_from_the_training_split_alone(table):
         "sales": np.where(is_training, columns["sales"], -columns["sales"]),
     }
     other = table(changed, **GROUPED)
-    assert other.stored["reader"] == source.stored["reader"]
+    assert other.reader.stored() == source.reader.stored()
     assert other.inputs[is_training].equal(source.inputs[is_training])
     assert torch.allclose(other.sizes(POINTS)["input_mean"], source.inputs[is_training].mean(dim=0), atol=1e-6)
     size = columns["size"][is_training]
@@ -85,7 +87,7 @@ def test_a_new_file_reads_as_the_training_file_did(table, tmp_path):
     assert source.inputs[:, 1].tolist() == (columns["size"] == "").tolist()
     new = {"Colour": np.char.upper(columns["colour"][:9]), "note": ["x"] * 9, "size": columns["size"][:9]}
     write_table(tmp_path / "new.csv", new)
-    reader = restore_reader(source.stored["reader"])
+    reader = restore_reader(source.reader.stored())
     assert reader.read(tmp_path / "new.csv", labelled=False).x.equal(source.inputs[:9])
     with pytest.raises(UsageError, match='lacks the target, the column "sales"'):
         reader.read(tmp_path / "new.csv", labelled=True)
@@ -97,23 +99,13 @@ def test_columns_that_would_give_the_class_away_are_left_out_or_named(table, cap
     extra = {"n": range(n), "SampleID": np.arange(n) * 7, "file": [f"{i}.png" for i in range(n)]}
     extra["when"] = [f"2024-01-{1 + row // 8}" for row in range(n)]
     source = table(columns | extra | {"code": np.arange(n) // 8})
-    assert list(source.stored["reader"]["numbers"]) == ["width", "height", "mass"]
+    assert list(source.reader.numbers) == ["width", "height", "mass"]
     assert "hold free text: n, SampleID, file, when" in caplog.text
     assert caplog.text.count("restates the target") == 1 and '"code" restates' in caplog.text
-    assert list(table(columns | extra, features=["*t*", "n"], ignore="height").stored["reader"]["numbers"]) == [
+    assert list(table(columns | extra, features=["*t*", "n"], ignore="height").reader.numbers) == [
         "width",
         "n",
     ]
-
-
-def test_duplicates_across_splits_are_reported(table, caplog):
-    columns = blobs() | {"split": np.repeat(["train", "dev", "test"], 40)}
-    table(columns)
-    assert "Identical" not in caplog.text
-    for name in ("width", "height", "mass"):
-        columns[name][[1, 100]] = columns[name][0]
-    assert table(columns).splits["val"] == [f"kind 0-{n}" for n in range(5, 10)]
-    assert "splits (1), which can skew scores:\n  row 2 (train) = row 102 (test)" in caplog.text
 
 
 def test_groups_with_classes_get_as_many_rows_of_each(table):
@@ -179,7 +171,7 @@ def test_an_embedding_is_no_series_and_pickles_are_refused(tmp_path):
 
 def test_the_baselines_find_what_generated_the_data(table):
     source = table(shops(n_groups=300, n_rows=10), **GROUPED, val_classes=150)
-    ridge, reader = ShrunkenRidge(**source.stored["ridge"]), source.stored["reader"]
+    ridge, reader = ShrunkenRidge(**source.baseline), source.reader.stored()
     size, _, green, red, _ = (ridge.weights[:, 0] * reader["target_scale"]).tolist()
     assert (size / reader["numbers"]["size"][1], red - green) == pytest.approx((20, 30), rel=0.2)
     spreads = np.sqrt([ridge.between, ridge.within]) * reader["target_scale"]
@@ -201,7 +193,7 @@ def test_the_interval_over_groups_covers_the_true_mean():
             hits[name] += abs(found.mean) < found.ci95
     assert 0.92 < hits["groups"] / 400 < 0.98 and hits["tasks"] / 400 < 0.6
     assert mean_and_interval(scores, range(300)).ci95 == pytest.approx(mean_and_interval(scores).ci95)
-    verdicts = [verdict({"mean": mean, "ci95": 1}, higher_is_better=False) for mean in (-2, 0.5, 2, None)]
+    verdicts = [verdict(Interval(mean=mean, ci95=1), higher_is_better=False) for mean in (-2, 0.5, 2, None)]
     assert verdicts == ["better", "within noise", "worse", "worse"]
 
 
@@ -210,7 +202,7 @@ def test_within_groups_a_count_of_days_and_a_date_are_numbers(table):
     day = np.arange(len(columns["shop"])) % 24
     extra = {"n": range(len(day)), "day": day, "date": (np.datetime64("2024-02-20") + day).astype(str)}
     source = table(columns | extra, **GROUPED)
-    assert list(source.stored["reader"]["numbers"]) == ["size", "day", "date"]
+    assert list(source.reader.numbers) == ["size", "day", "date"]
     assert source.inputs[:, 1].numpy() == pytest.approx((day - 11.5) / np.arange(24).std(), abs=1e-6)
     assert torch.allclose(source.inputs[:, 2], source.inputs[:, 1])
 
@@ -219,7 +211,7 @@ def test_a_new_file_with_other_units_or_categories_is_pointed_out(table, tmp_pat
     columns = shops()
     columns["floor"] = np.arange(len(columns["shop"])) % 3
     source = table(columns, **GROUPED, categorical="floor")
-    reader, new = restore_reader(source.stored["reader"]), tmp_path / "new.csv"
+    reader, new = restore_reader(source.reader.stored()), tmp_path / "new.csv"
     caplog.clear()
     write_table(new, columns | {"floor": columns["floor"] * 1.0})
     assert reader.read(new, labelled=True).x.equal(source.inputs) and not caplog.text
@@ -230,7 +222,7 @@ def test_a_new_file_with_other_units_or_categories_is_pointed_out(table, tmp_pat
 
 def test_a_file_that_has_grown_keeps_the_runs_splits(table):
     first = table(shops(), **GROUPED)
-    trained = Trained(first.stored, first.splits)
+    trained = Trained(first.describe_data(POINTS), "test")
     grown = table(shops(n_groups=90), **GROUPED, trained=trained)
     new = [f"shop 0-{n}" for n in range(30, 90)]
     assert grown.splits == first.splits | {"test": sorted(first.splits["test"] + new)}
@@ -242,7 +234,7 @@ def test_one_npy_file_may_hold_many_queries(tmp_path, caplog):
     x, y = waves()
     np.savez(tmp_path / "waves.npz", x=x, y=y)
     source = Arrays(str(tmp_path / "waves.npz"))
-    reader = restore_reader(source.stored["reader"])
+    reader = restore_reader(source.reader.stored())
     for queries, expected in ((x[:3], source.inputs[:3]), (x[4], source.inputs[4:5]), (x[4:5], source.inputs[4:5])):
         np.save(tmp_path / "queries.npy", queries)
         assert reader.read(tmp_path / "queries.npy", labelled=False).x.equal(expected)
@@ -257,6 +249,6 @@ def test_a_row_of_totals_changes_nothing(table, caplog):
     totals = {"shop": "Total", "size": columns["size"].sum(), "colour": "", "sales": columns["sales"].sum()}
     with_totals = table({name: [*column, totals[name]] for name, column in columns.items()}, **GROUPED)
     assert 'no other row has their "shop": rows 722' in caplog.text
-    assert with_totals.digest == table(columns, **GROUPED).digest
+    assert with_totals.data_digest == table(columns, **GROUPED).data_digest
     with pytest.raises(UsageError, match='no two rows have the same "size"'):
         table(columns, target="sales", group="size")

@@ -16,6 +16,7 @@ from pictures import class_folders, save
 from toys import SINUSOID, TINY, read_results
 
 from meta_exp.base.errors import UsageError
+from meta_exp.core.description import Description
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 
@@ -104,7 +105,7 @@ def test_a_taken_folder_is_offered_for_resuming_only_if_that_works(meta_train, c
 
 def test_a_flipped_bit_in_a_checkpoint_is_refused_or_harmless(tmp_path):
     file, weights = tmp_path / "a.ckpt", {"weight": torch.randn(50)}
-    Checkpoint({"seed": 3}, {}, weights, {"step": 1}, []).save(file)
+    Checkpoint({"seed": 3}, Description((1,), 1), weights, {"step": 1}, []).save(file)
     intact, original = file.read_bytes(), Checkpoint.load(file)
     refused, choose = 0, random.Random(0).choice
     for place in range(len(intact)):

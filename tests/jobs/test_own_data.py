@@ -43,9 +43,9 @@ def test_a_run_on_groups_is_scored_in_the_targets_units_against_a_paired_baselin
     assert meta_train("stage=test", "checkpoint=run", "dataset.ignore=size") == 2
 
     write_table(tmp_path / "renamed.csv", {name.replace("size", "age"): each for name, each in columns.items()})
-    for path in ("shops.csv", "renamed.csv"):
-        assert meta_train(*SHOPS, *QUICK, "steps=0", "stage=train", "init_from=run", f"dataset.path={path}") == 0
-        assert ("other columns" in capsys.readouterr().err) == (path == "renamed.csv")
+    for path, code in (("shops.csv", 0), ("renamed.csv", 2)):
+        assert meta_train(*SHOPS, *QUICK, "steps=0", "stage=train", "init_from=run", f"dataset.path={path}") == code
+    assert "Only it had: size. Only this run has: age." in capsys.readouterr().err
 
     assert meta_train("resume=run", "steps=2") == 0
     training_row = columns["shop"].index(json.loads(Path("run/splits.json").read_text())["train"][0])

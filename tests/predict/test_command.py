@@ -156,7 +156,7 @@ def test_a_regression_checkpoint_adapts_only_to_tensors(label, meta_train, capsy
 
 def test_a_meta_test_on_classes_that_training_saw_is_pointed_out(meta_train, trained, capsys):
     checkpoint = trained / "checkpoints/best.ckpt"
-    given = Checkpoint.load(checkpoint).classes
+    given = Checkpoint.load(checkpoint).description.splits
     for split, was in (("train", "test"), ("val", "val"), ("test", "train")):
         for name in given[was]:
             shutil.copytree(trained.parent / "photos" / name, Path("swapped") / split / name)
@@ -197,7 +197,7 @@ def test_one_query_goes_through_the_network_alone(trained, tmp_path):
 
 def test_colour_photos_in_a_checkpoint_of_glyphs_are_pointed_out(label, trained, capsys):
     stored = Checkpoint.load(trained)
-    stored.sizes["preprocessing"]["bright_ink"] = True
+    stored.description.reader["preprocessing"]["bright_ink"] = True
     stored.save(Path("glyphs.ckpt"))
     for name in ("a", "b"):
         blue_on_cream = np.full((32, 32, 3), (250, 240, 200), np.uint8)

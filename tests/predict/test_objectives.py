@@ -12,7 +12,6 @@ from toys import SINUSOID
 import meta_exp
 from meta_exp import Classification, Regression, Shape, UsageError
 from meta_exp.algorithms import MAML, ProtoNet
-from meta_exp.core.stored_objective import STORED_OBJECTIVE
 from meta_exp.learners import MLP
 
 
@@ -63,7 +62,7 @@ def test_a_checkpoint_remembers_its_objective_and_an_older_one_implies_it(meta_t
         meta_exp.adapt(untrusted, x, y)
 
     stored = torch.load("run/checkpoints/best.ckpt", weights_only=True)
-    del stored["sizes"][STORED_OBJECTIVE]
+    stored["description"]["objective"] = None
     torch.save(stored, "older.ckpt")
     expected = after_one_step(network, lambda f: F.mse_loss(f(x), (y % 2).float()))
     assert_close(meta_exp.adapt(meta_exp.load("older.ckpt").algorithm, x, y % 2).state_dict(), expected)

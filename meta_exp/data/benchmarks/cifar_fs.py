@@ -5,14 +5,17 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
+from PIL import Image
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
+from meta_exp.data.benchmarks.on_disk import find_benchmark, report_unless_standard
 from meta_exp.data.images.augment import Augment
-from meta_exp.data.images.files import DecodedFiles, FileTasks, find_benchmark, warn_unless_standard
-from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.files import DecodedFiles
+from meta_exp.data.images.preprocessing import SUFFIXES, Picture, Preprocessing, hash_image
 from meta_exp.data.images.store import Contents, ImageStore, file_fingerprint
+from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.listing import Listing, find_files
 
 VAL = (
@@ -27,7 +30,7 @@ PREPROCESSING = Preprocessing(32)
 ARCHIVE = "cifar-100-python"  # torchvision's folder
 
 
-class CifarFS(FileTasks):
+class CifarFS(ImageTasks):
     """CIFAR-100's classes, split 64 / 16 / 20, as images `[3, 32, 32]`. Its own train and test sets are pooled.
 
     Args:
@@ -42,16 +45,21 @@ class CifarFS(FileTasks):
         [64, 16, 20]
     """
 
+    is_benchmark = True
+
     def __init__(self, data_dir: str, skip_unreadable: bool = False, augment: Augment | None = None) -> None:
         roots = find_benchmark(data_dir, "cifarfs", "cifar100", "cifar100dataset")
         with_folders = [root for root in roots if _has_class_folders(root, nested=root != Path(data_dir))]
         with_archive = [root for root in roots if any(root.glob(f"{ARCHIVE}*"))]
+        root = next(iter(with_folders + with_archive), Path(data_dir) / "cifar_fs")
+        listing = _list_classes(root) if with_folders else Listing()
         if with_folders:
-            decoded = DecodedFiles.of(with_folders[0], _list_classes(with_folders[0]), PREPROCESSING)
+            store = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable).store
         else:
-            decoded = _through_torchvision(with_archive[0] if with_archive else Path(data_dir) / "cifar_fs")
-        super().__init__(decoded, _split(list(decoded.store.counts), decoded.root), augment, skip_unreadable)
-        warn_unless_standard(self, "CIFAR-FS")
+            store = _through_torchvision(root)
+        super().__init__(store, _split(list(store.counts), root), preprocessing=PREPROCESSING, augment=augment)
+        self.log_summary(str(root), listing.notes)
+        report_unless_standard(self, "CIFAR-FS")
 
 
 def _has_class_folders(root: Path, nested: bool) -> bool:
@@ -61,7 +69,7 @@ def _has_class_folders(root: Path, nested: bool) -> bool:
 
 
 def _list_classes(root: Path) -> Listing:
-    folders, notes = find_files(root)
+    folders, notes = find_files(root, SUFFIXES)
     listing = Listing(notes=notes)
     for parts, files in folders.items():
         if parts:
@@ -78,13 +86,11 @@ def _split(names: list[str], root: Path) -> dict[Split, list[str]]:
     return {"train": sorted({*names} - {*VAL, *TEST}), "val": list(VAL), "test": list(TEST)}
 
 
-def _through_torchvision(root: Path) -> DecodedFiles:
+def _through_torchvision(root: Path) -> ImageStore:
     files = [root / ARCHIVE / name for name in ("train", "test", "meta")]
     if not all(file.is_file() for file in files):
         _read_archive(root, download=True)
-    store = ImageStore.cached("cifar100", file_fingerprint(files), partial(_read_archive, root, download=False))
-    names = [f"{name} number {number + 1}" for name, count in store.counts.items() for number in range(count)]
-    return DecodedFiles(root, store, names, PREPROCESSING, notes=[])
+    return ImageStore.cached("cifar100", file_fingerprint(files), partial(_read_archive, root, download=False))
 
 
 def _read_archive(root: Path, download: bool) -> Contents:
@@ -103,7 +109,9 @@ def _read_archive(root: Path, download: bool) -> Contents:
             f"CIFAR-100 {cause}. Unpack {CIFAR100.url} into {root}, put its class folders there, "
             "or set data_dir to the folder that holds your cifar_fs/."
         ) from error
-    pixels = np.concatenate([part.data for part in parts]).transpose(0, 3, 1, 2)
+    pixels = np.concatenate([part.data for part in parts])
     labels = np.concatenate([part.targets for part in parts])
     counts = dict(zip(parts[0].classes, np.bincount(labels).tolist(), strict=True))
-    return Contents(counts, PREPROCESSING.shape, (pixels[row] for row in np.argsort(labels, kind="stable")))
+    images = (pixels[row] for row in np.argsort(labels, kind="stable"))
+    pictures = (Picture(image.transpose(2, 0, 1), hash_image(Image.fromarray(image))) for image in images)
+    return Contents(counts, PREPROCESSING.shape, pictures)

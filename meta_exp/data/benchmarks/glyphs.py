@@ -13,7 +13,8 @@ from meta_exp.core.episode import seed_for
 from meta_exp.data.images.augment import Augment
 from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.data.images.store import Contents, ImageStore
-from meta_exp.data.images.tasks import ImageTasks, split_classes
+from meta_exp.data.images.tasks import ImageTasks
+from meta_exp.data.splits import split_classes
 
 # One of each group of look-alikes: O stands for o, 0, omicron and Cyrillic O. Glyphs are scaled to one size, so
 # a small letter is here only if its shape differs from its capital's.
@@ -46,6 +47,8 @@ class Glyphs(ImageTasks):
         >>> training_tasks(Glyphs(), Shape(5, 1, 2), n_tasks=4, seed=0, step=0).query.x.shape
         torch.Size([4, 10, 1, 28, 28])
     """
+
+    is_benchmark = True
 
     def __init__(self, augment: Augment | None = None) -> None:
         names = [unicodedata.name(character) for character in CHARACTERS]

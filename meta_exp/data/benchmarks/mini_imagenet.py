@@ -3,14 +3,19 @@
 from pathlib import Path
 
 from meta_exp.base.errors import UsageError
+from meta_exp.data.benchmarks.on_disk import find_benchmark, report_unless_standard
 from meta_exp.data.images.augment import Augment
-from meta_exp.data.images.files import DecodedFiles, FileTasks, find_benchmark, given_splits, warn_unless_standard
+from meta_exp.data.images.files import DecodedFiles
 from meta_exp.data.images.labels import Layout, list_table
-from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
+from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.listing import SPLITS, Listing, list_folder
+from meta_exp.data.splits import given_splits
+
+PREPROCESSING = Preprocessing(84, fit="stretch")
 
 
-class MiniImageNet(FileTasks):
+class MiniImageNet(ImageTasks):
     """mini-ImageNet, as images that are stretched to `[3, 84, 84]`. ImageNet's terms allow no automatic download.
 
     Args:
@@ -24,14 +29,17 @@ class MiniImageNet(FileTasks):
         (3, 84, 84)
     """
 
+    is_benchmark = True
+
     def __init__(self, data_dir: str, skip_unreadable: bool = False, augment: Augment | None = None) -> None:
         root, listing = _find(data_dir)
-        splits = given_splits(listing, root)
+        splits = given_splits(root, *listing.names_and_splits())
         if empty := [split for split in SPLITS if not splits[split]]:
             raise UsageError(f"{root / empty[0]} holds no class folders with images. Replace it with a complete copy.")
-        decoded = DecodedFiles.of(root, listing, Preprocessing(84, fit="stretch"))
-        super().__init__(decoded, splits, augment, skip_unreadable)
-        warn_unless_standard(self, "mini-ImageNet")
+        store = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable).store
+        super().__init__(store, splits, preprocessing=PREPROCESSING, augment=augment)
+        self.log_summary(str(root), listing.notes)
+        report_unless_standard(self, "mini-ImageNet")
 
 
 def _find(data_dir: str) -> tuple[Path, Listing]:
@@ -45,7 +53,7 @@ def _find(data_dir: str) -> tuple[Path, Listing]:
                     listing.add(name, files, split)
             return root, listing
         if (root / "train").is_dir() and (root / "test").is_dir():
-            return root, list_folder(root)
+            return root, list_folder(root, SUFFIXES)
     raise UsageError(
         f"mini-ImageNet isn't in {Path(data_dir) / 'mini_imagenet'}, and ImageNet's terms allow no automatic download. "
         "That folder needs train.csv, val.csv and test.csv beside images/, or train/, val/ and test/ with a folder "

@@ -13,9 +13,10 @@ from PIL import Image
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.data.images.augment import Augment
-from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.preprocessing import Picture, Preprocessing, hash_image
 from meta_exp.data.images.store import Contents, ImageStore, file_fingerprint
-from meta_exp.data.images.tasks import ImageTasks, shuffled, split_classes
+from meta_exp.data.images.tasks import ImageTasks
+from meta_exp.data.splits import shuffled, split_classes
 
 PARTS = ("images_background", "images_evaluation")
 SIZE = 28
@@ -37,6 +38,8 @@ class Omniglot(ImageTasks):
         >>> Omniglot("data").input_shape
         (1, 28, 28)
     """
+
+    is_benchmark = True
 
     def __init__(
         self,
@@ -112,14 +115,14 @@ def _archived(archive: Path) -> list[zipfile.Path]:
     return [root / name for name in root.root.namelist() if Path(name).match("[!.]*.png")]
 
 
-def _decode(files: list[Path | zipfile.Path]) -> Iterator[np.ndarray]:
+def _decode(files: list[Path | zipfile.Path]) -> Iterator[Picture]:
     for file in files:
         try:
             with file.open("rb") as stream:
                 image = Image.open(stream).convert("L")  # Pillow wouldn't filter a one-bit image when resizing it.
         except (OSError, zipfile.BadZipFile) as error:
             raise UsageError(f"{file} can't be read ({error}). Replace it with a good copy.") from error
-        yield 255 - np.asarray(image.resize((SIZE, SIZE), Image.Resampling.LANCZOS))
+        yield Picture(255 - np.asarray(image.resize((SIZE, SIZE), Image.Resampling.LANCZOS)), hash_image(image))
 
 
 def _split_alphabets(names: list[str]) -> dict[Split, list[str]]:

@@ -1,32 +1,34 @@
 """A user's own images: class folders, train, val and test folders, or a table of paths and labels."""
 
-import logging
 import math
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Le
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.base.ranges import Column, Count, Split
-from meta_exp.core.episode import Shape
+from meta_exp.base.ranges import Column, Count
+from meta_exp.core.description import Splits
 from meta_exp.data.images.augment import Augment
-from meta_exp.data.images.files import DecodedFiles, FileTasks, given_splits
+from meta_exp.data.images.files import DecodedFiles
 from meta_exp.data.images.labels import Layout, list_images
 from meta_exp.data.images.preprocessing import Background, Preprocessing, open_image
+from meta_exp.data.images.reader import ImageReader
+from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.images.visibility import BLANK, SAMPLE_FILES, visibility_problems
 from meta_exp.data.listing import Listing
-from meta_exp.data.splits import USUAL_WAYS, hold_out
+from meta_exp.data.splits import USUAL_WAYS, Sizes, Trained, divide
 
-log = logging.getLogger(__name__)
 SMALLEST_SIZE = 8
 
 
-class Folder(FileTasks):
+class Folder(ImageTasks):
     """Tasks that are draws of the classes in your own images. An example is `[channels, size, size]`, in [0, 1].
 
     A split that isn't given takes its classes from the training split, in an order that depends on their names alone.
@@ -48,20 +50,16 @@ class Folder(FileTasks):
         image_folder: Where the table's paths start, from the table's own folder.
         encoding: The encoding of the table's file.
         sheet: The sheet of a workbook that has several.
-        levels: The values of black and white in grey images of more than 8 bits.
+        levels: The values of black and white in images of more than 8 bits.
         background: The colour behind transparent images. None is white, unless that would hide them.
-        legacy: Read the data as version 0.1.0 did, so that its runs keep their classes. Only the plain names of splits
-            are recognised, and neither blank images nor the labels `1` and `1.0` are refused.
         usual_size: The largest size that is chosen when `image_size` is None.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> source = Folder("photos", image_size=32)
         >>> training_tasks(source, Shape(5, 1, 2), n_tasks=4, seed=0, step=0).support.x.shape
         torch.Size([4, 5, 3, 32, 32])
     """
-
-    too_small_advice = "Add images, lower k_shot or n_query, or skip them with dataset.min_images={needed}."
-    too_few_advice = ", or divide the classes otherwise (dataset.val_classes, dataset.test_classes)"
 
     def __init__(
         self,
@@ -84,43 +82,42 @@ class Folder(FileTasks):
         sheet: Column = None,
         levels: tuple[float, float] | None = None,
         background: Background | None = None,
-        legacy: bool = False,
         usual_size: int = 84,
+        trained: Trained | None = None,
     ) -> None:
-        self.root = root = Path(path).absolute()
-        listing = list_images(root, encoding, layout=Layout(image, label, split, image_folder, sheet), legacy=legacy)
-        splits: dict[Split, list[str]] = {"train": list(listing.files), "val": [], "test": []}
-        if listing.splits and not resplit:
-            splits = given_splits(listing, root, _pooling_advice(len(listing.files)))
-        wanted: dict[Split, int | None] = {"test": test_classes, "val": val_classes}
-        advice = _few_classes_advice(
-            len(splits["train"]), " dataset.resplit=true" * any(splits[each] for each in wanted)
+        root, layout = Path(path).absolute(), Layout(image, label, split, image_folder, sheet)
+        listing = list_images(root, encoding, layout=layout, plain_names=bool(trained and trained.has_plain_names))
+        pooling = " dataset.resplit=true" * bool(listing.splits)
+        self.few_classes_advice = _few_classes_advice(len(listing.files), pooling)
+        listing = replace(listing, splits={}) if resplit else listing
+        wanted: Sizes = {"test": test_classes, "val": val_classes}
+        self._divide(root, listing, wanted, trained)  # a quick refusal, before any decoding
+
+        stored = ImageReader.restore(trained.reader).preprocessing if trained and trained.reader else None
+        size = image_size or (stored.size if stored else _own_size(listing, usual_size))
+        bright_ink = bool(stored and stored.bright_ink)  # No key asks for it, but a network that had it needs it.
+        preprocessing = Preprocessing(size, channels, fit, bright_ink, checked_levels(levels), background)
+        is_as_trained = (
+            trained and preprocessing == stored and listing.files.keys() >= {*trained.data.splits.get("train", ())}
         )
-        hold_out(splits, wanted, root, advice)  # a quick refusal, before any decoding
-
-        size = image_size or _own_size(listing, usual_size)
-        reader = Preprocessing(size, channels, fit, levels=checked_levels(levels), background=background)
-        decoded = decode_visibly(root, listing, reader, legacy)
-        # Without skip_unreadable, a class of unreadable files stays, to be named with them.
-        counts = decoded.store.counts
-        small = {name for name, n in counts.items() if n < min_images and (n or skip_unreadable or min_images > 1)}
-        if small:
-            decoded.notes.append(f"Left out, as classes of fewer than {min_images} images: {name_some(sorted(small))}")
-            if emptied := [split for split, names in splits.items() if names and small.issuperset(names)]:
+        decoded = _decode_visibly(root, listing, preprocessing, skip_unreadable, bool(is_as_trained))
+        if small := sorted(name for name, n in decoded.store.counts.items() if n < min_images):
+            message = f"Classes of fewer than {min_images} images are left out ({len(small):,}): {name_some(small)}."
+            findings.report(findings.Kind.LEFT_OUT, message)
+            listing = listing.without(set(small))
+            if emptied := [split for split, names in listing.splits.items() if not names]:
                 raise UsageError(f"dataset.min_images={min_images} leaves no {emptied[0]} class. Lower it.")
-            splits = {split: [name for name in names if name not in small] for split, names in splits.items()}
-        super().__init__(decoded, hold_out(splits, wanted, root, advice), augment, skip_unreadable)
+        splits = self._divide(root, listing, wanted, trained)
+        super().__init__(decoded.store, splits, False, preprocessing, augment, trained, decoded.files.__getitem__)
+        self.log_summary(f"{root}, as {'colour' if channels == 3 else 'grey'} images of {size}×{size}", listing.notes)
 
-    def check_splits(self, shapes: dict[Split, Shape]) -> None:
-        ways = {split: shape.n_way or 0 for split, shape in shapes.items()}
-        n_classes, needed = sum(map(len, self.splits.values())), sum(ways.values())
-        # A larger train_n_way is named by the check of the train split, because a smaller n_way wouldn't help.
-        if "train" in shapes and n_classes < needed and ways["train"] <= ways.get("val", 0):
-            raise UsageError(
-                f"{self.root} has too few classes: {n_classes}, where these episodes need {needed} for training, "
-                f"validation and test, which share none. {_few_classes_advice(n_classes)}"
-            )
-        super().check_splits(shapes)
+    def _divide(self, root: Path, listing: Listing, wanted: Sizes, trained: Trained | None) -> Splits:
+        """A test divides another folder as a run on it would, so that the two compare, unless it is too small."""
+        earlier, n_classes = trained.data.splits if trained else {}, len(listing.files)
+        is_divided_otherwise = any(n and n != len(earlier.get(split, ())) for split, n in wanted.items())
+        tests_all = wanted["test"] == n_classes or (n_classes < 3 * USUAL_WAYS and not is_divided_otherwise)
+        names, given = listing.names_and_splits()
+        return divide(root, names, given, wanted, trained, advice=self.few_classes_advice, tests_all=tests_all)
 
 
 def checked_levels(levels: Sequence[float] | None) -> tuple[float, float] | None:
@@ -132,31 +129,27 @@ def checked_levels(levels: Sequence[float] | None) -> tuple[float, float] | None
     return black, white
 
 
-def decode_visibly(root: Path, listing: Listing, reader: Preprocessing, legacy: bool) -> DecodedFiles:
-    """Decode the images, unless most of them would come out blank. With `legacy`, that is only a warning."""
+def _decode_visibly(
+    root: Path, listing: Listing, reader: Preprocessing, skip_unreadable: bool, only_reports: bool
+) -> DecodedFiles:
+    """Decode the images, unless most of them would come out blank. Weights that were trained so get only a finding."""
 
     def report(problem: str, is_fatal: bool) -> None:
-        if is_fatal and not legacy:
+        if is_fatal and not only_reports:
             raise UsageError(f"{root}: {problem}")
-        log.warning("%s: %s", root, problem)
+        findings.report(findings.Kind.UNUSUAL_DATA, problem)
 
     for problem in visibility_problems([file for files in listing.files.values() for file in files], reader):
         report(*problem)
-    decoded = DecodedFiles.of(root, listing, reader)
+    decoded = DecodedFiles.of(root, listing, reader, skip_unreadable)
     images = decoded.store.images
     if (brightest := int(images[:: 1 + len(images) // SAMPLE_FILES].max())) < BLANK:
         report(
             f"The images are black: a sample's brightest pixel is {brightest} of 255. Check dataset.levels, if they "
-            "are grey and of more than 8 bits. Save others brighter, as a colour file is read with its upper 8 bits.",
+            "have more than 8 bits, or else save them brighter.",
             brightest == 0,
         )
     return decoded
-
-
-def _pooling_advice(n_classes: int) -> str:
-    if n_classes >= 3 * USUAL_WAYS:
-        return " Add dataset.resplit=true to pool them and divide the classes anew."
-    return f" There are only {n_classes} in all. {_few_classes_advice(n_classes, ' dataset.resplit=true')}"
 
 
 def _few_classes_advice(n_classes: int, keys: str = "") -> str:

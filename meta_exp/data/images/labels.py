@@ -39,27 +39,30 @@ def list_images(
     encoding_key: str = "dataset.encoding",
     *,
     layout: Layout = Layout(),
-    legacy: bool = False,
+    plain_names: bool = False,
 ) -> Listing:
-    """Labelled images, from a folder or a table. `legacy` is `Folder`'s argument."""
+    """Labelled images, from a folder or a table. `plain_names` is `Description.has_plain_names`."""
     if not path.exists():
         raise UsageError(f"{path} doesn't exist. Name a folder of class folders, or a table of paths and labels.")
     if path.is_dir():
-        listing = list_folder(path, legacy)
+        listing = list_folder(path, SUFFIXES, plain_names)
         if unused := [f"dataset.{key}" for key, value in vars(layout).items() if value is not None]:
             listing.notes.append(f"Not used, as the path is a folder and not a table: {name_some(unused)}")
     else:
-        listing = list_table(path, encoding, encoding_key, layout=layout, legacy=legacy)
+        listing = list_table(path, encoding, encoding_key, layout=layout, plain_names=plain_names)
     if twins := clashes(listing.files, as_seen):
         pairs = name_some(" and ".join(map(ascii, group)) for group in twins)
         raise UsageError(f"{path}: these labels look the same, but are spelt differently: {pairs}. Spell them alike.")
-    if alike := [" and ".join(group) for group in clashes(listing.files, str.casefold)]:
-        listing.notes.append(f"These labels differ only in letter case, and are separate classes: {name_some(alike)}")
     return listing
 
 
 def list_table(
-    file: Path, encoding: str = "utf-8", encoding_key: str = "dataset.encoding", *, layout: Layout, legacy: bool = False
+    file: Path,
+    encoding: str = "utf-8",
+    encoding_key: str = "dataset.encoding",
+    *,
+    layout: Layout,
+    plain_names: bool = False,
 ) -> Listing:
     given = [str(name) for name in (layout.image, layout.label) if name is not None]
     sheet_key = "dataset.sheet" if encoding_key.startswith("dataset.") else "support_sheet"
@@ -80,7 +83,7 @@ def list_table(
         )
     split = table.find(layout.split, "dataset.split", SPLIT_NAMES)
     splits: list[Split | None] = [*table.splits(split)] if split else [None] * len(table)
-    entries = list(zip(table.texts(label) if legacy else table.labels(label), splits, strict=True))
+    entries = list(zip(table.texts(label) if plain_names else table.labels(label), splits, strict=True))
     listing, repeats = Listing(), []
     names = table.texts(path)
     first_rows: dict[str, int] = {}

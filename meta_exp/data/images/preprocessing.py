@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from meta_exp.data.hashes import hash_bytes
 
 with suppress(ImportError):  # an extra, as its wheels carry a GPL encoder
     from pillow_heif import register_heif_opener
@@ -46,6 +48,11 @@ class Unreadable:
     reason: str
 
 
+class Picture(NamedTuple):
+    pixels: np.ndarray  # uint8 `[channels, rows, columns]`, as the learner gets them
+    hash: int  # of the image as it was before any resizing
+
+
 @dataclass(frozen=True)
 class Preprocessing:
     """`fit="crop"` keeps the central square, and `"stretch"` all of the image.
@@ -68,14 +75,24 @@ class Preprocessing:
 
     def read(self, file: str) -> np.ndarray | Unreadable:
         """uint8 `[channels, rows, columns]`."""
+        return _pixels_of(self.decode(file))
+
+    def read_all(self, files: Sequence[str]) -> Iterator[np.ndarray | Unreadable]:
+        return map(_pixels_of, self.decode_all(files))
+
+    def decode(self, file: str) -> Picture | Unreadable:
         try:
             with open_image(file) as image:
+                # A JPEG's pixels depend on the size that it is decoded at, and a deep image's on its levels.
+                by_file = image.format in ("JPEG", "MPO") or usual_levels(image)
+                contents = hash_bytes(Path(file).read_bytes()) if by_file else hash_image(image)
                 image.draft(None, (4 * self.size, 4 * self.size))  # a large JPEG decodes far faster at a smaller scale
-                return self._pixels(_opaque(_eight_bit(image, file, self.levels), self.background or "white"))
+                opaque = _opaque(_eight_bit(image, file, self.levels), self.background or "white")
+                return Picture(self._pixels(opaque), contents)
         except Exception as error:  # Pillow's decoders raise all kinds of error on a damaged file
             return Unreadable(_explain(error, file))
 
-    def read_all(self, files: Sequence[str]) -> Iterator[np.ndarray | Unreadable]:
+    def decode_all(self, files: Sequence[str]) -> Iterator[Picture | Unreadable]:
         """In order, and on several threads, which stay a bounded distance ahead of the caller."""
         threads = min(os.cpu_count() or 1, 8)
         with ThreadPoolExecutor(threads) as pool:
@@ -84,7 +101,7 @@ class Preprocessing:
                 shares = [ahead[first : first + 8] for first in range(0, len(ahead), 8)]
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", module="PIL")  # of odd EXIF data, and of sizes below our limit
-                    decoded = list(pool.map(lambda share: [*map(self.read, share)], shares))
+                    decoded = list(pool.map(lambda share: [*map(self.decode, share)], shares))
                 yield from chain.from_iterable(decoded)
 
     def _pixels(self, image: Image.Image) -> np.ndarray:
@@ -95,6 +112,16 @@ class Preprocessing:
         if self.bright_ink and np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]).mean() > 127:
             pixels = 255 - pixels
         return pixels.transpose(2, 0, 1)
+
+
+def hash_image(image: Image.Image) -> int:
+    """It is the same for every format that loses nothing."""
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return hash_bytes((image if image.mode == mode else image.convert(mode)).tobytes())
+
+
+def _pixels_of(decoded: Picture | Unreadable) -> np.ndarray | Unreadable:
+    return decoded if isinstance(decoded, Unreadable) else decoded.pixels
 
 
 @cache

@@ -16,34 +16,40 @@ from pathlib import Path
 import numpy as np
 import torch
 from filelock import FileLock
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor
 
 from meta_exp.base.cache import cache_folder
 from meta_exp.base.errors import UsageError
-from meta_exp.data.images.preprocessing import Unreadable
+from meta_exp.base.logs import track
+from meta_exp.data.hashes import hash_bytes
+from meta_exp.data.images.copies import unify_copies
+from meta_exp.data.images.preprocessing import Picture, Unreadable
 
 log = logging.getLogger(__name__)
-FORMAT = 3
+FORMAT = 4
+INDEX_FILES = ("index.json", "digests", "hashes")
 MAX_BYTES = 10**12
 MAX_BYTES_CHECKED_AT_ONCE = 64 * 10**6  # Omniglot has 25 MB.
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What fills a store: the images `[channels, rows, columns]` of each class in turn, decoded lazily."""
+    """What fills a store: the images `[channels, rows, columns]` of each class in turn, decoded lazily.
+
+    An image that had no other form before may be just its pixels.
+    """
 
     counts: dict[str, int]
     image_shape: tuple[int, int, int]
-    images: Iterable[np.ndarray | Unreadable]
+    images: Iterable[Picture | np.ndarray | Unreadable]
 
 
 @dataclass
 class ImageStore:
     images: Tensor  # [images, channels, rows, columns], sorted by class. Read-only
     counts: dict[str, int]  # the images of each class, in that order
-    digests: np.ndarray | None = None  # 64 bits of a hash of each image
+    digests: np.ndarray | None = None  # 64 bits of a hash of each image's stored pixels, which reveals damage
+    hashes: np.ndarray | None = None  # those of `LabelledExamples`, which a picture shares with its copies
     unreadable: dict[int, str] = field(default_factory=dict)  # what was left out, by its place in the contents
     unchecked: np.ndarray | None = None  # in a large store, which images haven't been compared with their digests
     reopen: Callable[[np.ndarray], "ImageStore"] | None = None  # opens it anew, with the given images intact
@@ -105,7 +111,7 @@ def _digest(pixels: bytes | memoryview) -> bytes:
 
 def _checksum(folder: Path) -> bytes:
     """A checksum of the store's index files. The digests in those files then check the pixels."""
-    return hashlib.sha256((folder / "index.json").read_bytes() + (folder / "digests").read_bytes()).digest()
+    return hashlib.sha256(b"".join((folder / name).read_bytes() for name in INDEX_FILES)).digest()
 
 
 def _open_or_fill(
@@ -139,17 +145,22 @@ def _open(folder: Path, needed: np.ndarray) -> ImageStore | None:
         shape, digests = tuple(index["shape"]), np.fromfile(folder / "digests", np.uint64)
         if (folder / "pixels").stat().st_size != math.prod(shape):
             return None
-        # Not copy-on-write: Linux refuses such a mapping when it is larger than memory.
-        pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=shape) if shape[0] else np.empty(shape, np.uint8)
+        pixels, hashes = _mapped(folder, shape), np.fromfile(folder / "hashes", np.int64)
     except FileNotFoundError:
         return None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        store = ImageStore(torch.from_numpy(pixels), index["counts"], digests, dict(index["unreadable"]))
+    store = ImageStore(pixels, index["counts"], digests, hashes, dict(index["unreadable"]))
     if pixels.nbytes > MAX_BYTES_CHECKED_AT_ONCE:
         store.unchecked = np.ones(len(pixels), bool)
         return store if store._are_intact(needed[needed < len(pixels)]) else None
     return store if store._are_intact(np.arange(len(pixels))) else None
+
+
+def _mapped(folder: Path, shape: tuple[int, ...]) -> Tensor:
+    # Not copy-on-write: Linux refuses such a mapping when it is larger than memory.
+    pixels = np.memmap(folder / "pixels", np.uint8, "r", shape=shape) if shape[0] else np.empty(shape, np.uint8)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(pixels)
 
 
 def _refuse_too_large(n_images: int, image_shape: tuple[int, int, int], cache: Path) -> None:
@@ -167,9 +178,9 @@ def _refuse_too_large(n_images: int, image_shape: tuple[int, int, int], cache: P
 def _fill(folder: Path, name: str, contents: Contents) -> None:
     total = sum(contents.counts.values())
     _refuse_too_large(total, contents.image_shape, folder.parent)
-    counts, unreadable = dict(contents.counts), []
+    counts, unreadable, hashes = dict(contents.counts), [], []
     classes = chain.from_iterable(repeat(*pair) for pair in contents.counts.items())
-    images = track(contents.images, f"Caching {name}", total, console=Console(stderr=True))
+    images = track(contents.images, f"Caching {name}", total)
     draft = folder.with_suffix(".partial")
     draft.mkdir(exist_ok=True)
     try:
@@ -179,12 +190,16 @@ def _fill(folder: Path, name: str, contents: Contents) -> None:
                     unreadable.append((place, image.reason))
                     counts[class_name] -= 1
                 else:
-                    data = image.astype(np.uint8, copy=False).reshape(contents.image_shape).tobytes()
+                    values = image.pixels if isinstance(image, Picture) else image
+                    data = values.astype(np.uint8, copy=False).reshape(contents.image_shape).tobytes()
+                    hashes.append(image.hash if isinstance(image, Picture) else hash_bytes(data))
                     pixels.write(data)
                     digests.write(_digest(data))
         shape = (total - len(unreadable), *contents.image_shape)
         index = {"format": FORMAT, "shape": shape, "counts": counts, "unreadable": unreadable}
         (draft / "index.json").write_text(json.dumps(index))
+        unified = unify_copies(_mapped(draft, shape), list(counts.values()), np.array(hashes, np.int64))
+        unified.tofile(draft / "hashes")
         (draft / "checksum").write_bytes(_checksum(draft))
         draft.rename(folder)
     finally:

@@ -1,59 +1,60 @@
 """N-way, K-shot episodes from a store of images."""
 
-import hashlib
 import math
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
+from meta_exp.core.description import Splits
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
-from meta_exp.core.objective import Classification
 from meta_exp.data.images.augment import Augment, augmented
+from meta_exp.data.images.encoded import EncodedImages
 from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.reader import ImageReader
 from meta_exp.data.images.store import ImageStore
-from meta_exp.data.samplers import ClassSampler
+from meta_exp.data.readers import LabelledExamples
+from meta_exp.data.splits import Trained
+from meta_exp.data.tasks import ExampleTasks
 
 
-class ImageTasks(TaskSource):
+class ImageTasks(ExampleTasks):
     """Episodes with pixels in [0, 1], and their examples in label order.
 
     With `rotate`, each class of an episode is turned by a multiple of 90°. Splits are by class before turning,
     so all rotations of a class stay in its split. An episode's `task` numbers its classes in the split, with
     a number for each pose. `augment` applies to the train split alone. `preprocessing` is how `meta-predict` is to
-    read an image file.
+    read an image file. `where` names an image in a message, by its place in the store.
     """
 
-    objective = Classification()
-    too_few_advice = ""
+    most_shuffled = math.inf  # Stored runs were scored on episodes that came from shuffling, however large the classes.
 
     def __init__(
         self,
         store: ImageStore,
-        splits: dict[Split, list[str]],
+        splits: Splits,
         rotate: bool = False,
         preprocessing: Preprocessing | None = None,
         augment: Augment | None = None,
+        trained: Trained | None = None,
+        where: Callable[[int], str] = LabelledExamples.where,
     ) -> None:
-        self.preprocessing = preprocessing
         self.augment = augment or {}
         if self.augment.get("flip") and self.augment.get("mirror_classes"):
             raise UsageError("dataset.augment: flip would undo mirror_classes. Switch one of them off.")
         self.device = torch.device("cpu")
         self.store, self.images = store, store.images
-        self.input_shape = tuple(store.images.shape[1:])
-        self.splits = splits
         self.rotations = 4 if rotate else 1
-        # Stored runs were scored on episodes that came from shuffling, however large the classes.
-        self.sampler = ClassSampler(store.counts, splits, most_shuffled=math.inf)
-        self.starts, self.counts = self.sampler.starts, self.sampler.counts
+        labels = np.repeat(np.array(list(store.counts), object), list(store.counts.values())).tolist()
+        examples = LabelledExamples({}, store.images, labels, hashes=store.hashes, where=where)
+        super().__init__(examples, splits, preprocessing and ImageReader(preprocessing), trained)
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
-        self.check_splits({split: shape})
+        self.check(split, shape)
         classes, indices = self.sampler.draw(split, shape, n_tasks, generator)
         poses = torch.randint(self._poses(split), classes.shape, generator=generator)
 
@@ -85,38 +86,24 @@ class ImageTasks(TaskSource):
     def check(self, split: Split, shape: Shape) -> None:
         super().check(split, shape)
         self._check_turns(split)
-        prefix = "train_" if split == "train" else ""
-        counts = self.counts[split]
-        if problem := self.too_few_classes(split, shape):
-            raise UsageError(problem)
-        if shape.k_shot + shape.n_query > counts.min():
-            raise UsageError(
-                f"{prefix}k_shot={shape.k_shot} and {prefix}n_query={shape.n_query} need "
-                f"{shape.k_shot + shape.n_query} images of a class, but the {split} split has a class of "
-                f"{counts.min()}. Their sum can be at most {counts.min()}."
-            )
-
-    def too_few_classes(self, split: Split, shape: Shape) -> str | None:
-        key, n = "train_n_way" if split == "train" else "n_way", len(self.splits[split])
-        if (shape.n_way or 0) <= n:
-            return None
-        return f"{key}={shape.n_way}, but the {split} split has {n} classes. Use at most {n}{self.too_few_advice}."
 
     def sizes(self, shape: Shape) -> dict[str, object]:
-        return {
-            **super().sizes(shape),
-            "n_train_classes": len(self.splits["train"]) * self._poses("train"),
-            "preprocessing": self.preprocessing and asdict(self.preprocessing),
-        }
+        return super().sizes(shape) | {"n_train_classes": len(self.splits["train"]) * self._poses("train")}
 
-    def class_names(self) -> dict[Split, list[str]]:
-        return self.splits
+    def through_encoder(self, encoder: str, device: torch.device | str) -> TaskSource:
+        if self.rotations > 1 or any(self.augment.values()):
+            advice = "Add dataset.rotate=false" if self.rotations > 1 else "Leave dataset.augment out"
+            raise UsageError(f"An encoder reads each image once, so images can't change in training. {advice}.")
+        return EncodedImages(self, self.store, encoder, device)
 
     def to(self, device: torch.device) -> "ImageTasks":
         self.device = device
         if device.type == "cuda" and self.images.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
             self.images = self.store.intact_images().to(device)
         return self
+
+    def _digested(self) -> object:
+        return self.store.images if self.store.hashes is None else self.store.hashes
 
     def _check_turns(self, split: Split) -> None:
         # Only training is refused, because weights that were trained with turn_classes may be tested on any data.
@@ -148,13 +135,3 @@ class ImageTasks(TaskSource):
     def _poses(self, split: Split) -> int:
         """The number of classes that one class becomes through rotating and mirroring."""
         return self._turns(split) * (2 if split == "train" and self.augment.get("mirror_classes") else 1)
-
-
-def shuffled(names: Iterable[str]) -> list[str]:
-    """A fixed pseudo-random order, which depends on the names alone and on no library's generator."""
-    return sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest())
-
-
-def split_classes(names: Iterable[str], n_train: int, n_val: int) -> dict[Split, list[str]]:
-    order = shuffled(names)
-    return {"train": order[:n_train], "val": order[n_train : n_train + n_val], "test": order[n_train + n_val :]}

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,11 @@ from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column
+from meta_exp.data.hashes import hash_columns, hash_texts, places_of
 from meta_exp.data.listing import as_seen
 from meta_exp.data.readers import LabelledExamples, Reader
 from meta_exp.data.tables.names import as_id, as_whole, plain_name, quote_some
+from meta_exp.data.tables.order import times_in
 from meta_exp.data.tables.roles import labels_in, sheet_key, shown_columns
 from meta_exp.data.tables.table import Table, read_table
 
@@ -46,6 +49,7 @@ class TableReader(Reader):
     classes: list[str] | None = None  # the learner's outputs, where tasks are groups
     target_mean: float = 0.0
     target_scale: float = 1.0
+    time: str | None = None  # the column that orders each group's rows
 
     def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         table = read_table(
@@ -68,14 +72,15 @@ class TableReader(Reader):
             if labelled and (gaps := np.isnan(values)).any():
                 raise UsageError(f"{table.where(int(gaps.argmax()), target)}: the target is missing. Fill it in.")
         self.warn_of_strange_values(path, x := self.examples(table))
+        groups = [*map(as_id, table.groups(group))] if group else None
+        time = table.find(None, "time", [self.time]) if self.time else None
         return LabelledExamples(
-            shown_columns(table), x, labels, targets, [*map(as_id, table.groups(group))] if group else None
+            shown_columns(table), x, labels, targets, groups, times_in(table, time) if time else None
         )
 
     def examples(self, table: Table) -> Tensor:
         """`[rows, inputs]`, or `[rows, 1, length]` for a series."""
-        own = {plain_name(name): name for name in table.names} | {name: name for name in table.names}
-        found = {name: own.get(name) or own.get(plain_name(name), "") for name in (*self.numbers, *self.categories)}
+        found = self._find_columns(table)
         if lacking := [name for name, column in found.items() if not column]:
             raise UsageError(f"{table.path} lacks columns that the checkpoint was trained on: {quote_some(lacking)}.")
         complete = [name for name in found if name not in self.flagged and "" not in self.categories.get(name, ())]
@@ -95,7 +100,7 @@ class TableReader(Reader):
             )
         x, place = np.zeros((len(table), width), np.float32), 0
         for name, (mean, scale) in self.numbers.items():
-            values = table.days(found[name], self.exact_dates) if name in self.dates else table.numbers(found[name])
+            values = self._values(table, name, found[name])
             x[:, place] = standardised(values, mean, scale)
             if name in self.flagged:
                 x[:, place := place + 1] = np.isnan(values)
@@ -109,6 +114,19 @@ class TableReader(Reader):
             x[places >= 0, place + places[places >= 0]] = 1
             place += len(known)
         return torch.from_numpy(x[:, None] if self.is_series else x)
+
+    def hashes(self, table: Table, target: str, names: Sequence[str]) -> tuple[np.ndarray, bool]:
+        """As `hash_columns`, of the columns that the learner reads and, within groups, of the target."""
+
+        def of_texts(column: str) -> np.ndarray:
+            texts, places = places_of(table.cells[column].fill_null("").to_list())
+            return hash_texts([*map(_category, texts)])[places]
+
+        found = self._find_columns(table)
+        others = [of_texts(target) if self.has_classes else table.numbers(target)] if self.group else []
+        numbers = (self._values(table, name, found[name]) for name in self.numbers)
+        columns = chain(numbers, (of_texts(found[name]) for name in self.categories), others)
+        return hash_columns(columns, len(found) + len(others), names)
 
     def by_column(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
         """Each column's part of `examples`, as `[rows]`: its scaled number, or its category's place, or else -1."""
@@ -128,6 +146,14 @@ class TableReader(Reader):
                     f'in {n:,} of {len(x):,} rows, "{name}" is empty or has a category that the model '
                     f"doesn't know, and counts as none. It knows {quote_some(known, 5)}.",
                 )
+
+    def _find_columns(self, table: Table) -> dict[str, str]:
+        """The table's own name for each of the columns, or "" if it lacks one."""
+        own = {plain_name(name): name for name in table.names} | {name: name for name in table.names}
+        return {name: own.get(name) or own.get(plain_name(name), "") for name in (*self.numbers, *self.categories)}
+
+    def _values(self, table: Table, name: str, column: str) -> np.ndarray:
+        return table.days(column, self.exact_dates) if name in self.dates else table.numbers(column)
 
 
 def fit_columns(

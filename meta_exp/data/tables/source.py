@@ -1,15 +1,18 @@
 """A user's own table, whose tasks are draws of classes or are groups."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.ranges import Column, Count, Split
+from meta_exp.base.ranges import Column, Count
 from meta_exp.core.objective import ScaledRegression
-from meta_exp.data.rows import RowTasks, places_of, row_keys, warn_of_duplicates
-from meta_exp.data.splits import Trained, divide
+from meta_exp.data.hashes import places_of
+from meta_exp.data.listing import SPLITS
+from meta_exp.data.readers import LabelledExamples
+from meta_exp.data.splits import Sizes, Trained, divide
 from meta_exp.data.tables.choice import (
     Columns,
     Roles,
@@ -20,20 +23,24 @@ from meta_exp.data.tables.choice import (
     usable_rows,
 )
 from meta_exp.data.tables.columns import TableReader
-from meta_exp.data.tables.roles import find_split_column
+from meta_exp.data.tables.order import choose_time, rows_with_time, times_in
+from meta_exp.data.tables.roles import find_split_column, row_namer
 from meta_exp.data.tables.table import quote_some, read_table
+from meta_exp.data.tasks import ExampleTasks
 from meta_exp.evaluation.baselines import ShrunkenRidge
 
 TARGET_NAMES = ("target", "label", "class", "y")
 
 
-class Tabular(RowTasks):
+class Tabular(ExampleTasks):
     """Tasks from a table: draws of the target's classes or, with `group`, one task for each group.
 
     Args:
         path: A CSV, TSV, JSON Lines, Parquet or Excel file.
         target: The column to predict.
         group: The column that says which task a row belongs to, such as a customer or a patient.
+        time: The column that orders each group's rows, so that the support rows come before the queries, or `"none"`.
+            By default it is the table's column of dates, if it has one.
         features: The columns that the learner reads, by name or by glob. By default it reads all that can help.
         ignore: The columns to leave out.
         categorical: Columns of numbers that are really categories, such as postcodes.
@@ -45,7 +52,7 @@ class Tabular(RowTasks):
         encoding: The encoding of a text file.
         sheet: The sheet of a workbook that has several.
         has_classes: Whether a group's target is a class. By default it is one unless it is a number.
-        trained: For `stage=test`, what the checkpoint knows of its own data.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> source = Tabular("pupils.csv", target="score", group="school", features=["age", "hours"])
@@ -71,6 +78,7 @@ class Tabular(RowTasks):
         has_classes: bool | None = None,
         trained: Trained | None = None,
         sheet: Column = None,
+        time: Column = None,
     ) -> None:
         file = Path(path)
         table = read_table(
@@ -83,34 +91,48 @@ class Tabular(RowTasks):
                 f"Name the column to predict: dataset.target=COLUMN. {file} has {quote_some(table.names, 30)}."
             )
         has_classes = target_has_classes(table, target, group, has_classes)
-        table, notes = usable_rows(table, target, group, has_classes)
-        names = table.labels(group or target)
+        table, _ = usable_rows(table, target, group, has_classes)
+        if time := choose_time(table, time, group, target, bool(trained and trained.is_unchecked)):
+            is_kept = rows_with_time(table, time)
+            table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])
+        names = table.groups(group) if group else table.labels(target)
         given = table.splits(split) if split and not resplit else None
-        wanted: dict[Split, int | None] = {"test": test_classes, "val": val_classes}
+        wanted: Sizes = {"test": test_classes, "val": val_classes}
         splits = divide(file, names, given, wanted, trained, "groups" if group else "classes")
         units, places = places_of(names)
-        is_in = {name: np.isin(units, each)[places] for name, each in splits.items()}
 
-        if trained:
-            reader = TableReader.restore(trained.sizes["reader"])
+        notes = [f'The splits are in "{split}".'] * bool(given)
+        notes += [f'The support rows come before the queries in "{time}". If not, add dataset.time=none.'] * bool(time)
+        if trained and trained.reader:
+            reader = TableReader.restore(trained.reader)
             refuse_other_roles(reader, table, target, group)
         else:
-            roles = Roles(target, group, split, has_classes)
-            reader, on_columns = fit_reader(table, roles, is_in["train"], features, ignore, categorical, series)
+            roles, is_training = Roles(target, group, split, has_classes), np.isin(units, splits["train"])[places]
+            reader, on_columns = fit_reader(table, roles, is_training, features, ignore, categorical, series)
             notes += on_columns
-        x = reader.examples(table)
-        y = scaled_targets(reader, table, target) if group else None
-        stored = {"reader": reader.stored()}
-        if y is not None:
-            fit = ShrunkenRidge.fit
-            stored["ridge"] = trained.sizes["ridge"] if trained else vars(fit(x, y, torch.from_numpy(places), is_in))
-        super().__init__(x.contiguous, names, splits, stored, x, y, reader.classes)
+        x, y = reader.examples(table), scaled_targets(reader, table, target) if group else None
+        hashes, by_chance = reader.hashes(table, target, names)
+        examples = LabelledExamples(
+            {},
+            x,
+            labels=None if group else names,
+            groups=names if group else None,
+            times=times_in(table, time) if time else None,
+            hashes=hashes,
+            equal_by_chance=by_chance,
+            where=row_namer(table),
+        )
+        self.fixed_classes = reader.classes
+        super().__init__(examples, splits, replace(reader, time=time), trained, y)
         if not has_classes:
             self.objective = ScaledRegression(reader.target_scale)
+        if trained and trained.reader:
+            self.baseline = trained.data.baseline
+        elif y is not None:
+            is_in = {each: self.is_in(each) for each in SPLITS}
+            self.baseline = vars(ShrunkenRidge.fit(x, y, torch.from_numpy(places), is_in))
 
         task = f'predicting "{target}" within each "{group}"' if group else f'telling the classes of "{target}" apart'
-        self.describe(f"{file}, for {task}", [f'The splits are in "{split}".'] * bool(given) + notes)
-        keys = row_keys(x) if y is None else row_keys(x, y)
-        warn_of_duplicates(keys, names, splits, lambda row: f"row {table.row_numbers[row]}")
-        if trained and splits != trained.splits:
+        self.log_summary(f"{file}, for {task}", notes)
+        if trained and trained.use == "test" and self.data_digest != trained.data.digest:
             reader.warn_of_strange_values(file, x)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 Stored = dict[str, Any]
+FOLDER = "meta_exp.data.Folder"
 
 
 def results_from_format_1(results: Stored) -> Stored:
@@ -48,7 +49,45 @@ def training_config_from_format_1(config: Stored, command: str) -> Stored:
     return config | {"dataset": {}, "choices": {"dataset": "unknown data"}} if "dataset" in named else config
 
 
-def checkpoint_from_format_1(stored: Stored) -> None:
+def drop_former_keys(config: Stored) -> Stored:
+    """`dataset.legacy` marked the folders of version 0.1.0. A checkpoint's description now does."""
+    if (config.get("dataset") or {}).get("_target_") != FOLDER:
+        return config
+    return config | {"dataset": {key: value for key, value in config["dataset"].items() if key != "legacy"}}
+
+
+def upgraded_checkpoint(stored: Stored) -> Stored:
+    """Raises `KeyError` for what has none of the formats."""
+    upgrades = {1: [_checkpoint_from_format_1, _checkpoint_from_format_2], 2: [_checkpoint_from_format_2], 3: []}
+    for upgrade in upgrades[stored["format"]]:
+        upgrade(stored)
+    return stored
+
+
+def _checkpoint_from_format_2(stored: Stored) -> None:
+    """Format 2 kept all that it knew of the data in `sizes`, its own classes only by name, and no ancestor's."""
+    sizes, config = dict(stored["sizes"]), stored["config"]
+    reader, preprocessing, encoder = (sizes.pop(key, None) for key in ("reader", "preprocessing", "encoder"))
+    if preprocessing:
+        names = {"encoder": encoder["name"], "weights": encoder["weights"]} if encoder else {}
+        reader = {"kind": "ImageReader", "preprocessing": preprocessing, **names}
+    dataset = config["dataset"]
+    stored["description"] = {
+        "input_shape": sizes.pop("input_shape", ()),
+        "n_outputs": sizes.pop("n_outputs", 1),
+        "objective": sizes.pop("stored_objective", None),
+        "baseline": sizes.pop("ridge", None),
+        "other_sizes": sizes,
+        "splits": stored.get("classes", {}),
+        "reader": reader,
+        "is_unchecked": True,
+        "has_plain_names": dataset["_target_"] == FOLDER and dataset.get("legacy", True),
+    }
+    stored["config"], start = drop_former_keys(config), config.get("init_from")
+    stored["ancestors"] = [{"weights": None, "path": start, "splits": {}}] if start else []
+
+
+def _checkpoint_from_format_1(stored: Stored) -> None:
     """Format 1 kept the unlogged steps as pairs of loss and score, and Muon and its Adam as two optimisers."""
     stored["calibration"] = None
     pairs = stored["progress"].get("unlogged") or []

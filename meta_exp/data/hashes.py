@@ -1,0 +1,93 @@
+"""Hashes of examples' contents, which are the same on every machine, and whether equal ones mean a copy."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from torch import Tensor
+
+BEYOND_CHANCE = 20  # Equal rows are copies if there are this many times as many as chance explains.
+
+
+def hash_bytes(data: bytes | memoryview) -> int:
+    return int.from_bytes(hashlib.sha256(data).digest()[:8], "little", signed=True)
+
+
+def hash_texts(texts: Sequence[str]) -> np.ndarray:
+    """Letter case and spacing make no other text."""
+    keys = (" ".join(text.casefold().split()).encode(errors="backslashreplace") for text in texts)
+    return np.fromiter(map(hash_bytes, keys), np.int64, len(texts))
+
+
+def hash_arrays(arrays: Sequence[np.ndarray], names: Sequence[str]) -> tuple[np.ndarray, bool]:
+    """The `hashes` and `equal_by_chance` of `LabelledExamples`. `names` has each example's class or group."""
+
+    def halves(array: np.ndarray) -> tuple[int, int]:
+        bits = _bits(array.ravel())
+        return hash_bytes(bits[: len(bits) // 2].data), hash_bytes(bits[len(bits) // 2 :].data)
+
+    return _joined(*np.array([halves(array) for array in arrays], np.int64).T, names)
+
+
+def hash_columns(columns: Iterable[np.ndarray], n_columns: int, names: Sequence[str]) -> tuple[np.ndarray, bool]:
+    """The same for the rows of a table. A column holds real numbers, or the hashes of texts."""
+    halves = np.zeros((2, len(names)), np.int64)
+    for place, column in enumerate(columns):
+        half = int(place >= n_columns // 2)
+        halves[half] = _mixed(halves[half], _bits(column) if column.dtype.kind == "f" else column)
+    return _joined(*halves, names)
+
+
+def places_of(names: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The different names in order, and the place of each of `names` among them."""
+    place = {name: number for number, name in enumerate(sorted(set(names)))}
+    return list(place), np.fromiter(map(place.__getitem__, names), np.int64, len(names))
+
+
+def digest_of(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, tuple):
+            part = digest_of(*part)
+        digest.update(
+            np.ascontiguousarray(part).data if isinstance(part, np.ndarray | Tensor) else ascii(part).encode()
+        )
+    return digest.hexdigest()[:16]
+
+
+def _joined(left: np.ndarray, right: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, bool]:
+    """Where rows can be equal by chance, many more of them are equal in just one half. A copy makes no such near miss.
+
+    So the near misses tell how many equal rows to expect: the share of pairs that agree in the left half, times the
+    share that agree in the right one. Rows of one class resemble each other, so each class is counted too.
+    """
+    hashes, places = _mixed(left, right), places_of(names)[1]
+    different = np.unique(hashes, return_index=True)[1]
+    if np.ptp(left) == 0 or np.ptp(right) == 0 or BEYOND_CHANCE * len(different) < len(hashes):
+        return hashes, True
+    expected = 0.0
+    for parts in (np.zeros_like(places), places):
+        rows = np.unique(_mixed(parts, hashes), return_index=True)[1]
+        on_left, on_right, pairs = (_equal_pairs(parts[rows], key[rows]) for key in (left, right, parts))
+        expected += float((on_left * on_right / pairs.clip(min=1)).sum())
+    return hashes, BEYOND_CHANCE * expected > max(1, len(hashes) - len(different))
+
+
+def _equal_pairs(parts: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each part, the number of pairs of its rows that have the same key."""
+    _, rows, counts = np.unique(_mixed(parts, keys), return_index=True, return_counts=True)
+    return np.bincount(parts[rows], counts * (counts - 1) / 2)
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    """Equal numbers get equal bits, whatever their type. Adding zero turns −0 into 0."""
+    values = values.astype(np.float64) + 0.0
+    return np.where(np.isnan(values), np.nan, values).view(np.int64)
+
+
+def _mixed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A hash of each pair, with the constants of SplitMix64."""
+    bits = first.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + second.view(np.uint64) + np.uint64(1)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return (bits ^ bits >> np.uint64(31)).view(np.int64)
