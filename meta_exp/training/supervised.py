@@ -16,6 +16,7 @@ from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode
 from meta_exp.core.objective import infer_objective
 from meta_exp.core.tasks import in_random_order, order_generators
+from meta_exp.engines.audit.predictions import audit_predictions
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
 from meta_exp.rl.tasks import TaskFamily
@@ -130,6 +131,8 @@ class MetaLearner(MetaModule):
             drawn, batch = batch, _shuffled(batch, "val", number)
             digests = digest_tasks(drawn)
         scores, labels = self._evaluate(batch, both_norms=True)
+        if self.trainer.testing and not number:
+            self._audit_trained_weights(batch)
         return TaskScores(scores, digests, true_and_predicted(batch, labels[:, 0], scores[:, 0, -1]))
 
     def on_validation_epoch_start(self) -> None:
@@ -185,6 +188,11 @@ class MetaLearner(MetaModule):
         assert self.engine is not None
         scores, labels = self.engine.scores_and_labels(episodes, self.query_norms[: 1 + both_norms])
         return scores.cpu(), labels
+
+    def _audit_trained_weights(self, episodes: Episode) -> None:
+        """Some methods use the other queries only once they are confident, which first weights never are."""
+        now, before = audit_predictions(self.algorithm, episodes, self.query_norms, True), self.audit["transductive"]
+        self.audit["transductive"] = before | {norm: now[norm] or before.get(norm, False) for norm in now}
 
     def _score_for_tuning(self) -> float:
         """The method's score as it stands, on the first meta-validation tasks. Higher is better."""

@@ -52,6 +52,18 @@ class Balancing(ProtoNet):
         return F.log_softmax(F.log_softmax(super().compare(features, memory), dim=1), dim=0)
 
 
+class BalancingInTheEnd(Balancing):
+    def __init__(self, learner, n_outputs):
+        super().__init__(learner, n_outputs)
+        self.progress = nn.Buffer(torch.zeros(()))
+
+    def anneal(self, progress):
+        self.progress.fill_(progress)
+
+    def compare(self, features, memory):
+        return (Balancing if self.progress else ProtoNet).compare(self, features, memory)
+
+
 class Sampling(ProtoNet):
     def compare(self, features, memory):
         return super().compare(F.dropout(features, 0.5), memory)
@@ -105,3 +117,9 @@ def test_a_run_records_the_mark_and_a_clean_one_has_no_findings(meta_train, caps
     output = capsys.readouterr().out
     assert "query_norm=batch †" in output
     assert "query_norm=support †" not in output
+
+
+def test_the_trained_weights_are_audited_again(meta_train):
+    method = ["algorithm=protonet", f"algorithm._target_={__name__}.BalancingInTheEnd", "query_norm=support"]
+    assert meta_train(*GLYPHS, *method, "logger=none", "engine=loop", "hydra.run.dir=run") == 0
+    assert read_results("run")["transductive"] is True

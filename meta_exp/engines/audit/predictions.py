@@ -32,16 +32,19 @@ class FollowsOrder(UsageError):
 
 
 @torch.no_grad()
-def audit_predictions(algorithm: Algorithm, tasks: Episode, query_norms: Sequence[QueryNorm]) -> dict[QueryNorm, bool]:
+def audit_predictions(
+    algorithm: Algorithm, tasks: Episode, query_norms: Sequence[QueryNorm], is_trained: bool = False
+) -> dict[QueryNorm, bool]:
     """Whether the method is transductive under each norm. It is refused if its answers follow positions or labels.
 
+    First weights are moved at random, as they often hide a part of the method behind zeros. Trained ones hardly move.
     The result is empty, with a finding, if the method gives no predictions to check.
     """
     whole = Bench(algorithm, tasks, query_norms[0])
     cause = "they aren't finite"
     for bench in (replace(whole, most_inner_steps=FEW_INNER_STEPS), whole):  # A method may rely on its number of steps.
         try:
-            for trial in TRIALS:
+            for trial in TRIALS[::-1] if is_trained else TRIALS:
                 if verdicts := _audit_exactly(bench, trial, query_norms):
                     return verdicts
         except Exception as error:
