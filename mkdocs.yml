@@ -4,7 +4,7 @@ use_directory_urls: false
 strict: true
 exclude_docs: tools/
 hooks: [docs/tools/site_hooks.py]
-watch: [README.md, meta_exp]
+watch: [README.md]
 extra_css: [site.css]
 
 validation:
@@ -13,33 +13,13 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
+# The pages are plain Markdown, and the site needs no theme, plugin or extension beyond MkDocs's own.
 theme:
-  name: material
-  font: false  # so that the site loads nothing from another host
-  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight, toc.integrate]
-  palette:
-    - {media: "(prefers-color-scheme: light)", scheme: default}
-    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+  name: readthedocs
+  highlightjs: false  # so that the site loads nothing from another host
 
 markdown_extensions:
-  - admonition
-  - pymdownx.highlight
-  - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
-
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            docstring_style: google
-            docstring_section_style: list
-            merge_init_into_class: true
-            separate_signature: true
-            show_root_heading: true
-            show_source: false
 
 nav:
   - Overview: index.md

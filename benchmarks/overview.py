@@ -1,4 +1,4 @@
-"""The table and the chart that open the results page: each method on each benchmark of images."""
+"""The table and the chart of the results page: each method on each benchmark of images."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,7 @@ class Point(NamedTuple):
     published: float | None
     best_published: float  # by any method on this benchmark
     has_borrowed_weights: bool  # another method trained the weights that it started from
+    mark: str  # a dagger if the score is transductive
 
 
 def overview_lines(points: list[Point]) -> list[list[str]]:
@@ -73,10 +74,12 @@ def draw_chart(points: list[Point], file: Path) -> None:
         axes.set_ylabel("meta-test accuracy (%)" if number % 3 == 1 else "")
         axes.grid(alpha=0.3)
     styles = [(METHODS[method], "o", colour) for method, colour in COLOURS.items()]
-    styles += [("other methods", "o", "0.6"), ("from another method's weights", "*", "black")]
+    styles += [("other methods", "o", "0.6")]
+    styles += [("from another method's weights", "*", "black")] * any(point.has_borrowed_weights for point in points)
     styles += [("published for the method", "--", "black"), ("best published for any method here", ":", "black")]
     handles = [axes.plot([], [], style, color=colour, label=name)[0] for name, style, colour in styles]
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False, fontsize="small")
+    figure.suptitle("Scores are under query_norm=batch, so those of networks with batch norm are transductive.")
     figure.savefig(file, dpi=100)
 
 
@@ -84,9 +87,9 @@ def _cell(points: list[Point]) -> str:
     """The best run from scratch, followed by the best that borrowed its weights, if that one is better."""
     ranked = sorted(points, key=lambda point: point.val, reverse=True)
     best, from_scratch = ranked[0], [point for point in ranked if not point.has_borrowed_weights]
-    scores = [f"{point.test:.1f}" for point in from_scratch[:1]]
+    scores = [f"{point.test:.1f}{point.mark}" for point in from_scratch[:1]]
     if best.has_borrowed_weights:
-        scores.append(rf"{best.test:.1f}\*")
+        scores.append(rf"{best.test:.1f}{best.mark}\*")
     return ", ".join(scores) + (f" ({best.published})" if best.published else "")
 
 

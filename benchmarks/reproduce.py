@@ -20,7 +20,7 @@ from meta_exp.config.command import override
 from meta_exp.evaluation.selection import flatten
 from meta_exp.runs.folder import RunFolder
 
-KEPT = ("status", "error", "metric", "seed", "steps_done", "engine", "hardware", "versions")
+KEPT = ("status", "error", "metric", "seed", "steps_done", "engine", "hardware", "versions", "transductive", "findings")
 LONG = ("per_task", "task_groups", "confusions")
 
 
@@ -65,10 +65,11 @@ def record(row: Row, folder: RunFolder, seconds: dict[str, float], machine: str)
 
 
 def keep(new: dict[str, Any], file: Path) -> None:
-    """Count the different test scores that a row has had, because each further look at the test split flatters it."""
-    old = json.loads(file.read_bytes()) if file.exists() else {"test": None, "times_tested": 0}
-    is_another = (old["test"] or {}).get("mean") != (new["test"] or {}).get("mean")
-    write_json(file, new | {"times_tested": old.get("times_tested", 1) + is_another})
+    """A row keeps its first test score, because each further look at the test split would flatter it."""
+    if file.exists() and json.loads(file.read_bytes())["test"]:
+        print(f"{file} already has this row's score, and is left as it is.")
+    else:
+        write_json(file, new)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Writes docs/results.md from rows.yaml and the files in results/."""
+"""Writes docs/results.md and results/README.md from rows.yaml and the files in results/."""
 
 import functools
 import json
@@ -18,9 +18,10 @@ from meta_exp.report.published import find_published
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results"
 PAGE = HERE.parent / "docs" / "results.md"
+LEDGER = RESULTS / "README.md"
 CHART = PAGE.parent / "images" / "results.png"
 LAYOUT = yaml.safe_load((HERE / "rows.yaml").read_bytes())
-SPLITS = ("val", "test")
+SPLITS, NORMS = ("val", "test"), ("batch", "support")
 Record = dict[str, Any]
 
 
@@ -47,7 +48,13 @@ def read_rows() -> dict[str, Row]:
 
 def render_page() -> str:
     rows, (methods, *scored) = read_rows(), overview_lines(_points())
-    parts = [LAYOUT["introduction"].strip(), _table(methods, scored), LAYOUT["after_overview"].strip()]
+    header = ["", "score", "published", "time", "hardware", "`meta-train` with"]
+    headlines = [_headline(rows[name], label) for name, label in LAYOUT["headlines"].items()]
+    return LAYOUT["page"].format(headlines=_table(header, headlines), overview=_table(methods, scored))
+
+
+def render_ledger() -> str:
+    rows, parts = read_rows(), [LAYOUT["ledger"].strip()]
     for table in LAYOUT["tables"]:
         parts += [f"## {table['title']}", table["text"].strip()]
         if table.get("has_baselines"):
@@ -63,6 +70,7 @@ def render_page() -> str:
 
 def write_page() -> None:
     PAGE.write_text(render_page(), encoding="utf-8")
+    LEDGER.write_text(render_ledger(), encoding="utf-8")
     draw_chart(_points(), CHART)
 
 
@@ -86,6 +94,7 @@ def _points() -> list[Point]:
                     published,
                     _best_published(config),
                     len(methods) > 1,
+                    _mark(records, "batch"),
                 )
             )
     return points
@@ -100,9 +109,23 @@ def _best_published(config: dict[str, Any]) -> float:
     return max(_published_score(config | {"choices.algorithm": method}) or 0 for method in METHODS)
 
 
-def _label(row: Row, records: list[Record]) -> str:
-    times = max(record.get("times_tested", 1) for record in records)
-    return row.label + f" (meta-tested {'twice' if times == 2 else f'{times} times'})" * (times > 1)
+def _mark(records: list[Record], norm: str | None = None) -> str:
+    """A dagger if the score under `norm` is transductive. Only batch norm gives a run a score under the other norm."""
+
+    def is_transductive(record: Record) -> bool:
+        test = record["test"]
+        if norm in (None, test["query_norm"]) and record.get("transductive") is not None:
+            return record["transductive"]
+        return bool(test["other_norm"]) and (norm or test["query_norm"]) == "batch"
+
+    return "†" * any(map(is_transductive, records))
+
+
+def _headline(row: Row, label: str) -> list[str]:
+    records = row.records()
+    score = _score([record["test"] for record in records], 100 if records[0]["metric"] == "accuracy" else 1)
+    published = _published(compose(row.overrides), None)
+    return [label, score + _mark(records), published, *_cost(records), f"`{shlex.join(row.overrides)}`"]
 
 
 def _table(header: list[str], lines: list[list[str]]) -> str:
@@ -118,8 +141,9 @@ def _cells_with_baseline(row: Row) -> list[str]:
     verdicts = Counter(each["verdict"] for each in baselines)
     verdict = ", ".join(f"{word} in {n}" if len(records) > 1 else word for word, n in verdicts.most_common())
     return [
-        _label(row, records),
-        *(_score(each, scale) for each in scores),
+        row.label,
+        _score(scores[0], scale) + _mark(records),
+        *(_score(each, scale) for each in scores[1:]),
         verdict,
         str(len(records)),
         *_cost(records),
@@ -143,12 +167,12 @@ def _cells(row: Row, steps: list[int] | None) -> list[str]:
     elif steps:
         scores = [" / ".join(_score([_after(record, step) for record in records], 1) for step in steps)]
     else:
-        scores = [_score([_under(record["test"], norm) for record in records], 100) for norm in ("batch", "support")]
-    unshortened = [word for word in row.overrides if not word.startswith("steps=")]
-    recipe = config if unshortened == row.overrides else compose(unshortened)
-    is_short = str(config["choices.experiment"]).endswith("_paper") and config["steps"] < recipe["steps"]
+        scores = [_score([_under(each["test"], n) for each in records], 100) + _mark(records, n) for n in NORMS]
+    is_paper = str(config["choices.experiment"]).endswith("_paper")
+    recipe = compose([word for word in row.overrides if not word.startswith("steps=")]) if is_paper else config
+    is_short = config["steps"] < recipe["steps"]
     length = f"{records[0]['steps_done']:,}" + f", **shortened** from {recipe['steps']:,}" * is_short
-    return [_label(row, records), *scores, published, str(len(records)), length, *_cost(records), command]
+    return [row.label, *scores, published, str(len(records)), length, *_cost(records), command]
 
 
 def compose(overrides: list[str]) -> dict[str, Any]:

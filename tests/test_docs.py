@@ -35,7 +35,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["../README.md", *sorted(path.relative_to(ROOT / "docs").as_posix() for path in ROOT.glob("docs/**/*.md"))]
-BRIEF = [*TINY, "logger=none"]
+BRIEF = [*TINY, "logger=none", "engine=loop"]
 PROGRAMS = ("meta-train", "meta-predict", "meta-report")
 
 
@@ -165,7 +165,7 @@ def test_a_wrong_command_would_be_noticed(line, monkeypatch):
 
 
 # The tests below run these pages' Python themselves, because it needs files or its results can be checked.
-CHECKED_BELOW = ("../README.md", "lightning.md", "python.md", "questions.md", "tutorial.md")
+CHECKED_BELOW = ("../README.md", "lightning.md", "python.md", "tutorial.md")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in CHECKED_BELOW and blocks(page, "python")])
@@ -235,7 +235,7 @@ def test_the_readmes_module_trains():
 
 
 def test_the_hessian_vector_product_is_what_fomaml_drops():
-    assert run_page("questions.md")["hessian_times_v"].abs() > 0.1
+    assert runpy.run_path("examples/hessian_product.py")["hessian_times_v"].abs() > 0.1
 
 
 def test_the_lightning_pages_examples_run():
@@ -252,6 +252,7 @@ def test_the_results_page_is_what_the_result_files_give(monkeypatch):
     import results_page
 
     assert results_page.PAGE.read_text(encoding="utf-8") == results_page.render_page()
+    assert results_page.LEDGER.read_text(encoding="utf-8") == results_page.render_ledger()
 
 
 def test_the_keys_page_is_what_the_definitions_give():

@@ -6,7 +6,9 @@ import json
 import logging
 import pkgutil
 import re
+import runpy
 import shlex
+import shutil
 import tomllib
 from functools import partial
 from importlib import import_module
@@ -35,14 +37,12 @@ from meta_exp.rl.navigation import Navigation
 from meta_exp.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
-REFERENCE = "".join(page.read_text(encoding="utf-8") for page in sorted((ROOT / "docs" / "reference").glob("*.md")))
-MEMBERS = {
-    name: re.findall(r"\w+", members) for name, members in re.findall(r"::: (\S+)\n.*members: \[(.*)\]", REFERENCE)
-}
+REFERENCE = runpy.run_path(str(ROOT / "docs/tools/reference_pages.py"))
+MEMBERS = REFERENCE["MEMBERS"]
 PUBLIC = {name: pkgutil.resolve_name(name) for name in MEMBERS}
 GUIDE = (ROOT / "docs" / "adding-a-method.md").read_text(encoding="utf-8")
 GUIDE_FILES = dict(re.findall(r"`(examples/\S+)`:\n\n```\w+\n(.*?)```", GUIDE, re.DOTALL))
-EXAMPLE = re.compile(r"Examples:\n +>>> ")  # The site shows a doctest as code only under this heading.
+EXAMPLE = re.compile(r"Examples:\n +>>> ")
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -50,8 +50,12 @@ def with_members(name):
     return [PUBLIC[name], *(getattr(PUBLIC[name], member) for member in MEMBERS[name])]
 
 
+def test_the_reference_is_what_the_docstrings_give():
+    written = {page: page.read_text(encoding="utf-8") for page in REFERENCE["FOLDER"].glob("*.md")}
+    assert written == REFERENCE["render_pages"](), "Run docs/tools/reference_pages.py."
+
+
 def test_every_exported_name_is_in_the_reference():
-    assert len(MEMBERS) == REFERENCE.count("::: ")
     for package in ("", ".algorithms", ".learners", ".data", ".training", ".report"):
         module = import_module(f"meta_exp{package}")
         assert not [name for name in module.__all__ if f"{module.__name__}.{name}" not in PUBLIC]
@@ -154,18 +158,14 @@ def test_the_notebook_trains_and_plots(tmp_path, monkeypatch):
 
 @pytest.fixture
 def my_method(tmp_path, monkeypatch):
-    """The files of "Adding a method", saved as the page says."""
+    """A copy of the files of "Adding a method"."""
     monkeypatch.chdir(tmp_path)
-    for name, text in GUIDE_FILES.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text, encoding="utf-8")
-    return tmp_path / "examples" / "my_method"
+    return shutil.copytree(ROOT / "examples" / "my_method", tmp_path / "examples" / "my_method")
 
 
-def test_the_guide_shows_the_example_folder_as_it_is():
-    for file in (ROOT / "examples" / "my_method").rglob("*"):
-        if file.suffix in (".py", ".yaml"):
-            assert GUIDE_FILES[file.relative_to(ROOT).as_posix()] == file.read_text(encoding="utf-8")
+def test_the_guide_shows_the_example_files_as_they_are():
+    assert len(GUIDE_FILES) == 5
+    assert {name: (ROOT / name).read_text(encoding="utf-8") for name in GUIDE_FILES} == GUIDE_FILES
 
 
 @pytest.mark.slow

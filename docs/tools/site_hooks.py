@@ -18,26 +18,28 @@ LINK = re.compile(r"(?<=\]\()[^):#]+(?=[)#])")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    files.append(File.generated(config, "index.md", content=README.read_text(encoding="utf-8")))
-    linked: dict[str, Path] = {}
+    pages = [(page, DOCS / page.src_uri) for page in files.documentation_pages()]
+
+    def address_of(target: Path) -> str:
+        if target.is_relative_to(DOCS):
+            return target.relative_to(DOCS).as_posix()
+        is_listed = target.suffix not in (".md", ".ipynb")
+        address = "index.md" if target == README else f"source/{target.relative_to(ROOT).as_posix()}{'.md' * is_listed}"
+        if address not in files.src_uris:
+            content = _listing(target) if is_listed else target.read_text(encoding="utf-8")
+            level = InclusionLevel.INCLUDED if target == README else InclusionLevel.NOT_IN_NAV
+            files.append(file := File.generated(config, address, content=content, inclusion=level))
+            pages.extend([(file, target)] * (target.suffix == ".md"))
+        return address
 
     def on_site(link: str, source: Path, page: File) -> str:
-        target = (source.parent / link).resolve()
-        if not target.exists():
+        if not (target := (source.parent / link).resolve()).exists():
             return link
-        if target == README or target.is_relative_to(DOCS):
-            address = "index.md" if target == README else target.relative_to(DOCS).as_posix()
-        else:
-            address = f"source/{target.relative_to(ROOT).as_posix()}" + ("" if target.suffix == ".ipynb" else ".md")
-            linked[address] = target
-        return Path(os.path.relpath(address, Path(page.src_uri).parent)).as_posix()
+        return Path(os.path.relpath(address_of(target), Path(page.src_uri).parent)).as_posix()
 
-    for page in files.documentation_pages():
-        source = README if page.src_uri == "index.md" else DOCS / page.src_uri
+    address_of(README)
+    for page, source in pages:  # The list grows as links lead to Markdown outside docs/.
         page.content_string = LINK.sub(lambda link, s=source, p=page: on_site(link[0], s, p), page.content_string)
-    for address, target in linked.items():
-        content = _listing(target) if address.endswith(".md") else target.read_bytes()
-        files.append(File.generated(config, address, content=content, inclusion=InclusionLevel.NOT_IN_NAV))
     return files
 
 

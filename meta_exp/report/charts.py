@@ -103,8 +103,9 @@ def swept_chart(problem: Problem, key: str, looks: Looks) -> Chart:
         ]
     traces = [trace for trace in traces if trace["x"]]
     for name, marker in (("chosen", "star"), ("failed", "x")):
-        if any(trace["marker"] == marker for trace in traces):
-            traces.append(Trace(x=[None], y=[None], name=name, marker=marker, size=10, colour=GREY))
+        if owners := [owner for trace in traces if trace["marker"] == marker for owner in trace["owners"]]:
+            nowhere = [None] * len(owners)  # It is only for the legend.
+            traces.append(Trace(x=nowhere, y=nowhere, owners=owners, name=name, marker=marker, size=10, colour=GREY))
     return Chart(title=problem.title, x=axis, y={"title": f"validation {metric_name(problem.metric)}"}, traces=traces)
 
 

@@ -61,7 +61,8 @@ def test_sort_tick_compare_and_export(open_page, sweep):
     assert page.locator("#paired-rows .tag").all_inner_texts() == ["within noise (tasks)", "worse"]
     page.select_option("[name=baseline]", label="lstm")
     assert page.locator("#paired-rows .tag").all_inner_texts() == ["better", "better"]
-    assert [name.strip() for name in page.locator("#paired-chart .ytick").all_text_contents()] == ["maml", "fomaml"]
+    rows = sorted(page.locator("#paired-chart .ytick").all(), key=lambda tick: tick.bounding_box()["y"])
+    assert [tick.text_content().strip() for tick in rows] == ["maml", "fomaml"]
 
     page.click("#leaderboard >> text=Command")
     page.click("#copy")

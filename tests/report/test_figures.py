@@ -73,7 +73,7 @@ def test_a_swept_keys_line_joins_the_best_means_and_a_failure_lies_beyond_the_wo
         write_run(tmp_path / f"{rate}-{width}", val=val, steps=0, config=config, metric=metric, status=status)
     traces = charts_of(tmp_path)["omniglot 5-way 1-shot swept meta_lr"]["traces"]
     assert [(each["x"], each["y"]) for each in traces if each.get("name") == "maml"] == [([0, 1], best)]
-    assert [each["y"] for each in traces if each["marker"] == "x" and "owners" in each] == [[failure]]
+    assert [each["y"] for each in traces if each["marker"] == "x" and "name" not in each] == [[failure]]
 
 
 def test_curves_png_has_distinct_ticks_and_a_legend_clear_of_the_curves():

@@ -65,7 +65,6 @@ function shownTraces(traces, byId) {
       const isWhole = runs.every((run) => run.matches);
       return shown && (trace.run === undefined ? isWhole : !isWhole && runs[trace.run].matches) ? [trace] : [];
     }
-    if (!trace.owners) return [trace];
     let points = [...trace.x.keys()].filter((point) => byId.get(trace.owners[point]).matches);
     if (trace.last_at_each_x) points = [...new Map(points.map((point) => [trace.x[point], point])).values()].sort((a, b) => trace.x[a] - trace.x[b]);
     const [x, y, notes] = [trace.x, trace.y, trace.notes].map((values) => values && points.map((point) => values[point]));

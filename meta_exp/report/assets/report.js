@@ -122,7 +122,7 @@ function chartCards(parent, titles) {
 
 const NO_CHART = { x: {}, y: {}, traces: [] };
 const inView = (chart = NO_CHART) => ({ ...chart, traces: shownTraces(chart.traces, byId) });
-const hasData = (chart) => inView(chart).traces.some((trace) => trace.series || trace.owners);
+const hasData = (chart) => inView(chart).traces.length > 0;
 
 // Gives `parent` a card for each of the charts that has something to show.
 function renderCards(parent, charts, options) {

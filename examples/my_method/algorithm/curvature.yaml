@@ -1,0 +1,4 @@
+_target_: curvature.Curvature
+inner_lr: 0.4
+inner_steps: 1
+test_inner_steps: 3
