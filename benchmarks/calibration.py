@@ -18,7 +18,7 @@ from scipy.stats import mannwhitneyu
 import meta_exp
 from meta_exp.data.splits import shuffled
 from meta_exp.inference.frozen import frozen_model
-from meta_exp.inference.image_files import list_queries, list_support
+from meta_exp.inference.options import Options
 from meta_exp.inference.task import Task
 from meta_exp.runs.checkpoint import Checkpoint
 
@@ -32,18 +32,15 @@ def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
 
 
 def inputs_of(model: meta_exp.Model, examples: list) -> torch.Tensor:
-    if model.reader:
-        is_text = isinstance(examples[0], str)
-        return model.reader.inputs(examples if is_text else torch.stack(examples), torch.device("cpu"))
-    return model.encoder.cached(model.read(examples)) if model.encoder else model.read(examples)
+    if model.encoder:
+        return model.encoder.cached(model.read(examples))
+    return model.file_reader.inputs(examples if isinstance(examples[0], str) else torch.stack(examples))
 
 
 def examples_by_class(model: meta_exp.Model, data: Path) -> dict[str, list]:
-    if not model.reader:
-        return list_support(data, "utf-8")
-    rows, classes = model.reader.read(data, labelled=True), defaultdict(list)
-    for example, label in zip(rows.x, rows.labels, strict=True):
-        classes[label].append(example)
+    examples, classes = model.file_reader.read(data, labelled=True), defaultdict(list)
+    for x, label in zip(examples.x, examples.labels, strict=True):
+        classes[label].append(x)
     return classes
 
 
@@ -78,17 +75,14 @@ def main() -> None:
     if is_run := Path(options.model, "checkpoints").exists():
         model = meta_exp.load(options.model)
     else:
-        model = frozen_model(options.model, options.data, "utf-8", torch.device("cpu"))
+        model = frozen_model(Options(encoder=options.model, support=options.data), torch.device("cpu"))
     listed = examples_by_class(model, options.data)
     if is_run:
         names = Checkpoint.load(Path(options.model)).description.splits[options.split]
     else:
         names = shuffled(listed)[options.split == "test" :: 2]
     classes = [inputs_of(model, listed[name][:EXAMPLES]) for name in names[:CLASSES]]
-    unrelated = [
-        list(model.reader.read(path, labelled=False).x) if model.reader else list_queries(path)
-        for path in options.unrelated
-    ]
+    unrelated = [list(model.file_reader.read(path, labelled=False).x) for path in options.unrelated]
     unrelated = [inputs_of(model, examples[:UNRELATED]) for examples in unrelated]
 
     titles = ["task", "accuracy", "confidence", "error", "uncalibrated", "other class"]

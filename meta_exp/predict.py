@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.logs import ignoring_closed_pipe, log_to_terminal
+from meta_exp.base.logs import ignoring_closed_pipe, log, start_command
 from meta_exp.inference.options import Options, parse_options
 
 
 def main() -> None:
-    log_to_terminal()
+    start_command()
     parser = argparse.ArgumentParser(
         prog="meta-predict",
         usage="%(prog)s (checkpoint=RUN | encoder=NAME) support=PATH query=PATH [out=FILE.csv] [KEY=VALUE ...]",
@@ -29,7 +29,7 @@ def main() -> None:
 
         predict(options)
     except (UsageError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        log.error("error: %s", error)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(130)

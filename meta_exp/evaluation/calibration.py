@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 SEARCHED = np.exp(np.linspace(-7, 4, 221))  # These are multiplied by the spread of the scores.
+STRIDE = 5  # of a first, coarse search
 PRIOR_SCALE = 0.2
+# The temperature for k shots is in proportion to this power of 1 + 1 / k. It was chosen on validation classes.
+POWER_OF_SHOTS = 1.5
 MISLABELLED = 0.01  # Allowing for this share keeps a few odd examples from lowering the confidence of all the others.
 
 
@@ -32,6 +35,26 @@ def ways_and_shots(sizes: Sequence[int]) -> tuple[int, float]:
     return len(sizes), round(harmonic_mean(sizes), 6)
 
 
+class Evening(nn.Module):
+    """Puts the scores `[n, classes]` of classes with unequal numbers of examples on one footing.
+
+    A class that is known from k examples is misjudged by a variance in proportion to 1 / k. That has two effects. Most
+    methods score it lower, by `handicap` / k: for a prototype, the variance adds to every squared distance. And a gap
+    between two scores says less, the smaller the two classes are. Equal classes keep their gaps.
+    """
+
+    def __init__(self, sizes: Tensor, handicap: float, shots: float) -> None:
+        """The result suits the temperature of equal classes with `shots` examples each."""
+        super().__init__()
+        self.offsets = nn.Buffer(handicap * (1 / sizes - 1 / shots))
+        self.noise = nn.Buffer(((1 + 1 / sizes) / (1 + 1 / shots)) ** POWER_OF_SHOTS)
+
+    def forward(self, scores: Tensor) -> Tensor:
+        scores = scores + self.offsets
+        top, labels = scores.max(dim=1, keepdim=True)
+        return top + (scores - top) * 2 / (self.noise[labels] + self.noise)
+
+
 def fit_temperature(scores: Tensor, labels: Tensor) -> float:
     """The likeliest temperature, given class scores `[n, classes]` and which of their top classes match `labels` `[n]`.
 
@@ -43,12 +66,17 @@ def fit_temperature(scores: Tensor, labels: Tensor) -> float:
     if not (spread := float(-gaps.mean())):
         return 1.0
 
-    def loss(temperature: float) -> float:
-        confidence = (1 - MISLABELLED) / (gaps / temperature).exp().sum(dim=1)
-        prior = 1.5 * math.log1p((math.log(temperature) / PRIOR_SCALE) ** 2 / 2)
-        return prior - float(torch.where(is_right, confidence, 1 - confidence).log().sum())
+    def losses(temperatures: Tensor) -> Tensor:
+        confidence = (1 - MISLABELLED) / (gaps / temperatures[:, None, None]).exp().sum(dim=2)
+        prior = 1.5 * ((temperatures.log() / PRIOR_SCALE) ** 2 / 2).log1p()
+        return prior - torch.where(is_right, confidence, 1 - confidence).log().sum(dim=1)
 
-    return min((spread * SEARCHED).tolist(), key=loss)
+    def best_of(temperatures: Tensor) -> int:
+        return int(torch.cat([*map(losses, temperatures.split(1 + 2**18 // gaps.numel()))]).argmin())
+
+    searched = spread * torch.from_numpy(SEARCHED)
+    near = searched[max(0, STRIDE * (best_of(searched[::STRIDE]) - 1)) :][: 2 * STRIDE + 1]
+    return float(near[best_of(near)])
 
 
 def temperature_for(validated: Sequence[Validated], ways: int, shots: float) -> float | None:

@@ -13,29 +13,31 @@ import torch
 from torch import Tensor, nn
 
 from meta_exp.base.errors import UsageError, is_out_of_memory
-from meta_exp.base.files import atomic_write
-from meta_exp.core.inputs import Inputs, map_inputs
+from meta_exp.base.files import write_output
+from meta_exp.core.inputs import map_inputs
 from meta_exp.core.stand_ins import copy_module
-from meta_exp.inference.sheet import MARK
+from meta_exp.inference.model import Model
+from meta_exp.inference.predictor import Predictor
 
 log = logging.getLogger(__name__)
 MOST_BYTES = 2**31 - 2**24  # of one protocol buffer
+CHECKED_TOKENS = 32  # of each text, as the file reads a text in one piece
 TOLERANCE = 2e-3  # of a probability, or of a regression's largest output
 
 
 class Deployed(nn.Module):
-    """Takes the tensors of an input one by one, and gives `outputs * scale + shift`, and for classes its softmax."""
+    """Takes the tensors of an input one by one, and gives calibrated scores and probabilities, or the target."""
 
-    def __init__(
-        self, network: nn.Module, keys: list[str] | None, scale: float, shift: float, classifies: bool
-    ) -> None:
+    def __init__(self, network: nn.Module, keys: list[str] | None, predictor: Predictor) -> None:
         super().__init__()
-        self.network, self.keys, self.scale, self.shift, self.classifies = network, keys, scale, shift, classifies
+        self.network, self.keys, self.classifies = network, keys, bool(predictor.classes)
+        self.scale, self.shift = predictor.scale / predictor.task.temperature, predictor.shift
+        self.log_mix = nn.Buffer(predictor.task.mix.log()) if self.classifies else None
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         x = dict(zip(self.keys, tensors, strict=True)) if self.keys else tensors[0]
         outputs = self.network(x) * self.scale + self.shift
-        return (outputs, outputs.softmax(dim=1)) if self.classifies else (outputs,)
+        return (outputs, (outputs + self.log_mix).softmax(dim=1)) if self.classifies else (outputs,)
 
 
 def require_onnx() -> None:
@@ -43,21 +45,20 @@ def require_onnx() -> None:
         raise UsageError(f"export needs an extra, as {missing[0]} is missing. In a clone, run: pip install '.[onnx]'")
 
 
-def save_onnx(
-    path: Path, network: nn.Module, x: Inputs, metadata: dict[str, Any], scale: float = 1.0, shift: float = 0.0
-) -> None:
-    """Write an ONNX file that takes any batch size.
-
-    Args:
-        path: The file.
-        network: The adapted model.
-        x: Some of its inputs, as a tensor or a dict of them. The file is checked on these.
-        metadata: Each value is stored in the file as JSON. With `classes` among them, the model is a classifier.
-        scale: Multiplies the network's outputs.
-        shift: Is then added to them.
-    """
-    keys, classifies = list(x) if isinstance(x, dict) else None, "classes" in metadata
-    model = Deployed(copy_module(network).cpu(), keys, scale, shift, classifies).eval()
+def save_onnx(path: Path, source: Model, predictor: Predictor) -> None:
+    """Write the model that is adapted to the whole support set, for any batch size. Its metadata are JSON."""
+    metadata: dict[str, Any] = {"transductive": predictor.transductive} | (
+        {"classes": predictor.classes} if predictor.classes else {}
+    )
+    x, network = predictor.task.support.x, source.network_of(predictor.task)
+    if source.preprocessing:
+        x = source.read(str(predictor.support.x[row]) for row in predictor.rows[:: 1 + len(predictor.rows) // 8])
+        metadata["preprocessing"] = vars(source.preprocessing)
+    else:
+        metadata["reader"] = predictor.reader.stored()
+    if keys := list(x) if isinstance(x, dict) else None:
+        x = map_inputs(lambda tokens: tokens[:, :CHECKED_TOKENS], x)
+    model = Deployed(copy_module(network).cpu(), keys, predictor).eval()
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MOST_BYTES:
         raise UsageError("export: the model's weights pass the 2 GB that one ONNX file holds. Use a smaller model.")
     inputs = dict(map_inputs(Tensor.cpu, x if keys else {"input": x}))
@@ -70,15 +71,14 @@ def save_onnx(
             raise
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UsageError(f"export: ONNX can't express this model ({cause}). Try torch.export in Python.") from error
-    with atomic_write(path) as file:
+    with write_output(path) as file:
         file.write(contents)
     log.info("ONNX model: %s", path)
 
 
 def _convert(model: Deployed, inputs: dict[str, Tensor], metadata: dict[str, Any]) -> bytes:
-    axes = {0: torch.export.Dim("batch")} | (
-        {1: torch.export.Dim.AUTO} if model.keys else {}
-    )  # Tokens have any length.
+    any_length = {1: torch.export.Dim.AUTO} if model.keys else {}
+    axes = {0: torch.export.Dim("batch")} | any_length
     program = torch.onnx.export(
         model,
         tuple(_first(tensor, 3) for tensor in inputs.values()),  # With one example, torch would fix the batch size.
@@ -89,7 +89,6 @@ def _convert(model: Deployed, inputs: dict[str, Tensor], metadata: dict[str, Any
     )
     assert program is not None
     proto = program.model_proto
-    proto.producer_name = MARK.decode()  # ONNX stores it in the file's first bytes.
     for node in proto.graph.node:
         del node.metadata_props[:]  # These are stack traces, with the paths of the user's machine.
     for key, value in metadata.items():

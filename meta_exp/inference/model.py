@@ -1,67 +1,55 @@
 """A trained checkpoint or a frozen encoder, and the image classifiers that it adapts into."""
 
-import logging
-import math
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.names import name_some
 from meta_exp.config.build import build_algorithm, refuse_foreign_code
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.core.episode import Examples
 from meta_exp.core.objective import Classification, Regression
 from meta_exp.core.stored_objective import restore_objective
 from meta_exp.data import restore_reader
 from meta_exp.data.encoders.encoder import Encoder
-from meta_exp.data.images.preprocessing import Preprocessing, Unreadable
+from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.data.images.reader import ImageReader
-from meta_exp.data.readers import Reader
+from meta_exp.data.readers import LabelledExamples, Reader
 from meta_exp.evaluation.calibration import Validated
-from meta_exp.inference.image_files import Place, list_queries, list_support, warn_if_unsuited
-from meta_exp.inference.network import support_rows
-from meta_exp.inference.rows import RowPredictor
+from meta_exp.inference.network import device_of
+from meta_exp.inference.predictor import Predictor
 from meta_exp.inference.task import Task
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.origin import config_dir_of
 
-log = logging.getLogger(__name__)
-MAX_SUPPORT_PIXELS = 20_000_000  # Adapting holds the activations of the whole support set at once.
-MAX_ENCODED_IMAGES = 100_000  # With an encoder, only their features are held.
-PIXELS_PER_BATCH = 250_000
+Place = str | os.PathLike[str]
 
 
-class _Fields(NamedTuple):
-    path: str
-    label: str
-    confidence: float  # the estimated probability that the label is right
-
-
-class Prediction(_Fields):
-    """The answer for one image. It unpacks into `path, label, confidence`, and has a `familiarity` besides.
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one image.
 
     Attributes:
-        path (str): The image's file.
-        label (str): The predicted class.
-        confidence (float): The estimated probability that the label is right.
+        path: The image's file.
+        label: The predicted class.
+        confidence: The estimated probability that the label is right.
         familiarity: From 0 to 1. It is low for an image that is unlike the support set.
 
     Examples:
         >>> predictions = list(meta_exp.load("run").adapt("support").predict("query"))
-        >>> path, label, confidence = predictions[0]
         >>> strangest = min(predictions, key=lambda prediction: prediction.familiarity)
     """
 
-    familiarity: float = math.nan
+    path: str
+    label: str
+    confidence: float
+    familiarity: float
 
 
 def load(checkpoint: Place, *, trust: bool = False, device: str | torch.device = "cpu") -> "Model":
@@ -92,13 +80,9 @@ def load(checkpoint: Place, *, trust: bool = False, device: str | torch.device =
         algorithm.objective = restore_objective(stored.description.objective, trust)
     else:  # only classification has a number of ways
         algorithm.objective = Regression() if stored.config["n_way"] is None else Classification()
-    reader = restore_reader(stored.description.reader) if stored.description.reader else None
-    images = reader if isinstance(reader, ImageReader) else None
     return Model(
         algorithm.to(device).eval(),
-        images and images.preprocessing,
-        Encoder(images.encoder, "images", device, images.weights) if images and images.encoder else None,
-        None if images else reader,
+        restore_reader(stored.description.reader) if stored.description.reader else None,
         None if stored.calibration is None else [Validated(**each) for each in stored.calibration],
         _validation_of(stored),
     )
@@ -120,9 +104,7 @@ class Model:
 
     Attributes:
         algorithm: The method, in eval mode. `meta_exp.adapt` adapts it to tensors.
-        preprocessing: How it reads image files, if it was trained on them.
-        encoder: The frozen model between those images and the learner, if there is one.
-        reader: How it reads texts, tables or arrays, if it was trained on them.
+        reader: How it reads files of images, texts, tables or arrays, if it was trained on them.
         calibration: The temperatures that meta-validation found. With None, confidence is a plain softmax.
         validation: The score that selected these weights.
 
@@ -134,11 +116,21 @@ class Model:
     """
 
     algorithm: Algorithm
-    preprocessing: Preprocessing | None
-    encoder: Encoder | None = None
     reader: Reader | None = None
     calibration: list[Validated] | None = None
     validation: Validated | None = None
+
+    @property
+    def preprocessing(self) -> Preprocessing | None:
+        """How it reads image files, if it was trained on them."""
+        return self.reader.preprocessing if isinstance(self.reader, ImageReader) else None
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """The frozen model between those images and the learner, if there is one."""
+        if isinstance(self.reader, ImageReader) and self.reader.encoder:
+            return Encoder(self.reader.encoder, "images", device_of(self.algorithm), self.reader.weights)
+        return None
 
     def read(self, files: Iterable[Place]) -> Tensor:
         """Image files as the network takes them: `[images, channels, rows, columns]` in [0, 1].
@@ -146,12 +138,17 @@ class Model:
         Args:
             files: The images' paths.
         """
-        if not (paths := list_queries(files)):
+        if not (paths := self._images(files).x):
             raise UsageError("There are no files to read. Name at least one.")
-        return _as_inputs([pixels for _, pixels in self._decode(paths, skip_unreadable=False)])
+        return replace(self._image_reader, encoder=None).inputs(list(paths))
 
     def adapt(
-        self, support: Place | Mapping[str, Iterable[Place]], *, skip_unreadable: bool = False, encoding: str = "utf-8"
+        self,
+        support: Place | Mapping[str, Iterable[Place]],
+        *,
+        skip_unreadable: bool = False,
+        encoding: str = "utf-8",
+        mix: str = "support",
     ) -> "Classifier":
         """Adapt to labelled images. The model stays as it is.
 
@@ -159,30 +156,31 @@ class Model:
             support: A folder of class folders, a table of paths and labels, or the files of each label.
             skip_unreadable: Leaves out files that can't be decoded, instead of refusing them.
             encoding: The encoding of a table's file.
+            mix: The mix of classes that the confidence assumes: that of the `"support"` set, or `"equal"`.
         """
-        preprocessing, listed = self._image_reader, list_support(support, encoding)
-        paths = [file for files in listed.values() for file in files]
-        self._refuse_too_many(len(paths))
-        batches = self._batches(paths, skip_unreadable)
-        inputs = {file: x for files, batch in batches for file, x in zip(files, batch, strict=True)}
-        classes = {name: [file for file in files if file in inputs] for name, files in listed.items()}
-        if empty := [name for name, files in classes.items() if not files]:
-            raise UsageError(f"These support classes have no readable image: {name_some(empty)}. Add one to each.")
-        if len(classes) < 2:
-            raise UsageError(f"The support set needs two classes or more, but has only: {name_some(classes)}.")
-        warn_if_unsuited(list(inputs), preprocessing)
-        y = torch.tensor([label for label, files in enumerate(classes.values()) for _ in files])
-        self._refuse_too_many(len(support_rows(self.algorithm, y)))
-        x = torch.stack([inputs[file] for files in classes.values() for file in files])
-        return Classifier(self, classes, Task(self.algorithm, Examples(x, y), self.calibration, bool(self.encoder)))
+        reader, classes = self._image_reader, None
+        if isinstance(support, Mapping):
+            pairs = [(file, name) for name, files in support.items() for file in self._images(files).x]
+            classes, examples = (
+                list(support),
+                LabelledExamples({}, [*(file for file, _ in pairs)], [name for _, name in pairs]),
+            )
+        else:
+            examples = reader.read(Path(support), True, encoding)
+        return Classifier(
+            self, Predictor(self.algorithm, reader, self.calibration, examples, mix, skip_unreadable, classes)
+        )
 
-    def predict_rows(self, support: Place, query: Place, *, encoding: str = "utf-8") -> dict[str, list[Any]]:
+    def predict_rows(
+        self, support: Place, query: Place, *, encoding: str = "utf-8", mix: str = "support"
+    ) -> dict[str, list[Any]]:
         """Adapt to a file of texts, a table or arrays, and predict the rows of another.
 
         Args:
             support: The labelled examples, in the form of the training data.
             query: The examples to predict.
             encoding: The encoding of a text file.
+            mix: As for `adapt`.
 
         Returns:
             The columns that `meta-predict` writes, each as a list with one value for each query.
@@ -192,49 +190,36 @@ class Model:
             >>> len(columns["prediction"]) == len(columns["age"])
             True
         """
-        if self.reader is None:
-            raise UsageError("This checkpoint wasn't trained on texts, a table or arrays. For images, call adapt.")
-        predictor = RowPredictor(self.algorithm, self.reader, self.calibration, Path(support), encoding)
-        return predictor.predict(self.reader.read(Path(query), labelled=False, encoding=encoding))
+        examples = self.file_reader.read(Path(support), True, encoding)
+        queries = self.file_reader.read(Path(query), False, encoding)
+        predictor = Predictor(self.algorithm, self.file_reader, self.calibration, examples, mix)
+        return predictor.table(queries, predictor.share_out(queries))[1]
+
+    def network_of(self, task: Task) -> nn.Module:
+        """The task's network, with any encoder of images in front of it."""
+        if self.encoder:
+            return nn.Sequential(self.encoder.network(), task.network).to(task.device).eval()
+        return task.network
 
     @property
-    def _image_reader(self) -> Preprocessing:
-        if self.preprocessing is None:
-            way = "meta_exp.adapt(meta_exp.load(checkpoint).algorithm, x, y) adapts it to tensors"
-            way = "predict_rows(support, query) reads its kind of file" if self.reader else way
-            raise UsageError(f"This checkpoint wasn't trained on image files, so it can't read them. In Python, {way}.")
-        return self.preprocessing
-
-    def _refuse_too_many(self, n_images: int) -> None:
-        if n_images > (
-            most := MAX_ENCODED_IMAGES if self.encoder else MAX_SUPPORT_PIXELS // self._image_reader.size**2
-        ):
+    def file_reader(self) -> Reader:
+        if self.reader is None:
             raise UsageError(
-                f"The support set counts as {n_images:,} images, and the limit at this image size is {most:,}. "
-                "Keep fewer of the largest classes."
+                "This checkpoint wasn't trained on image files, texts, a table or arrays, so it can't read them. In "
+                "Python, meta_exp.adapt(meta_exp.load(checkpoint).algorithm, x, y) adapts it to tensors."
             )
+        return self.reader
 
-    def _batches(self, files: list[str], skip_unreadable: bool) -> Iterator[tuple[list[str], Tensor]]:
-        """The readable files, a few at a time, with the learner's inputs for them."""
-        images = self._decode(files, skip_unreadable)
-        while batch := list(islice(images, max(1, min(64, PIXELS_PER_BATCH // self._image_reader.size**2)))):
-            x = _as_inputs([pixels for _, pixels in batch])
-            yield [path for path, _ in batch], self.encoder(x) if self.encoder else x
+    @property
+    def _image_reader(self) -> ImageReader:
+        if not isinstance(reader := self.file_reader, ImageReader):
+            raise UsageError("This checkpoint wasn't trained on image files. Call predict_rows(support, query).")
+        return reader
 
-    def _decode(self, paths: list[str], skip_unreadable: bool) -> Iterator[tuple[str, np.ndarray]]:
-        """After an unreadable file that isn't to be skipped, the rest are read only to name all such files at once."""
-        unreadable = []
-        for path, pixels in zip(paths, self._image_reader.read_all(paths), strict=True):
-            if isinstance(pixels, Unreadable):
-                unreadable.append(f"{path}: {pixels.reason}")
-            elif skip_unreadable or not unreadable:
-                yield path, pixels
-        names = name_some(unreadable, 200, "\n  ")
-        if unreadable and (not skip_unreadable or len(unreadable) == len(paths)):
-            advice = "Replace them" + ("" if len(unreadable) == len(paths) else ", or add skip_unreadable=true")
-            raise UsageError(f"Unreadable images ({len(unreadable):,}). {advice}.\n  {names}")
-        if unreadable:
-            log.warning("Skipped, as unreadable:\n  %s", names)
+    def _images(self, files: Place | Iterable[Place]) -> LabelledExamples:
+        if isinstance(files, str | os.PathLike):
+            return self._image_reader.read(Path(files), labelled=False)
+        return LabelledExamples({}, [os.fspath(file) for file in files])
 
 
 class Classifier:
@@ -243,25 +228,24 @@ class Classifier:
     Attributes:
         classes (list[str]): The labels, in the order of the network's outputs.
         network (nn.Module): An ordinary module in eval mode, from `Model.read`'s images to scores `[images, classes]`.
-        temperature (float): The confidence is the softmax of the scores after they are divided by this.
+        temperature (float): The softmax of the scores over this gives probabilities, for equally common classes.
+        transductive (bool): Whether a query's answer depends on the other queries.
 
     Examples:
         >>> classifier = meta_exp.load("run").adapt("support")
         >>> classifier.classes
         ['cat', 'dog']
-        >>> labels = {path: label for path, label, confidence in classifier.predict("query")}
+        >>> labels = {prediction.path: prediction.label for prediction in classifier.predict("query")}
     """
 
-    def __init__(self, model: Model, support: dict[str, list[str]], task: Task) -> None:
-        self.classes, self.support, self.temperature = list(support), support, task.temperature
-        self._model, self._task = model, task
+    def __init__(self, model: Model, predictor: Predictor) -> None:
+        self.classes, self.temperature = predictor.classes, predictor.task.temperature
+        self.transductive, self._model, self._predictor = predictor.transductive, model, predictor
 
     @cached_property
     def network(self) -> nn.Module:
         """An ordinary module in eval mode, from what `Model.read` gives to class scores."""
-        if encoder := self._model.encoder:
-            return nn.Sequential(encoder.network(), self._task.network).to(self._task.device).eval()
-        return self._task.network
+        return self._model.network_of(self._predictor.task)
 
     def predict(self, query: Place | Iterable[Place], *, skip_unreadable: bool = False) -> Iterator[Prediction]:
         """Label images. They are read as the iterator is consumed.
@@ -270,12 +254,6 @@ class Classifier:
             query: An image's path, several paths, a folder of images, or a table of paths.
             skip_unreadable: Leaves out files that can't be decoded, instead of refusing them.
         """
-        for paths, x in self._model._batches(list_queries(query), skip_unreadable):
-            for path, (label, confidence, familiarity) in zip(paths, self._task.classify(x), strict=True):
-                prediction = Prediction(path, self.classes[label], confidence)
-                prediction.familiarity = familiarity
-                yield prediction
-
-
-def _as_inputs(images: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.stack(images)).contiguous() * (1 / 255)
+        images = self._model._images(query)
+        for row, answer in self._predictor.answers(images, self._predictor.share_out(images), skip_unreadable):
+            yield Prediction(str(images.x[row]), *answer)

@@ -14,6 +14,7 @@ from meta_exp.core.episode import Examples
 from meta_exp.core.inputs import Inputs, shapes_of, tensors_of
 from meta_exp.core.objective import Classification, Objective, infer_objective, require_objective
 from meta_exp.core.stand_ins import copy_module
+from meta_exp.evaluation.rehearsal import support_rows
 from meta_exp.inference.arrays import as_inputs, as_targets, name_non_finite
 
 
@@ -127,18 +128,6 @@ def _output_shape(algorithm: Algorithm, support: Examples) -> tuple[int, ...]:
 
 def _probe(support: Examples) -> Inputs:
     return support.select(slice(2)).x
-
-
-def support_rows(algorithm: Algorithm, y: Tensor) -> Tensor:
-    """The examples in label order, as in training, with those of smaller classes repeated up to the largest.
-
-    A mean loss or a sum of attention would otherwise favour the large classes.
-    """
-    members = [(y == label).nonzero().flatten() for label in y.unique()]
-    if not algorithm.favours_large_classes:
-        return torch.cat(members)
-    turns = torch.arange(max(map(len, members)), device=y.device)
-    return torch.cat([rows[turns % len(rows)] for rows in members])
 
 
 @torch.inference_mode(False)

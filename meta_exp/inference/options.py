@@ -18,6 +18,9 @@ class Options(BaseModel):
     out: Path = Field(Path("predictions.csv"), description="the CSV file to write (predictions.csv)")
     export: Path | None = Field(None, description="an ONNX file to write the adapted model to")
     sheet: Path | None = Field(None, description="a PNG contact sheet of images to write as well")
+    mix: Literal["support", "equal"] = Field("support", description="the queries' mix of classes: support or equal")
+    support_sheet: str | None = Field(None, description="the support set's sheet, in a workbook with several")
+    query_sheet: str | None = Field(None, description="the queries' sheet, likewise")
     encoding: str = Field("utf-8", description="the encoding of the tables (utf-8)")
     skip_unreadable: bool = Field(False, description="true leaves out the images that can't be read")
     trust: bool = Field(False, description="true lets the checkpoint import code outside meta_exp")
@@ -45,6 +48,6 @@ def parse_options(words: Sequence[str]) -> Options:
         raise UsageError("Name a model: checkpoint=RUN, or a pretrained one such as encoder=facebook/dinov2-small.")
     if options.encoder and options.trust:
         raise UsageError("trust is for a checkpoint. An encoder's own code is never run, so leave trust out.")
-    if not options.query and (not options.export or given.keys() & {"out", "sheet"}):
+    if not options.query and (not options.export or given.keys() & {"out", "sheet", "query_sheet"}):
         raise UsageError("query is missing. Name the examples to answer, or give only export=FILE.onnx as an output.")
     return options

@@ -75,12 +75,13 @@ def test_a_checkpoint_outlives_a_later_upload_on_a_machine_without_its_model(hub
     Path("texts.csv").write_text("\n".join(["text,label", *rows]))
     keys = "dataset=text dataset.path=texts.csv algorithm=protonet n_way=2 train_n_way=2 n_query=1 train_n_query=1"
     keys += " val_tasks=2 test_tasks=2 figures=none logger=none engine=loop schedule=constant meta_batch_size=1"
-    assert meta_train(*keys.split(), *key.split(), "steps=1", "hydra.run.dir=run") == 0
+    assert meta_train(*keys.split(), *key.split(), "steps=1", "stage=train", "hydra.run.dir=run") == 0
     expected = meta_exp.load("run").predict_rows("texts.csv", "texts.csv")["confidence"]
 
     hub.upload("me/model", tiny_models.save_bert(tmp_path / "newer", seed=1))
     shutil.rmtree(tmp_path / "hub")
     assert Encoder("me/model", "text").digest == Encoder("newer", "text").digest
     torch.testing.assert_close(meta_exp.load("run").predict_rows("texts.csv", "texts.csv")["confidence"], expected)
+    assert meta_train("resume=run", "steps=2", "stage=all") == 0
     assert meta_train("stage=test", "checkpoint=run", "hydra.run.dir=again") == 0
     assert read_results("again")["test"] == read_results("run")["test"]

@@ -1,17 +1,13 @@
 """Calibration and familiarity, on Gaussian classes whose true probabilities are known."""
 
-import pickle
-
 import pytest
 import torch
-from scipy.stats import binomtest
 from torch import nn
 
-from meta_exp import Examples, Prediction
+from meta_exp import Examples
 from meta_exp.algorithms import MAML, ProtoNet
 from meta_exp.evaluation.calibration import Validated, fit_temperature, temperature_for
 from meta_exp.inference.frozen import NearestMean
-from meta_exp.inference.summary import wilson_interval
 from meta_exp.inference.task import Task
 from meta_exp.learners import Conv4
 
@@ -64,13 +60,13 @@ def test_meta_validation_calibrates_a_small_support_set_and_a_released_model_sta
 
 
 def test_a_left_out_example_has_no_part_in_its_own_score():
-    x, y = torch.tensor([[0.0], [2.0], [5.0], [9.0], [20.0]]), torch.tensor([0, 0, 1, 1, 2])
-    scores, labels = Task(ProtoNet(nn.Linear(1, 1), 3), Examples(x, y)).held_out
+    x, y = torch.tensor([[0.0], [2.0], [5.0], [9.0]]), torch.tensor([0, 0, 1, 1])
+    scores, labels, _ = Task(ProtoNet(nn.Linear(1, 1), 2), Examples(x, y)).rehearsal.held_out
     assert sorted(zip(labels.tolist(), (-scores).sqrt().tolist(), strict=True)) == [
-        (0, [2, 3, 18]),
-        (0, [2, 9, 20]),
-        (1, [3, 4, 15]),
-        (1, [9, 4, 11]),
+        (0, [2, 3]),
+        (0, [2, 9]),
+        (1, [3, 4]),
+        (1, [9, 4]),
     ]
 
 
@@ -100,15 +96,3 @@ def test_noise_is_less_familiar_than_new_smooth_images(method):
     task = Task(method(Conv4((1, 16, 16), 2, width=4)), Examples(smooth[:6], torch.arange(6) % 2))
     alike, noise = (torch.tensor(task.classify(x))[:, 2] for x in (smooth[6:], torch.rand(20, 1, 16, 16)))
     assert (alike[:, None] > noise).float().mean() > 0.9
-
-
-def test_a_prediction_is_still_three_fields():
-    prediction = Prediction("a.png", "cat", 0.9)
-    prediction.familiarity = 0.4
-    assert prediction == ("a.png", "cat", 0.9)
-    assert pickle.loads(pickle.dumps(prediction)).familiarity == 0.4
-
-
-@pytest.mark.parametrize(("right", "n"), [(0, 4), (7, 10), (25, 25)])
-def test_the_interval_is_wilsons(right, n):
-    assert wilson_interval(right, n) == pytest.approx(tuple(binomtest(right, n).proportion_ci(method="wilson")))

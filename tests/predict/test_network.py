@@ -1,6 +1,7 @@
 """The adapted network, against the method's own predictions and through torch.export."""
 
 import copy
+import inspect
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import meta_exp
 from meta_exp import Examples, UsageError, algorithms
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.data.images.preprocessing import Preprocessing
+from meta_exp.data.images.reader import ImageReader
 from meta_exp.learners import MLP, Conv4
 
 BUILT_IN = [getattr(algorithms, name) for name in algorithms.__all__]
@@ -21,8 +23,7 @@ SIZES = {"n_outputs": 3, "n_train_classes": 7, "full_context": True, "inner_step
 
 
 def build(method):
-    code = method.__init__.__code__
-    options = {name: value for name, value in SIZES.items() if name in code.co_varnames[: code.co_argcount]}
+    options = {name: value for name, value in SIZES.items() if name in inspect.signature(method).parameters}
     return method(Conv4((1, 8, 8), 3, width=3, head_init="xavier"), **options).eval()
 
 
@@ -35,13 +36,22 @@ def test_each_method_gives_a_plain_network_that_predicts_as_it_does(method):
     network = meta_exp.adapt(algorithm, x, y)
     assert not any(isinstance(layer, meta_exp.Learner) or layer.training for layer in network.modules())
     assert (type(network) is Conv4) == (method.predict is Algorithm.predict)
-    exported = torch.export.export(network, (queries,), dynamic_shapes=({0: torch.export.Dim.AUTO},)).module()
-    assert_close(exported(queries), expected, atol=1e-4, rtol=1e-4)
+    assert_close(network(queries), expected, atol=1e-4, rtol=1e-4)
     assert_close(network(queries[:1]), expected[:1], atol=1e-4, rtol=1e-4)
 
     for labels in ([1, 0, 0, 0, 0, 0], [4, 3, 2, 1, 0, 4]):
         assert meta_exp.adapt(algorithm, x, torch.tensor(labels))(queries).shape == (5, max(labels) + 1)
     assert_close(algorithm.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "method", [algorithms.MAML, *(each for each in CLASSIFIERS if each.predict is not Algorithm.predict)]
+)
+def test_each_kind_of_network_exports_for_any_batch_size(method):
+    network, queries = meta_exp.adapt(build(method), torch.rand(3, 1, 8, 8), [0, 1, 2]), torch.rand(5, 1, 8, 8)
+    exported = torch.export.export(network, (queries,), dynamic_shapes=({0: torch.export.Dim.AUTO},)).module()
+    assert_close(exported(queries[:4]), network(queries[:4]))
 
 
 @pytest.mark.parametrize("method", [algorithms.MAML, algorithms.MatchingNetwork, algorithms.ProtoNet])
@@ -80,7 +90,7 @@ def test_bad_support_sets_are_refused(x, y, message):
 def test_a_norm_that_is_called_twice_predicts_but_has_no_plain_network(tmp_path):
     norm = nn.BatchNorm2d(3)
     maml = algorithms.MAML(nn.Sequential(norm, nn.Conv2d(3, 3, 3), norm, nn.Flatten(), nn.Linear(108, 2)))
-    classifier = meta_exp.Model(maml, Preprocessing(8)).adapt(class_folders(tmp_path, ["a", "b"]))
+    classifier = meta_exp.Model(maml, ImageReader(Preprocessing(8))).adapt(class_folders(tmp_path, ["a", "b"]))
     assert [prediction.label for prediction in classifier.predict(tmp_path)] == list("aaabbb")
     with pytest.raises(UsageError, match="one batch norm twice"):
         classifier.network  # noqa: B018

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,9 @@ from tiny_models import save_bert
 from toys import TINY
 
 import meta_exp
+from meta_exp.algorithms import NearestNeighbor
 from meta_exp.data.encoders.encoder import Encoder
+from meta_exp.data.tables.columns import TableReader
 
 BRIEF = [*TINY, "logger=none", "engine=loop", "stage=train", "k_shot=2", "n_query=2"]
 
@@ -30,7 +34,13 @@ def sales(shops, each=8):
     """A shop's sales are 1,000 + 50 × its number + 10 × the price."""
     prices = np.linspace(-1, 1, each).round(2).tolist()
     return [
-        [f"s{shop}", price, "-+"[row % 2], 1000 + 50 * shop + 10 * price, "high" if price > 0 else "low"]
+        [
+            f"s{shop}",
+            round(price + shop / 1000, 3),
+            "-+"[row % 2],
+            1000 + 50 * shop + 10 * price,
+            "high" if price > 0 else "low",
+        ]
         for shop in shops
         for row, price in enumerate(prices)
     ]
@@ -151,3 +161,24 @@ def test_queries_are_scored_where_only_some_have_a_target(predict, capsys):
     write("query.csv", SALES, rows)
     assert predict() == 0
     assert "The 2 rows with a target have an mse" in capsys.readouterr().out and len(read()) == 3
+
+
+def test_with_times_no_figure_comes_from_later_rows(meta_predict, monkeypatch, capsys):
+    """The class follows the day, which an estimate from rows on both sides of a query would find easy."""
+    reader = TableReader("level", "shop", dict.fromkeys("xy", (0.0, 1.0)), classes=["high", "low"])
+    model = meta_exp.Model(NearestNeighbor(torch.nn.Linear(2, 2), 2, 2).eval(), reader, calibration=[])
+    monkeypatch.setattr("meta_exp.inference.job.load", lambda *_, **__: model)
+    lines = [
+        ["s", f"2024-03-{day + 1:02}", np.cos(day / 10), np.sin(day / 10), ["high", "low"][day // 5 % 2]]
+        for day in range(30)
+    ]
+    write("support.csv", "shop,day,x,y,level", lines[:0:-1])
+    write("query.csv", "shop,day,x,y,level", [lines[0], ["s", "2024-04-01", *lines[-1][2:]]])
+    expected = []
+    for time in (None, "day"):
+        model = replace(model, reader=replace(reader, time=time))
+        assert meta_predict("checkpoint=run", "support=support.csv", "query=query.csv") == 0
+        expected.append(float(re.search(r"to expect is ([\d.]+)%", (said := capsys.readouterr()).out)[1]))
+    assert expected[1] < expected[0] - 10 and "by predicting later support rows" in said.out
+    assert "1 queries aren't scored" in said.err and "Of the 1 with a known class" in said.out
+    assert len(read()) == 2
