@@ -30,6 +30,7 @@ class Display(Callback):
         self.steps = job.experiment.settings.steps
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
         self.bar = Progress(*columns, transient=True, disable=not (bar and get_console().is_terminal))
+        self.pace.watchers.append(self.after_meta_step)
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         if stage != "test":
@@ -38,8 +39,8 @@ class Display(Callback):
     def on_test_start(self, trainer: Any, *_: Any) -> None:
         self._begin("meta-test", 0, int(sum(trainer.num_test_batches)))
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        if row := self.pace.row:
+    def after_meta_step(self, row: dict[str, Any] | None) -> None:
+        if row:
             self._advance(self.pace.progress.step, f"loss {row['loss']:.3f}, ")
 
     def on_test_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int, *_: Any) -> None:

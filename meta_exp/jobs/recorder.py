@@ -1,13 +1,10 @@
 """Writing a run's curves, checkpoints and results as it goes."""
 
-import io
 import logging
-import pickle
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-import torch
-from pytorch_lightning import Callback, Trainer
+from pytorch_lightning import Trainer, callbacks
 from torch import Tensor
 
 from meta_exp.jobs import stopping
@@ -20,19 +17,26 @@ from meta_exp.runs.results import Results, Scores
 log = logging.getLogger(__name__)
 
 
-class Recorder(Callback):
-    """It runs after `Pace`, and writes what that has found."""
+class Recorder(callbacks.Checkpoint):
+    """It runs after `Pace`, and writes what that has found.
+
+    The state is saved only where a resumed Trainer takes up the same hooks: between two meta-steps of an epoch, and at
+    an epoch's end, which follows its validation.
+    """
 
     def __init__(
         self, job: Job, results: Results, tracker: Tracker | LightningTracker, pause_at: int | None = None
     ) -> None:
         self.job, self.results, self.tracker, self.pause_at = job, results, tracker, pause_at
         self.pace, self.folder, self.module = job.pace, job.folder, job.experiment.module
-        self.unsaved_callbacks: set[str] = set()
+        self.pace.watchers.append(self.after_meta_step)
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        if self.pace.row:
-            self._add_row("train", self.pace.row)
+    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
+        self.job.state.capture(trainer)  # State that can't be kept is refused before the first meta-step.
+
+    def after_meta_step(self, row: dict[str, Any] | None) -> None:
+        if row:
+            self._add_row("train", row)
         self._stop_if_requested()
 
     def on_validation_start(self, *_: Any) -> None:
@@ -58,17 +62,23 @@ class Recorder(Callback):
         self._add_row("val", {"score": summary["mean"], **row, "other_norm": (summary["other_norm"] or {}).get("mean")})
         if self.pace.is_best:
             self._checkpoint(self.validated_weights).save(self.folder.best_checkpoint)
-        self._save_state()
-        if self.pause_at and self.pace.progress.step >= self.pause_at and self.pace.has_steps_left:
-            raise stopping.Paused
+        if trainer.state.fn != "fit":
+            self.on_train_epoch_end()
 
-    def on_train_end(self, *_: Any) -> None:
-        if (progress := self.pace.progress).stopped_early:
+    def on_train_epoch_end(self, *_: Any) -> None:
+        progress = self.pace.progress
+        self._save_state()
+        if progress.stopped_early:
             log.info("Training ends early, at meta-step %d.", progress.step)
-            self._save_state()
+        if self.pause_at and progress.step >= self.pause_at and self.pace.has_steps_left:
+            raise stopping.Paused
+        if stopping.requested.is_set():
+            raise stopping.Stopped
 
     def on_test_end(self, *_: Any) -> None:
         self.results.test = Scores(**self.module.summary)
+        self.results.audit = self.module.audit  # The test has audited the trained weights.
+        self.results.transductive = self.module.audit["transductive"].get(self.module.query_norm)
         tested, val = self.job.experiment.tested, self.results.val
         trained_steps = tested.progress["step"] if tested else val.step if val else 0
         self.results.baseline = compare_with_baseline(self.job.experiment, trained_steps or 0)
@@ -85,6 +95,9 @@ class Recorder(Callback):
 
     def _stop_if_requested(self, weights: dict[str, Tensor] | None = None) -> None:
         if stopping.requested.is_set() or stopping.save_requested.is_set():
+            # A resume would make up for the validation outside `fit`, where callbacks such as averages don't act.
+            if not self.module.blocks and (self.pace.validation_is_due or self.job.trainer.should_stop):
+                return
             stopping.save_requested.clear()
             self._save_state(weights)
             if stopping.requested.is_set():
@@ -93,8 +106,12 @@ class Recorder(Callback):
     def _save_state(self, weights: dict[str, Tensor] | None = None) -> None:
         progress = self.pace.progress
         self.pace.collect_outcomes()
-        resumable = {"optimizer": self.pace.optimizer_state, "callbacks": self._callback_states()}
-        self._checkpoint(weights or self._weights(), **resumable).save(self.folder.last_checkpoint)
+        last, trainer = self._checkpoint(weights or self._weights()), self.job.trainer
+        if trainer.state.fn == "fit":
+            last = replace(last, **self.job.state.capture(trainer))
+        elif stored := self.job.resumed:
+            last = replace(last, optimizers=stored.optimizers, callbacks=stored.callbacks, lightning=stored.lightning)
+        last.save(self.folder.last_checkpoint)
         self.results.steps_done, self.results.train_seconds = progress.step, progress.train_seconds
         self.results.val = progress.best_scores
         self.folder.write_results(self.results)
@@ -102,24 +119,9 @@ class Recorder(Callback):
     def _weights(self) -> dict[str, Tensor]:
         return {name: _copied(value) for name, value in self.module.algorithm.state_dict().items()}
 
-    def _checkpoint(self, weights: dict[str, Tensor], optimizer: Any = None, **others: Any) -> Checkpoint:
+    def _checkpoint(self, weights: dict[str, Tensor]) -> Checkpoint:
         experiment, progress = self.job.experiment, asdict(self.pace.progress)
-        optimizers, data = [optimizer] if optimizer else [], experiment.description
-        return Checkpoint(experiment.config, data, weights, progress, optimizers, experiment.ancestors, **others)
-
-    def _callback_states(self) -> dict[str, Any]:
-        """A state that can't be loaded safely is left out, as it would make the whole checkpoint unreadable."""
-        states = {}
-        for name, callback in self.job.callbacks.items():
-            try:
-                torch.save(state := callback.state_dict(), data := io.BytesIO())
-                torch.load(io.BytesIO(data.getvalue()), weights_only=True)
-                states[name] = state
-            except (pickle.PickleError, TypeError, AttributeError):
-                if name not in self.unsaved_callbacks:
-                    log.warning("callbacks.%s: its state isn't made of plain values, so a resume will reset it.", name)
-                self.unsaved_callbacks.add(name)
-        return states
+        return Checkpoint(experiment.config, experiment.description, weights, progress, [], experiment.ancestors)
 
 
 def _copied(value: Any) -> Any:

@@ -60,6 +60,9 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ma
         resuming.refuse_changed_data(experiment.source, config, folder)
         results = folder.find_results() or Results.at_start(config, command)
         results.status, results.error, results.diverged = "interrupted", None, False
+        for finding in results.findings:
+            if finding.kind == findings.Kind.INEXACT_RESUME:  # Any other is found again if it still holds.
+                findings.report(findings.Kind.INEXACT_RESUME, finding.message)
         results.findings = findings.collected()
         engines = resuming.earlier_engines(results)
         with process_group(experiment.processes, experiment.device, partial(_follow, config, folder, engines)):

@@ -4,12 +4,12 @@ import inspect
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning import callbacks as stock
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import SingleDeviceStrategy
@@ -19,7 +19,10 @@ from meta_exp.config.build import build_object
 from meta_exp.config.keys import Settings
 from meta_exp.config.settings import unknown_key
 from meta_exp.evaluation.intervals import finite_or_none
+from meta_exp.jobs.trainer_state import TrainerState, require_plain
 from meta_exp.runs.folder import RunFolder
+from meta_exp.training import trainer_options
+from meta_exp.training.internals import TrainerWithoutSigterm
 
 # The Trainer's options that the run sets itself, each with the key to use instead.
 OWNED_OPTIONS = {
@@ -40,6 +43,14 @@ OWNED_OPTIONS = {
         **{key: (key,) for key in ("precision", "deterministic")},
     }.items()
     for option in options
+}
+
+# Lightning's callbacks whose effect a run would lose, each with the reason and what to do.
+REFUSED_CALLBACKS = trainer_options.REFUSED_CALLBACKS | {
+    stock.StochasticWeightAveraging: ("its average comes after the last validation", "Use WeightAveraging"),
+    stock.SpikeDetection: ("Lightning can't load its state for a resume", "Set grad_clip"),
+    stock.LearningRateFinder: ("it would search again at each resume", "Sweep meta_lr"),
+    stock.BatchSizeFinder: ("it would search again at each resume", "Set chunk_size"),
 }
 
 # Lightning's warnings about choices that the run has made on purpose.
@@ -65,6 +76,11 @@ def build_callbacks(settings: Settings) -> dict[str, Callback]:
     for name, callback in callbacks.items():
         if not isinstance(callback, Callback):
             raise UsageError(f"callbacks.{name}._target_ must give a Callback of pytorch_lightning.")
+        for kind, (reason, advice) in REFUSED_CALLBACKS.items():
+            if isinstance(callback, kind):
+                raise UsageError(f"callbacks.{name}: a run can't use {kind.__name__}, because {reason}. {advice}.")
+        with suppress(AttributeError):  # Its state may not exist before `setup`. Each save checks it again.
+            require_plain(callback.state_dict(), f"callbacks.{name}: its state_dict")
     return callbacks
 
 
@@ -78,45 +94,44 @@ def build_logger(settings: Settings, folder: RunFolder) -> Logger | None:
     return logger
 
 
+def trains_in_blocks(settings: Settings) -> bool:
+    """A user's callback or profiler must see each meta-step. Without one, the Trainer needs only the validations."""
+    return not (settings.callbacks or settings.trainer)
+
+
 def build_trainer(
-    settings: Settings, device: torch.device, folder: RunFolder, callbacks: list[Callback], loggers: list[Logger]
+    settings: Settings, device: torch.device, folder: RunFolder, state: TrainerState, loggers: list[Logger]
 ) -> Trainer:
-    defaults: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_progress_bar": False, "enable_model_summary": False}
+    callbacks = list(state.callbacks.values())
+    defaults: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
     ours: dict[str, Any] = {
         "accelerator": device.type,
         "devices": [device.index] if device.type == "cuda" else 1,
         "strategy": SingleDeviceStrategy(device),
-        "plugins": [LightningEnvironment()],  # Under SLURM, Lightning would requeue and count processes itself.
+        "plugins": [state, LightningEnvironment()],  # Under SLURM, Lightning would requeue and count processes itself.
         "precision": "bf16-mixed" if settings.precision == "bf16" else "32-true",
         "max_steps": settings.steps,
         "val_check_interval": settings.val_every,
         "gradient_clip_val": settings.grad_clip,
         "gradient_clip_algorithm": settings.grad_clip_by,
         "callbacks": callbacks,
-        "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+        "enable_checkpointing": any(isinstance(callback, stock.Checkpoint) for callback in callbacks),
         "logger": loggers or False,
         "log_every_n_steps": 1,
         "enable_autolog_hparams": False,
         "default_root_dir": folder.path / "lightning",
     }
-    if any(type(callback).__name__.endswith("ProgressBar") for callback in callbacks):
-        defaults["enable_progress_bar"] = True
+    if trains_in_blocks(settings):  # An epoch is then one block, and the module clips for itself.
+        ours |= {"limit_train_batches": 1, "val_check_interval": 1, "gradient_clip_val": None}
+    defaults["enable_progress_bar"] = any(isinstance(callback, stock.ProgressBar) for callback in callbacks)
     options = {
         name: build_object(f"trainer.{name}", value) if isinstance(value, dict) and "_target_" in value else value
         for name, value in settings.trainer.items()
     }
     try:
-        return _Trainer(**defaults | options | ours)
+        return TrainerWithoutSigterm(**defaults | options | ours)
     except Exception as error:  # Lightning has its own kind of error for a bad option.
         raise UsageError(f"trainer: {error}") from error
-
-
-class _Trainer(Trainer):
-    """Lightning always adds a SIGTERM handler, which ends the run without saving it. `stopping` handles the signal."""
-
-    @property
-    def received_sigterm(self) -> bool:
-        return False
 
 
 class CallbackMetrics(Logger):

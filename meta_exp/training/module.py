@@ -7,13 +7,14 @@ Lightning's backward pass, so accumulation, clipping, schedulers and every optim
 import logging
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from pytorch_lightning import LightningModule
+from pytorch_lightning.core.optimizer import LightningOptimizer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
@@ -38,6 +39,14 @@ class Outcome(NamedTuple):
 
     values: Tensor
     names: list[str]
+
+
+class Blocks(NamedTuple):
+    """How one training step takes many meta-steps, since Lightning's overhead is as large as a small meta-step."""
+
+    goes_on: Callable[[Outcome, float], bool]  # It gets each meta-step's outcome and rate, and may end the block.
+    clip: float | None
+    clip_by: str
 
 
 class MetaModule(LightningModule):
@@ -65,6 +74,7 @@ class MetaModule(LightningModule):
         self.audit: dict[str, Any] = {}  # what was checked of the meta-gradient
         self.summary: dict[str, Any] = {}  # the latest evaluation, in the form of results.json
         self.sends_to_logger = True  # False if a callback writes the curves, as meta-train's does
+        self.blocks: Blocks | None = None
         self._scored: list[TaskScores] = []
         self._other_arguments = ""  # how the checkpoint that is being loaded differs from this algorithm
         self._was_trained: dict[str, bool] = {}  # for each weight, in that checkpoint
@@ -88,6 +98,9 @@ class MetaModule(LightningModule):
         """None if the Trainer was given loaders of the user's own."""
         data = getattr(self.trainer, "datamodule", None)
         return data if isinstance(data, EpisodeDataModule) else None
+
+    def train_in_blocks(self, blocks: Blocks) -> None:
+        self.blocks, self.automatic_optimization = blocks, False
 
     def setup(self, stage: str) -> None:
         trainer_options.refuse_unsupported(self.trainer, self.precisions, self.algorithm)
@@ -185,17 +198,15 @@ class MetaModule(LightningModule):
 
     # Training
 
-    def meta_gradient(self, batch: Any, step: int, number: int | None = None) -> Outcome:
-        """Set each weight's `.grad` for meta-step `step`. `number` counts meta-batches, if a step has several."""
-        seed = seed_for("dropout", self.seed, distributed.rank())
-        seed_torch(self.device, seed + (step if number is None else number))
-        with self.own_arithmetic():
-            return self.differentiate(batch, step / self.total_steps)
-
-    def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any]:
+    def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any] | None:
+        if self.blocks:
+            with self.own_arithmetic():
+                self._take_block(batch, self.blocks)
+            return None
         weights = [weight for weight in self.algorithm.parameters() if weight.requires_grad]
         accumulated, per_step = [weight.grad for weight in weights], self.trainer.accumulate_grad_batches
-        outcome = self.meta_gradient(batch, self.global_step, self.global_step * per_step + batch_idx % per_step)
+        with self.own_arithmetic():
+            outcome = self.meta_gradient(batch, self.global_step * per_step + batch_idx % per_step)
         gradients = [weight.grad for weight in weights]
         for weight, gradient in zip(weights, accumulated, strict=True):
             weight.grad = gradient
@@ -204,8 +215,33 @@ class MetaModule(LightningModule):
         record = partial(self.log, logger=self._to_logger, batch_size=batch.n_tasks)
         for name, value in zip(["loss", self.objective.name, *outcome.names], outcome.values, strict=True):
             record(f"train/{name}", value, prog_bar=name == "loss")
-        record("train/meta_lr", self.trainer.optimizers[0].param_groups[0]["lr"])
-        return {"loss": _WithGradients.apply(outcome.values[0], gradients, *weights), "outcome": outcome}
+        record("train/meta_lr", rate := self.trainer.optimizers[0].param_groups[0]["lr"])
+        return {"loss": _WithGradients.apply(outcome.values[0], gradients, *weights), "outcome": outcome, "rate": rate}
+
+    def _take_block(self, batch: Any, blocks: Blocks) -> None:
+        """Lightning's manual optimisation, under which `global_step` counts the meta-steps too."""
+        optimizer, data = self.optimizers(), self.data
+        assert isinstance(optimizer, LightningOptimizer) and data
+        outcomes: list[Outcome] = []
+
+        def closure() -> Tensor:
+            outcomes[:] = [self.meta_gradient(batch, self.global_step)]
+            self.configure_gradient_clipping(optimizer.optimizer, blocks.clip, blocks.clip_by)
+            return outcomes[0].values[0]
+
+        while True:
+            rate = optimizer.param_groups[0]["lr"]
+            optimizer.step(closure)
+            for config in self.trainer.lr_scheduler_configs:
+                config.scheduler.step()  # type: ignore[call-arg]
+            if not blocks.goes_on(outcomes[0], rate):
+                return
+            batch = data.transfer_batch_to_device(data.training_batch(self.global_step), self.device)
+
+    def meta_gradient(self, batch: Any, number: int) -> Outcome:
+        """Set each weight's `.grad`. `number` counts meta-batches, of which a step has several if they accumulate."""
+        seed_torch(self.device, seed_for("dropout", self.seed, distributed.rank()) + number)
+        return self.differentiate(batch, self.global_step / self.total_steps)
 
     def configure_gradient_clipping(
         self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None

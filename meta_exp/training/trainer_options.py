@@ -3,12 +3,21 @@
 from collections.abc import Collection
 
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import GradientAccumulationScheduler, StochasticWeightAveraging
+from pytorch_lightning.callbacks import GradientAccumulationScheduler, ModelPruning, StochasticWeightAveraging
 from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from meta_exp.base.errors import UsageError
+from meta_exp.training import internals
+
+REFUSED_CALLBACKS = {
+    GradientAccumulationScheduler: ("a step's tasks are numbered by its accumulation", "Use a larger meta_batch_size"),
+    ModelPruning: (
+        "it renames the weights that the inner loop adapts",
+        "Prune the network that meta_exp.adapt returns",
+    ),
+}
 
 
 def refuse_unsupported(trainer: Trainer, precisions: Collection[str], algorithm: nn.Module) -> None:
@@ -21,16 +30,17 @@ def refuse_unsupported(trainer: Trainer, precisions: Collection[str], algorithm:
             "the inner loop's small updates need weights and gradients of full precision",
             f"Use {' or '.join(map(repr, precisions))}",
         )
-    if getattr(strategy, "_layer_sync", None):
+    if internals.syncs_batch_norm(strategy):
         refuse("sync_batchnorm=True", "it would mix the statistics of different tasks", "Leave it out")
     if trainer.overfit_batches:  # type: ignore[attr-defined]
         refuse("overfit_batches", "each meta-step draws new tasks", "Use a task source that has only a few")
-    if getattr(strategy, "_ddp_comm_hook", None):
+    if internals.has_communication_hook(strategy):
         refuse("strategy=DDPStrategy(ddp_comm_hook=...)", "the module averages the gradients itself", "Leave it out")
     for callback in trainer.callbacks:  # type: ignore[attr-defined]
         option = f"callbacks={type(callback).__name__}"
-        if isinstance(callback, GradientAccumulationScheduler):
-            refuse(option, "a step's tasks are numbered by its accumulation", "Use accumulate_grad_batches")
+        for kind, (reason, advice) in REFUSED_CALLBACKS.items():
+            if isinstance(callback, kind):
+                refuse(option, reason, advice)
         if isinstance(callback, StochasticWeightAveraging) and any(
             isinstance(m, _BatchNorm) for m in algorithm.modules()
         ):

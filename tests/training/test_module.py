@@ -15,9 +15,11 @@ from processes import in_new_process, run_script
 from pytorch_lightning.callbacks import (
     BaseFinetuning,
     EarlyStopping,
+    EMAWeightAveraging,
     GradientAccumulationScheduler,
     LearningRateMonitor,
     ModelCheckpoint,
+    ModelPruning,
     StochasticWeightAveraging,
 )
 from pytorch_lightning.loggers import CSVLogger
@@ -157,6 +159,17 @@ def test_a_resume_is_exact_from_every_kind_of_checkpoint(engine):
         assert_close(fit(f"{path}.ckpt"), unbroken, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("make", [partial(StochasticWeightAveraging, 0.01, 2), partial(EMAWeightAveraging, decay=0.7)])
+def test_a_resume_with_averaged_weights_is_exact(make):
+    def fit(path=None, *callbacks):
+        stock = trainer(max_epochs=3, limit_train_batches=2, callbacks=[make(), *callbacks])
+        stock.fit(module := maml(), sinusoids(val_tasks=1), ckpt_path=path)
+        return module.state_dict()
+
+    unbroken = fit(None, ModelCheckpoint("saved", "{step}", save_top_k=-1))
+    assert_close(fit("saved/step=4.ckpt"), unbroken, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_every_algorithm_fits_and_tests_in_inference_mode(name):
     module = MetaLearner(CLASSIFIERS[name](MLP((1, 8, 8), 3, [4], norm=True)), engine="loop")
@@ -238,6 +251,7 @@ def test_other_precisions_reach_the_network(precision, dtype):
         ({"overfit_batches": 1}, "overfit_batches"),
         ({"max_epochs": -1, "max_steps": -1}, "max_epochs=-1"),
         ({"callbacks": [GradientAccumulationScheduler({0: 2})]}, "callbacks=GradientAccumulationScheduler"),
+        ({"callbacks": [ModelPruning("l1_unstructured")]}, "callbacks=ModelPruning"),
         ({"callbacks": [StochasticWeightAveraging(0.1)], "max_epochs": 1}, "callbacks=StochasticWeightAveraging"),
     ],
 )
