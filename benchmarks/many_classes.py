@@ -45,6 +45,7 @@ def main() -> None:
         keys = "dataset=arrays dataset.path=train.npz algorithm=protonet steps=0 stage=train val_tasks=20 logger=none"
         meta_exp.run([*keys.split(), "engine=loop", "figures=none", "hydra.run.dir=run"])
         torch.set_num_threads(1)
+        seconds_for(np.full(2, 2))  # This imports what the command needs.
         times = [(n, seconds_for(np.full(n, 5)), seconds_for(2 + np.arange(n) % 7)) for n in counts]
         os.chdir(Path(folder).parent)
     print(f"{'classes':>8}{'equal':>10}{'unequal':>10}")

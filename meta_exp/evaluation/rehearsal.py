@@ -12,6 +12,7 @@ from meta_exp.core.episode import Examples
 from meta_exp.evaluation.calibration import Evening, ways_and_shots
 
 FOLDS, THINNINGS = 5, 8
+MANY_CLASSES = 256  # Among more, one thinning already has enough of them.
 MOST_SCORED = 2000  # More examples would tell little more, and their cost would grow with the square of the classes.
 
 
@@ -89,7 +90,7 @@ class Rehearsal:
     def _thinnings(self) -> list[tuple[Tensor, Tensor, Tensor]]:
         """Each has a few classes, the examples left when those are thinned to the least size, and the scores."""
         least, larger, thinnings = self.sizes.min(), (self.sizes > self.sizes.min()).nonzero().flatten(), []
-        for turn in range(THINNINGS if len(larger) else 0):
+        for turn in range(min(THINNINGS, 1 + MANY_CLASSES // len(larger)) if len(larger) else 0):
             thinned = torch.isin(torch.arange(len(self.sizes)), larger[turn % len(larger) :: THINNINGS])
             kept = ~thinned[self.y] | ((self.places + turn * least) % self.sizes[self.y] < least)
             thinnings.append((thinned, kept, self._scores(kept, self.probes, int(self.sizes.max()))))

@@ -7,7 +7,6 @@ from statistics import median
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 
 from meta_exp.base.names import name_some, printable
 from meta_exp.data.readers import LabelledExamples
@@ -106,6 +105,8 @@ def _score_regression(errors: np.ndarray, groups: list[str]) -> None:
 
 def _interval(right: float, n: float) -> str:
     """Unlike Student's interval, Wilson's has a width when every answer is right."""
+    from scipy.stats import binomtest  # It is slow to import, and many commands show no proportion.
+
     interval = binomtest(round(right / n * round(n)), round(n)).proportion_ci(method="wilson")
     return "95% interval {:.1%} to {:.1%}".format(*interval)
 

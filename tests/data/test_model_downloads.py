@@ -68,6 +68,12 @@ def test_a_short_name_is_sentence_transformers_or_else_the_hubs_own(hub, model):
         Encoder("missing", "text")
 
 
+def test_e5_gets_the_prompt_that_its_files_leave_out(hub, model):
+    hub.upload("intfloat/e5-small-v2", model)
+    expected = Encoder(model, "text").cached(["query: a dog", "a dog"])
+    torch.testing.assert_close(Encoder("intfloat/e5-small-v2", "text").cached(["a dog"]), expected[:1])
+
+
 @pytest.mark.parametrize("key", ["encoder=me/model", "learner=transformer learner.name=me/model"])
 def test_a_checkpoint_outlives_a_later_upload_on_a_machine_without_its_model(hub, model, tmp_path, meta_train, key):
     hub.upload("me/model", model)

@@ -64,7 +64,8 @@ class Encoder:
         def with_progress(batches: Sequence[Tensor]) -> Iterable[Tensor]:
             return track(batches, f"Encoding {len(examples):,} {'texts' if self.kind == 'text' else 'images'}")
 
-        fingerprint = (self._files.version, (self.digest, self.kind, len(examples), digest or _digest(examples)))
+        identity = (self.digest, self.kind + self._tokens.prompt, len(examples), digest or _digest(examples))
+        fingerprint = (self._files.version, identity)
         if not isinstance(examples, Tensor):  # This is cached too, as importing the tokenizer takes seconds.
             self._tokens.check(examples, cached_features((fingerprint, "lost"), lambda: self._tokens.losses(examples)))
         return cached_features(fingerprint, lambda: self._encode(examples, with_progress))

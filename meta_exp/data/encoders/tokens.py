@@ -1,6 +1,7 @@
 """How a pretrained model reads a text: after its prompt, and in pieces if the text is longer than it takes."""
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -19,6 +20,8 @@ LONGEST_TOKEN = 32  # characters, on average over a piece
 TEXTS_AT_ONCE = 10_000  # The tokenizer's lists take far more memory than tensors do.
 MOST_HELD_TOKENS = 200_000_000
 MOST_UNREAD = 0.05  # the share of texts that may be unknown to the model
+# These models state their prompt only in their documentation.
+E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?")
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -30,7 +33,8 @@ class Tokens:
         settings = files.read("config_sentence_transformers.json")
         # Few-shot learning compares like with like, and for that a model such as E5 wants every text as a query.
         name = settings.get("default_prompt_name") or "query"
-        self.prompt = (settings.get("prompts") or {}).get(name, "") if files.version > 1 else ""
+        prompt = (settings.get("prompts") or {}).get(name) or ("query: " if E5.fullmatch(files.name) else "")
+        self.prompt = prompt if files.version > 1 else ""
 
     @cached_property
     def tokenizer(self) -> Any:
