@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import optax
 
 from meta_exp.core.episode import Episode
-from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.build import Job
 
 Params = dict[str, jax.Array]
 
 
-def meta_step(experiment: Experiment, sample: Callable[[int], Episode]) -> Callable[[int], float]:
-    network, settings = experiment.algorithm.learner.module, experiment.settings
+def meta_step(job: Job, sample: Callable[[int], Episode]) -> Callable[[int], float]:
+    network, settings = job.algorithm.learner.module, job.settings
     is_strided = settings.learner["downsample"] == "stride"
     outer = optax.adam(settings.meta_lr)
 

@@ -8,20 +8,20 @@ from torch import Tensor
 
 from meta_exp.core.episode import Episode
 from meta_exp.core.tasks import training_tasks
-from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.build import Job
 
 MetaStep = Callable[[int], object]
 
 
-def higher_step(experiment: Experiment) -> MetaStep:
+def higher_step(job: Job) -> MetaStep:
     import higher
 
-    network, settings = experiment.algorithm.learner.module.to(experiment.device), experiment.settings
+    network, settings = job.algorithm.learner.module.to(job.device), job.settings
     outer = torch.optim.Adam(network.parameters(), settings.meta_lr)
     inner = torch.optim.SGD(network.parameters(), settings.algorithm["inner_lr"])
 
     def step(number: int) -> None:
-        episodes = sample(experiment, number)
+        episodes = sample(job, number)
         outer.zero_grad()
         for task in range(episodes.n_tasks):
             support, query, _ = episodes.select(task)
@@ -34,9 +34,9 @@ def higher_step(experiment: Experiment) -> MetaStep:
     return step
 
 
-def torch_func_step(experiment: Experiment) -> MetaStep:
+def torch_func_step(job: Job) -> MetaStep:
     """Its second derivative through a batch norm with a learned scale is wrong, but costs what a right one would."""
-    network, settings = experiment.algorithm.learner.module.to(experiment.device), experiment.settings
+    network, settings = job.algorithm.learner.module.to(job.device), job.settings
     outer = torch.optim.Adam(network.parameters(), settings.meta_lr)
 
     def loss(params: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
@@ -51,22 +51,22 @@ def torch_func_step(experiment: Experiment) -> MetaStep:
 
     def step(number: int) -> None:
         outer.zero_grad()
-        torch.vmap(query_loss)(sample(experiment, number)).mean().backward()
+        torch.vmap(query_loss)(sample(job, number)).mean().backward()
         outer.step()
 
     return step
 
 
-def jax_step(experiment: Experiment) -> MetaStep:
+def jax_step(job: Job) -> MetaStep:
     from jax_peer import meta_step
 
-    return meta_step(experiment, lambda number: sample(experiment, number))
+    return meta_step(job, lambda number: sample(job, number))
 
 
-def sample(experiment: Experiment, number: int) -> Episode:
-    source, settings = experiment.source.to(experiment.device), experiment.settings
-    episodes = training_tasks(source, experiment.data.train_shape, settings.meta_batch_size, settings.seed, number)
-    return episodes.map(lambda tensor: tensor.to(experiment.device))
+def sample(job: Job, number: int) -> Episode:
+    source, settings = job.source.to(job.device), job.settings
+    episodes = training_tasks(source, job.data.train_shape, settings.meta_batch_size, settings.seed, number)
+    return episodes.map(lambda tensor: tensor.to(job.device))
 
 
 def _loss(prediction: Tensor, target: Tensor) -> Tensor:

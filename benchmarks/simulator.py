@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from meta_exp.config.compose import composer, resolve
-from meta_exp.jobs.experiment import prepare
+from meta_exp.jobs.build import build_job
 from meta_exp.rl.meta_step import MetaObjective
 
 META_STEPS = 3
@@ -36,8 +36,8 @@ def bare_seconds(make_env: Callable[[], Any], steps: int, horizon: int, deviatio
 def measure(dataset: str) -> str:
     with composer() as configs:
         config = resolve(configs.compose([f"dataset={dataset}"]))
-    experiment = prepare(config)
-    family, method, lengths, times = experiment.source, experiment.algorithm, [], []
+    job = build_job(config)
+    family, method, lengths, times = job.source, job.algorithm, [], []
     explore = method.explore
 
     def counting(*arguments: Any) -> Any:
@@ -48,7 +48,7 @@ def measure(dataset: str) -> str:
     method.explore = counting
     for step in range(1 + META_STEPS):  # the first starts the workers
         started = time.perf_counter()
-        attempts = experiment.module.explore(experiment.data.training_batch(step))
+        attempts = job.module.explore(job.data.training_batch(step))
         MetaObjective(method, attempts).improve(config["meta_lr"])
         times.append(time.perf_counter() - started)
     family.close()

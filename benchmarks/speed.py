@@ -23,8 +23,8 @@ from workloads import WORKLOADS, build
 
 from meta_exp.core.devices import arithmetic, find_device
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.jobs.experiment import Experiment
-from meta_exp.jobs.hardware import describe_hardware
+from meta_exp.jobs.build import Job
+from meta_exp.jobs.processes import describe_hardware
 from meta_exp.training.optimizers import build_optimizer
 
 ENGINES = ("loop", "vmap", "replay", "compile", "auto")
@@ -41,9 +41,9 @@ class Timing(NamedTuple):
     hardware: str
 
 
-def our_step(experiment: Experiment) -> Callable[[int], None]:
+def our_step(job: Job) -> Callable[[int], None]:
     """A meta-step as meta-train takes it between two rows of the training curve. Building it runs the audit."""
-    module, data, settings = experiment.module.to(experiment.device), experiment.data, experiment.settings
+    module, data, settings = job.module.to(job.device), job.data, job.settings
     module.total_steps = settings.steps
     module.prepare(data, "train")
     optimizer = build_optimizer(module.optimizer_factory, module.algorithm)
@@ -56,11 +56,11 @@ def our_step(experiment: Experiment) -> Callable[[int], None]:
     return step
 
 
-def inductor_step(experiment: Experiment) -> Callable[[int], None]:
+def inductor_step(job: Job) -> Callable[[int], None]:
     """Our step with the traced graph handed to torch's inductor, as `compile` does on a GPU. It isn't audited."""
     from meta_exp.engines.trace.inductor import InductorEngine
 
-    step, module = our_step(experiment), experiment.module
+    step, module = our_step(job), job.module
     module.engine = InductorEngine(VmapEngine(module.algorithm))
     return step
 
@@ -77,9 +77,9 @@ class ArithmeticCounter(TorchDispatchMode):
         return result
 
 
-def count_arithmetic(experiment: Experiment) -> int:
+def count_arithmetic(job: Job) -> int:
     """The multiplications and additions of one meta-step's convolutions and matrix products, in the plain loop."""
-    module, data = experiment.module, experiment.data
+    module, data = job.module, job.data
     batch = data.transfer_batch_to_device(data.training_batch(0), module.device)
     with ArithmeticCounter() as counter:
         Engine(module.algorithm).meta_gradient(batch.select(slice(1)), module.train_query_norm)
@@ -102,8 +102,8 @@ def measure(workload: str, contestant: str, overrides: list[str], seconds: float
 
 
 def _measure(workload: str, contestant: str, overrides: list[str], seconds: float) -> Timing:
-    experiment = build(workload, [*overrides, f"engine={contestant if contestant in ENGINES else 'loop'}"])
-    on_gpu = experiment.device.type == "cuda"
+    job = build(workload, [*overrides, f"engine={contestant if contestant in ENGINES else 'loop'}"])
+    on_gpu = job.device.type == "cuda"
 
     def timed(numbers: range) -> float:
         started = time.perf_counter()
@@ -115,12 +115,12 @@ def _measure(workload: str, contestant: str, overrides: list[str], seconds: floa
 
     started, name = time.perf_counter(), contestant
     if contestant in PEERS:
-        step = PEERS[contestant](experiment)
+        step = PEERS[contestant](job)
     elif contestant == "inductor":
-        step = inductor_step(experiment)
+        step = inductor_step(job)
     else:
-        step = our_step(experiment)
-        name = f"auto ({experiment.module.engine_name})" if contestant == "auto" else contestant
+        step = our_step(job)
+        name = f"auto ({job.module.engine_name})" if contestant == "auto" else contestant
     built = time.perf_counter() - started
     warm_up = timed(range(WARM_UP_STEPS))
 
@@ -132,8 +132,8 @@ def _measure(workload: str, contestant: str, overrides: list[str], seconds: floa
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = torch.cuda.max_memory_allocated() if on_gpu else resident
     set_up = built + WARM_UP_STEPS * max(0, warm_up - median)
-    share = count_arithmetic(experiment) / median / matrix_product_rate(experiment.device)
-    return Timing(name, set_up, median, peak, share, describe_hardware(experiment.device, 1))
+    share = count_arithmetic(job) / median / matrix_product_rate(job.device)
+    return Timing(name, set_up, median, peak, share, describe_hardware(job.device, 1))
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from meta_exp.config.compose import composer, resolve
 from meta_exp.data.images.store import ImageStore
 from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.splits import split_classes
-from meta_exp.jobs.experiment import Experiment, prepare
+from meta_exp.jobs.build import Job, build_job
 
 _IMAGES = "dataset=custom dataset._target_=workloads.RandomImages"
 _SMALL = f"{_IMAGES} +dataset.shape=[1,28,28] +dataset.classes=1100 +dataset.images=20"
@@ -34,7 +34,7 @@ class RandomImages(ImageTasks):
         super().__init__(ImageStore(pixels, counts), split_classes(counts, classes, 20), rotate=shape[0] == 1)
 
 
-def build(workload: str, overrides: list[str]) -> Experiment:
+def build(workload: str, overrides: list[str]) -> Job:
     with composer() as configs:
         words = [*WORKLOADS[workload].split(), "steps=60000", "logger=none", *overrides]
-        return prepare(resolve(configs.compose(words)))
+        return build_job(resolve(configs.compose(words)))

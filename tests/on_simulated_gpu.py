@@ -17,7 +17,7 @@ import meta_exp
 from meta_exp import predict
 from meta_exp.algorithms import MAML
 from meta_exp.config.compose import composer, resolve
-from meta_exp.jobs.experiment import prepare
+from meta_exp.jobs.build import build_job
 from meta_exp.learners import Conv4
 
 BRIEF = ["logger=none", "steps=2", "val_tasks=1", "test_tasks=2", "schedule=constant"]
@@ -106,20 +106,20 @@ def a_meta_step_never_waits_for_the_device(gpu, data):
     ]
     with composer() as configs:
         words = SINUSOID if data == "sinusoid" else [*TINY, *images]
-        experiment = prepare(
+        job = build_job(
             resolve(
                 configs.compose([*words, "device=gpu", "engine=vmap", "grad_clip=1", "algorithm.test_inner_steps=1"])
             )
         )
-    module, source = experiment.module.to(SIM), experiment.source
+    module, source = job.module.to(SIM), job.source
     if data != "sinusoid":
         source.rotations = 4  # as in Omniglot
         source.images = source.images.to(SIM) if data == "images on the device" else source.images
-    module.prepare(experiment.data, "train")
+    module.prepare(job.data, "train")
     optimizer = torch.optim.Adam(module.parameters(), fused=True)
     for step in range(2):
         gpu.waits.clear()
-        module.meta_gradient(experiment.data.transfer_batch_to_device(experiment.data.training_batch(step), SIM), step)
+        module.meta_gradient(job.data.transfer_batch_to_device(job.data.training_batch(step), SIM), step)
         module.configure_gradient_clipping(optimizer, 1.0)
         optimizer.step()
     assert gpu.waits == []

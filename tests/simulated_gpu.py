@@ -108,6 +108,6 @@ def as_the_gpu():
 
     with pytest.MonkeyPatch.context() as patch, SimulatedGPU() as gpu:
         taped_graphs.install(patch, "sim")
-        for module in ("jobs.experiment", "inference.job"):
+        for module in ("jobs.build", "inference.job"):
             patch.setattr(f"meta_exp.{module}.find_device", find_device)
         yield gpu

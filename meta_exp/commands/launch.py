@@ -162,7 +162,7 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
     if not is_stored or any(word.startswith("logger.") for word in overrides):
         check_wandb_names(settings)
     import_for_good(TRAINING)
-    from meta_exp.jobs.display import show_results
+    from meta_exp.jobs.callbacks.display import show_results
     from meta_exp.jobs.resuming import refuse_if_taken
     from meta_exp.jobs.run import run as run_job
 

@@ -14,7 +14,6 @@ from torch import Tensor
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
-from meta_exp.config.build import build_algorithm
 from meta_exp.core.devices import keeping_random_streams
 from meta_exp.core.episode import Episode, Shape, TaskSource, seed_for
 from meta_exp.core.objective import task_score
@@ -22,7 +21,7 @@ from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.engines.eager import Engine
 from meta_exp.evaluation.baselines import Predictor, ShrunkenRidge, scaled_class_means
 from meta_exp.evaluation.intervals import finite_or_none, mean_and_interval, verdict
-from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.build import Job
 from meta_exp.runs.results import BaselineScores
 
 CHOOSING_TASKS = 200  # at most
@@ -30,21 +29,21 @@ UNTRAINED = "the method before meta-training"
 
 
 @torch.no_grad()
-def compare_with_baseline(experiment: Experiment, trained_steps: int) -> BaselineScores | None:
+def compare_with_baseline(job: Job, trained_steps: int) -> BaselineScores | None:
     """The `baseline` entry of results.json, once the module has been tested. A built-in benchmark has none."""
-    source, shape, summary = experiment.source, experiment.data.shape, experiment.module.summary
+    source, shape, summary = job.source, job.data.shape, job.module.summary
     if (plain := source.for_baseline()) is None:
         return None
     own, groups = np.array(summary["per_task"], dtype=float), summary.get("task_groups")
     # Without a validation split the test tasks choose, which can only favour the baseline.
     split = _first_usable(source, shape, "val")
-    n_tasks, pooled, inputs = min(CHOOSING_TASKS, experiment.data.val_tasks if split == "val" else len(own)), None, None
+    n_tasks, pooled, inputs = min(CHOOSING_TASKS, job.data.val_tasks if split == "val" else len(own)), None, None
 
     predict: Predictor
-    if fitted := experiment.description.baseline:
+    if fitted := job.description.baseline:
         name, predict = "ridge with a shrunken residual", (ridge := ShrunkenRidge(**fitted))
         pooled = mean_and_interval(_score([ridge.pooled], plain, "test", shape, len(own))[0], groups)
-    elif _has_class_means(experiment, plain):
+    elif _has_class_means(job, plain):
         examples = _tasks(plain, _first_usable(source, shape, "train", "val"), shape, n_tasks)
         candidates = scaled_class_means(torch.stack([task.support.x.mean(dim=0) for task in examples]).mean(dim=0))
         means = _score(list(candidates.values()), plain, split, shape, n_tasks).mean(axis=1)
@@ -57,13 +56,13 @@ def compare_with_baseline(experiment: Experiment, trained_steps: int) -> Baselin
         return verdict(mean_and_interval(first - second, groups), source.objective.higher_is_better) == "better"
 
     scores = _score([predict], plain, "test", shape, len(own))[0]
-    if not (trained_steps or experiment.settings.init_from):
+    if not (trained_steps or job.settings.init_from):
         if is_better(own, scores, groups):
             name, scores, inputs = UNTRAINED, own, None
-    elif untrained := _untrained_method(experiment):
-        before = _score_method(untrained, experiment, split, n_tasks)
+    elif untrained := _untrained_method(job):
+        before = _score_method(untrained, job, split, n_tasks)
         if is_better(before, _score([predict], plain, split, shape, n_tasks)[0], None):
-            on_test = _score_method(untrained, experiment, "test", len(own))
+            on_test = _score_method(untrained, job, "test", len(own))
             name, scores, inputs = (UNTRAINED, on_test, None) if np.isfinite(on_test).all() else (name, scores, inputs)
 
     difference = mean_and_interval(own - scores, groups)
@@ -78,10 +77,10 @@ def compare_with_baseline(experiment: Experiment, trained_steps: int) -> Baselin
     )
 
 
-def _has_class_means(experiment: Experiment, source: TaskSource) -> bool:
+def _has_class_means(job: Job, source: TaskSource) -> bool:
     if not source.objective.has_classes:
         return False
-    x, y = next(_tasks(source, "test", experiment.data.shape, 1)).support
+    x, y = next(_tasks(source, "test", job.data.shape, 1)).support
     return isinstance(x, Tensor) and x.is_floating_point() and y.dim() == 1  # Tokens have no mean.
 
 
@@ -106,21 +105,21 @@ def _score(predictors: Sequence[Predictor], source: TaskSource, split: Split, sh
     return np.array(rows).T
 
 
-def _untrained_method(experiment: Experiment) -> Engine | None:
+def _untrained_method(job: Job) -> Engine | None:
     """The method with the weights that a run of this seed starts from, unless it takes another run's."""
-    with keeping_random_streams(experiment.device):
-        torch.manual_seed(seed_for("weights", experiment.settings.seed))
+    with keeping_random_streams(job.device):
+        torch.manual_seed(seed_for("weights", job.settings.seed))
         try:
-            algorithm = build_algorithm(experiment.config, experiment.description.sizes)
+            algorithm = job.new_algorithm()
         except (UsageError, OSError) as error:  # A checkpoint needn't come with the weights that it started from.
             findings.report(findings.Kind.WEAK_BASELINE, f"The baseline lacks the learner's first weights. {error}")
             return None
-    algorithm.objective = experiment.source.objective
-    return Engine(algorithm.to(experiment.device).eval())
+    algorithm.objective = job.source.objective
+    return Engine(algorithm.to(job.device).eval())
 
 
-def _score_method(engine: Engine, experiment: Experiment, split: Split, n_tasks: int) -> np.ndarray:
-    data, norms = experiment.data, (experiment.settings.query_norm,)
+def _score_method(engine: Engine, job: Job, split: Split, n_tasks: int) -> np.ndarray:
+    data, norms = job.data, (job.settings.query_norm,)
     tasks = (data.evaluation_batch(split, range(n, n + 1)) for n in range(n_tasks))
-    on_device = (data.transfer_batch_to_device(task, experiment.device) for task in tasks)
+    on_device = (data.transfer_batch_to_device(task, job.device) for task in tasks)
     return np.array([float(engine.scores(task, norms)[0, 0, -1]) for task in on_device])

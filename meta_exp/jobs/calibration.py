@@ -14,7 +14,7 @@ from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.evaluation.calibration import Validated, fit_temperature
 from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs import stopping
-from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.build import Job
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 
@@ -28,21 +28,21 @@ TOKEN_SHARE = 0.5  # A transformer is slower still, and gets this share of the i
 WAYS, SHOTS = (2, 10), (1, 5)  # These are tried besides the run's own.
 
 
-def calibrate(experiment: Experiment, folder: RunFolder) -> None:
-    """Calibrate the best checkpoint, whose weights the experiment's method must hold. The method stays as it is."""
-    val_tasks = experiment.settings.val_tasks
-    reads_files = experiment.description.reader
-    if not (reads_files and experiment.source.objective.has_classes) or val_tasks < LEAST_VAL_TASKS:
+def calibrate(job: Job, folder: RunFolder) -> None:
+    """Calibrate the best checkpoint, whose weights the job's method must hold. The method stays as it is."""
+    val_tasks = job.settings.val_tasks
+    reads_files = job.description.reader
+    if not (reads_files and job.source.objective.has_classes) or val_tasks < LEAST_VAL_TASKS:
         return
     checkpoint = Checkpoint.load(folder.best_checkpoint)
     if checkpoint.calibration != []:  # It is calibrated already, or is from a release whose confidence must stay.
         return
     log.info("Calibrating meta-predict's confidence on validation tasks.")
     try:
-        with keeping_random_streams(experiment.device):
-            seed_torch(experiment.device, seed_for("calibration"))
-            shapes = _shapes(experiment.source, experiment.data.shape)
-            validated = [_validate(experiment, shape, val_tasks // len(shapes)) for shape in shapes]
+        with keeping_random_streams(job.device):
+            seed_torch(job.device, seed_for("calibration"))
+            shapes = _shapes(job.source, job.data.shape)
+            validated = [_validate(job, shape, val_tasks // len(shapes)) for shape in shapes]
     except Exception as error:  # A run that has trained and been tested mustn't fail over this.
         log.warning("The checkpoint isn't calibrated: %s", describe_error(error))
         return
@@ -80,21 +80,21 @@ def _share(source: TaskSource) -> float:
 
 
 @torch.no_grad()
-def _validate(experiment: Experiment, shape: Shape, most_tasks: int) -> Validated | None:
+def _validate(job: Job, shape: Shape, most_tasks: int) -> Validated | None:
     """None if the method can't take this many ways, or diverges on all the tasks."""
-    algorithm = copy_module(experiment.algorithm).to(experiment.device).eval()
+    algorithm = copy_module(job.algorithm).to(job.device).eval()
     algorithm.learner.autocast = None  # as in `meta-predict`
-    if shape.n_way and shape.n_way != experiment.data.shape.n_way:
+    if shape.n_way and shape.n_way != job.data.shape.n_way:
         try:
             algorithm.set_ways(shape.n_way)
         except UsageError:
             return None
     outcomes = []
-    for index in range(min(most_tasks, _affordable_tasks(experiment.source, shape))):
+    for index in range(min(most_tasks, _affordable_tasks(job.source, shape))):
         if stopping.requested.is_set():
             return None
-        episode = evaluation_tasks(experiment.source, "val", shape, range(index, index + 1)).select(0)
-        support, query, _ = episode.map(lambda tensor: tensor.to(experiment.device))
+        episode = evaluation_tasks(job.source, "val", shape, range(index, index + 1)).select(0)
+        support, query, _ = episode.map(lambda tensor: tensor.to(job.device))
         scores = algorithm.predict(algorithm.adapt(support), query.x, "support").cpu()
         if scores.isfinite().all():
             outcomes.append((scores, query.y.cpu()))

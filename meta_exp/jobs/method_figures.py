@@ -14,7 +14,7 @@ from meta_exp.figures.episode import episode_figure
 from meta_exp.figures.meta_gradients import cosine_figure
 from meta_exp.figures.rules import rule_figures
 from meta_exp.figures.sinusoid import sinusoid_figures
-from meta_exp.jobs.experiment import Experiment
+from meta_exp.jobs.build import Job
 from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.paths import paths_figure
 from meta_exp.training import MetaLearner, PolicyMetaLearner
@@ -22,37 +22,37 @@ from meta_exp.training import MetaLearner, PolicyMetaLearner
 GATE_TASKS, TUNING_TASKS, COSINE_BATCHES, PATH_TASKS = 10, 500, 10, 4
 
 
-def method_figures(experiment: Experiment) -> dict[str, Figure]:
+def method_figures(job: Job) -> dict[str, Figure]:
     """The figures by file name. The module must hold the best weights, in eval mode."""
-    module = experiment.module
+    module = job.module
     if isinstance(module, MetaLearner):
-        return _supervised_figures(experiment, can_batch=bool(module.engine and module.engine.is_batched))
-    if isinstance(module, PolicyMetaLearner) and isinstance(experiment.source, Navigation):
-        goals = experiment.data.evaluation_batch("val", range(PATH_TASKS))
+        return _supervised_figures(job, can_batch=bool(module.engine and module.engine.is_batched))
+    if isinstance(module, PolicyMetaLearner) and isinstance(job.source, Navigation):
+        goals = job.data.evaluation_batch("val", range(PATH_TASKS))
         return {"paths": paths_figure(goals.tasks, module.explore(goals))}
     return {}
 
 
-def _supervised_figures(experiment: Experiment, can_batch: bool) -> dict[str, Figure]:
-    settings, algorithm = experiment.settings, experiment.algorithm
+def _supervised_figures(job: Job, can_batch: bool) -> dict[str, Figure]:
+    settings, algorithm = job.settings, job.algorithm
     # A run that mustn't meta-test doesn't look at test tasks here either.
     split: Split = "val" if settings.stage == "train" else "test"
     available = {"val": settings.val_tasks, "test": settings.test_tasks}
     engine = VmapEngine(algorithm, settings.chunk_size or 50) if can_batch else Engine(algorithm)
 
     def tasks(split: Split, stop: int, start: int = 0) -> Episode:
-        episodes = experiment.data.evaluation_batch(split, range(start, stop))
-        return episodes.map(lambda tensor: tensor.to(experiment.device))
+        episodes = job.data.evaluation_batch(split, range(start, stop))
+        return episodes.map(lambda tensor: tensor.to(job.device))
 
     figures: dict[str, Figure] = {}
-    if isinstance(experiment.source, Sinusoid) and type(experiment.source.objective) is Regression:
+    if isinstance(job.source, Sinusoid) and type(job.source.objective) is Regression:
         baselines = sinusoid_baselines(tasks("val", min(available["val"], TUNING_TASKS)), settings.steps, algorithm)
         methods = {str(settings.choices["algorithm"]): engine}
         methods |= {name: VmapEngine(baseline, TUNING_TASKS) for name, baseline in baselines.items()}
         split_name = "meta-test" if split == "test" else "meta-validation"
         # It scores all the split's tasks, so that its interval is the one in the run's results.
         figures |= sinusoid_figures(methods, tasks(split, available[split]), settings.query_norm, split_name)
-    if _shows_images(tasks(split, 1), experiment):
+    if _shows_images(tasks(split, 1), job):
         figures["episode"] = episode_figure(algorithm, tasks(split, 1).select(0), settings.query_norm)
     if isinstance(algorithm, GradientBased):
         figures |= rule_figures(algorithm, tasks(split, min(available[split], GATE_TASKS)))
@@ -63,7 +63,7 @@ def _supervised_figures(experiment: Experiment, can_batch: bool) -> dict[str, Fi
     return figures
 
 
-def _shows_images(episodes: Episode, experiment: Experiment) -> bool:
+def _shows_images(episodes: Episode, job: Job) -> bool:
     """Whether each example is one image with one label."""
     x, y = episodes.support
-    return experiment.source.objective.has_classes and isinstance(x, Tensor) and (x.dim(), y.dim()) == (5, 2)
+    return job.source.objective.has_classes and isinstance(x, Tensor) and (x.dim(), y.dim()) == (5, 2)

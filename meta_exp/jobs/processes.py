@@ -1,4 +1,4 @@
-"""Starting the processes of `device=ddp` on one machine.
+"""Counting and starting the processes of `device=ddp` on one machine.
 
 Lightning's own launcher isn't used here, because under a Hydra sweep it starts the whole sweep again in each process.
 """
@@ -13,6 +13,38 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+
+from meta_exp.base.errors import UsageError
+from meta_exp.config.keys import Settings
+
+
+def count_processes(settings: Settings, device: torch.device) -> int:
+    """Unless `device.processes` says otherwise, `device=ddp` has one for each GPU, or two on a CPU."""
+    available = torch.cuda.device_count() if device.type == "cuda" else 2 if device.type == "cpu" else 1
+    processes = settings.device.processes or available
+    if processes > available and device.type != "cpu":
+        raise UsageError(f"device.processes={processes}, but there are {available} GPUs. Use at most {available}.")
+    if processes > 1 and not hasattr(os, "setsid"):
+        raise UsageError("device=ddp needs Linux or macOS. On Windows, use device=auto or run under WSL.")
+    if processes > 1 and (settings.callbacks or settings.trainer):
+        raise UsageError(
+            "callbacks and trainer need a run of one process, as each process would act on them alone. Leave "
+            "device=ddp out, or use meta_exp.training.MetaLearner under a Trainer with a DDP strategy."
+        )
+    if processes > settings.meta_batch_size and settings.stage != "test":
+        raise UsageError(
+            f"meta_batch_size={settings.meta_batch_size} can't be divided among {processes} processes. "
+            "Raise it, or lower device.processes."
+        )
+    return processes
+
+
+def describe_hardware(device: torch.device, processes: int) -> str:
+    if device.type == "cpu":
+        name = f"CPU, {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+    else:
+        name = torch.cuda.get_device_name(device) if device.type == "cuda" else "Apple GPU"
+    return name if processes == 1 else f"{processes} processes, each on {name}"
 
 
 @contextmanager

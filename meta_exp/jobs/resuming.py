@@ -8,7 +8,8 @@ from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.config.command import shell_override
-from meta_exp.config.keys import Config
+from meta_exp.config.keys import Config, Settings
+from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.core.objective import Return
 from meta_exp.core.tasks import drawn_tasks
@@ -28,7 +29,23 @@ def refuse_if_taken(folder: RunFolder) -> None:
         )
 
 
-def state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
+def restore(folder: RunFolder, settings: Settings, algorithm: Algorithm) -> tuple[Checkpoint | None, Progress]:
+    """Load the run's latest weights, if it has any. Returns their checkpoint, and how far the run has come."""
+    checkpoint = None if settings.checkpoint else _state_to_resume(folder, settings.steps)
+    # What callbacks learn from validating the start isn't saved, so a run that has come no further starts again.
+    if not checkpoint or (settings.callbacks and settings.steps and not checkpoint.progress["step"]):
+        return None, Progress()
+    checkpoint.load_into(algorithm)
+    progress = Progress(**checkpoint.progress)
+    if progress.step > settings.steps:
+        raise UsageError(f"steps={settings.steps}, but the run is at step {progress.step}.")
+    limits = ("steps", "patience", "trainer")
+    if checkpoint.optimizers and any(checkpoint.config[key] != getattr(settings, key) for key in limits):
+        progress.stopped_early = False
+    return checkpoint, progress
+
+
+def _state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
     """The state from which the run goes on to `steps`, or None if it has none yet and starts from the beginning."""
     if folder.last_checkpoint.exists():
         last = Checkpoint.load(folder.last_checkpoint)

@@ -1,57 +1,31 @@
-"""Building the Trainer of a run, with the user's callbacks, options and logger."""
+"""The Trainer of a run, which takes its job through meta-training and the meta-test."""
 
-import inspect
 import logging
+import math
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
-import torch
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning import callbacks as stock
+from pytorch_lightning.callbacks import Checkpoint as SavingCallback
+from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import SingleDeviceStrategy
 
 from meta_exp.base.errors import UsageError
 from meta_exp.config.build import build_object
-from meta_exp.config.keys import Settings
-from meta_exp.config.settings import unknown_key
 from meta_exp.evaluation.intervals import finite_or_none
-from meta_exp.jobs.trainer_state import TrainerState, require_plain
+from meta_exp.jobs import resuming
+from meta_exp.jobs.build import Job
+from meta_exp.jobs.callbacks.pace import Pace
+from meta_exp.jobs.trainer_options import build_callbacks, build_logger
+from meta_exp.jobs.trainer_state import TrainerState
+from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.training import trainer_options
+from meta_exp.training import distributed
 from meta_exp.training.internals import TrainerWithoutSigterm
-
-# The Trainer's options that the run sets itself, each with the key to use instead.
-OWNED_OPTIONS = {
-    option: key
-    for key, options in {
-        "steps": ("max_steps", "max_epochs", "min_epochs", "min_steps", "limit_train_batches", "overfit_batches"),
-        "val_every": ("val_check_interval", "check_val_every_n_epoch"),
-        "val_tasks": ("limit_val_batches",),
-        "test_tasks": ("limit_test_batches", "limit_predict_batches"),
-        "meta_batch_size": ("accumulate_grad_batches",),
-        "device": ("accelerator", "devices", "strategy", "num_nodes", "plugins", "sync_batchnorm"),
-        "grad_clip": ("gradient_clip_val", "gradient_clip_algorithm"),
-        "log_every": ("log_every_n_steps",),
-        "debug": ("fast_dev_run", "barebones"),
-        "callbacks": ("callbacks", "enable_checkpointing"),
-        "hydra.run.dir": ("default_root_dir",),
-        "logger": ("logger", "enable_autolog_hparams"),
-        **{key: (key,) for key in ("precision", "deterministic")},
-    }.items()
-    for option in options
-}
-
-# Lightning's callbacks whose effect a run would lose, each with the reason and what to do.
-REFUSED_CALLBACKS = trainer_options.REFUSED_CALLBACKS | {
-    stock.StochasticWeightAveraging: ("its average comes after the last validation", "Use WeightAveraging"),
-    stock.SpikeDetection: ("Lightning can't load its state for a resume", "Set grad_clip"),
-    stock.LearningRateFinder: ("it would search again at each resume", "Sweep meta_lr"),
-    stock.BatchSizeFinder: ("it would search again at each resume", "Set chunk_size"),
-}
+from meta_exp.training.module import Blocks
 
 # Lightning's warnings about choices that the run has made on purpose.
 NOT_THE_USERS_CONCERN = (
@@ -62,76 +36,82 @@ NOT_THE_USERS_CONCERN = (
 )
 
 
-def check_trainer_options(settings: Settings) -> None:
-    allowed = inspect.signature(Trainer).parameters.keys() - OWNED_OPTIONS.keys()
-    for option in settings.trainer:
-        if option in OWNED_OPTIONS:
-            raise UsageError(f"trainer.{option}: the run sets this option itself. Use {OWNED_OPTIONS[option]}.")
-        if option not in allowed:
-            raise UsageError(unknown_key(f"trainer.{option}", allowed, "Lightning's Trainer"))
+class JobTrainer(TrainerWithoutSigterm):
+    """Building one restores the run, refuses bad input and audits the engine. It writes nothing."""
 
+    def __init__(self, job: Job, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
+        self.job, self.folder, settings, module = job, folder, job.settings, job.module
+        self.users_logger, self.metrics_of_callbacks = build_logger(settings, folder), CallbackMetrics()
+        self.kept_state = TrainerState(build_callbacks(settings))
+        self.resumed, progress = resuming.restore(folder, settings, job.algorithm)
+        self.pace = Pace(settings, module, progress)
+        if self.resumed and self.has_training_left:
+            self.kept_state.report_losses(self.resumed)
+        if not (settings.callbacks or settings.trainer):  # Nothing of the user's needs to see each meta-step.
+            module.train_in_blocks(Blocks(self.pace.count_meta_step, settings.grad_clip, settings.grad_clip_by))
+        options = self._options()
+        try:
+            super().__init__(**options)
+        except Exception as error:  # Lightning has its own kind of error for a bad option.
+            raise UsageError(f"trainer: {error}") from error
+        self.callbacks.append(self.pace)  # type: ignore[attr-defined]
 
-def build_callbacks(settings: Settings) -> dict[str, Callback]:
-    callbacks = {name: build_object(f"callbacks.{name}", node) for name, node in settings.callbacks.items()}
-    for name, callback in callbacks.items():
-        if not isinstance(callback, Callback):
-            raise UsageError(f"callbacks.{name}._target_ must give a Callback of pytorch_lightning.")
-        for kind, (reason, advice) in REFUSED_CALLBACKS.items():
-            if isinstance(callback, kind):
-                raise UsageError(f"callbacks.{name}: a run can't use {kind.__name__}, because {reason}. {advice}.")
-        with suppress(AttributeError):  # Its state may not exist before `setup`. Each save checks it again.
-            require_plain(callback.state_dict(), f"callbacks.{name}: its state_dict")
-    return callbacks
+        module.sends_to_logger = False  # The loggers get the rows of metrics.jsonl, which are means over many steps.
+        module.earlier_engines, module.total_steps = earlier_engines, settings.steps
+        validations = math.ceil(settings.steps / settings.val_every)
+        module.to(job.device).prepare(job.data, "test" if settings.stage == "test" else "train", validations)
 
+    @property
+    def has_training_left(self) -> bool:
+        return self.job.settings.stage != "test" and (self.pace.has_steps_left or self.pace.validation_is_due)
 
-def build_logger(settings: Settings, folder: RunFolder) -> Logger | None:
-    """None for W&B, which `tracking` drives itself, and for `logger=none`."""
-    if not isinstance(settings.logger, dict):
-        return None
-    logger = build_object("logger", settings.logger, {"save_dir": str(folder.path)})
-    if not isinstance(logger, Logger):
-        raise UsageError("logger._target_ must give a Logger of pytorch_lightning.")
-    return logger
+    def watch(self, *callbacks: Any) -> None:
+        """Add the callbacks that only the first process has. Their `after_meta_step` is called inside a block too."""
+        self.callbacks.extend(callbacks)  # type: ignore[attr-defined]
+        self.pace.watchers += [callback.after_meta_step for callback in callbacks]
 
+    def meta_train(self) -> None:
+        """Afterwards the module has the weights that did best in validation."""
+        module, data = self.job.module, self.job.data
+        if self.pace.validation_is_due:
+            self.validate(module, data, verbose=False)
+        if self.pace.has_steps_left or (self.resumed and self.job.settings.callbacks):
+            self.fit(module, data, ckpt_path=self.resumed and self.kept_state.offer(self.resumed, self, module))
+        distributed.barrier()
+        Checkpoint.load(self.folder.best_checkpoint).load_into(module.algorithm)
 
-def trains_in_blocks(settings: Settings) -> bool:
-    """A user's callback or profiler must see each meta-step. Without one, the Trainer needs only the validations."""
-    return not (settings.callbacks or settings.trainer)
+    def meta_test(self) -> None:
+        self.test(self.job.module, self.job.data, verbose=False)
 
-
-def build_trainer(
-    settings: Settings, device: torch.device, folder: RunFolder, state: TrainerState, loggers: list[Logger]
-) -> Trainer:
-    callbacks = list(state.callbacks.values())
-    defaults: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False}
-    ours: dict[str, Any] = {
-        "accelerator": device.type,
-        "devices": [device.index] if device.type == "cuda" else 1,
-        "strategy": SingleDeviceStrategy(device),
-        "plugins": [state, LightningEnvironment()],  # Under SLURM, Lightning would requeue and count processes itself.
-        "precision": "bf16-mixed" if settings.precision == "bf16" else "32-true",
-        "max_steps": settings.steps,
-        "val_check_interval": settings.val_every,
-        "gradient_clip_val": settings.grad_clip,
-        "gradient_clip_algorithm": settings.grad_clip_by,
-        "callbacks": callbacks,
-        "enable_checkpointing": any(isinstance(callback, stock.Checkpoint) for callback in callbacks),
-        "logger": loggers or False,
-        "log_every_n_steps": 1,
-        "enable_autolog_hparams": False,
-        "default_root_dir": folder.path / "lightning",
-    }
-    if trains_in_blocks(settings):  # An epoch is then one block, and the module clips for itself.
-        ours |= {"limit_train_batches": 1, "val_check_interval": 1, "gradient_clip_val": None}
-    defaults["enable_progress_bar"] = any(isinstance(callback, stock.ProgressBar) for callback in callbacks)
-    options = {
-        name: build_object(f"trainer.{name}", value) if isinstance(value, dict) and "_target_" in value else value
-        for name, value in settings.trainer.items()
-    }
-    try:
-        return TrainerWithoutSigterm(**defaults | options | ours)
-    except Exception as error:  # Lightning has its own kind of error for a bad option.
-        raise UsageError(f"trainer: {error}") from error
+    def _options(self) -> dict[str, Any]:
+        settings, device, callbacks = self.job.settings, self.job.device, list(self.kept_state.callbacks.values())
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        defaults = {"num_sanity_val_steps": 0, "enable_progress_bar": has_bar, "enable_model_summary": False}
+        users = {
+            name: build_object(f"trainer.{name}", value) if isinstance(value, dict) and "_target_" in value else value
+            for name, value in settings.trainer.items()
+        }
+        ours: dict[str, Any] = {
+            "accelerator": device.type,
+            "devices": [device.index] if device.type == "cuda" else 1,
+            "strategy": SingleDeviceStrategy(device),
+            # In its own SLURM environment, Lightning would requeue and count processes itself.
+            "plugins": [self.kept_state, LightningEnvironment()],
+            "precision": "bf16-mixed" if settings.precision == "bf16" else "32-true",
+            "max_steps": settings.steps,
+            "val_check_interval": settings.val_every,
+            "gradient_clip_val": settings.grad_clip,
+            "gradient_clip_algorithm": settings.grad_clip_by,
+            "callbacks": callbacks,
+            "enable_checkpointing": any(isinstance(callback, SavingCallback) for callback in callbacks),
+            "logger": [*filter(None, (self.users_logger, self.metrics_of_callbacks))] if callbacks else False,
+            "log_every_n_steps": 1,
+            "enable_autolog_hparams": False,
+            "default_root_dir": self.folder.path / "lightning",
+        }
+        if self.job.module.blocks:  # An epoch is then one block, and the module clips for itself.
+            ours |= {"limit_train_batches": 1, "val_check_interval": 1, "gradient_clip_val": None}
+        return defaults | users | ours
 
 
 class CallbackMetrics(Logger):

@@ -204,7 +204,7 @@ def _check_search(grid: Grid, trials: list[Config]) -> None:
 def _check_trials(trials: list[Config], earlier: list[EarlierTrial]) -> None:
     """A bad key or value in any trial is refused. So is what the data rules out, if it rules out every trial."""
     import_for_good(TRAINING)
-    from meta_exp.jobs.experiment import check_config
+    from meta_exp.jobs.build import check_config
     from meta_exp.jobs.run import rehearse
 
     for config in trials:

@@ -198,15 +198,21 @@ class MetaModule(LightningModule):
 
     # Training
 
+    def meta_gradient(self, batch: Any, step: int, number: int | None = None) -> Outcome:
+        """Set each weight's `.grad` for meta-step `step`. `number` counts meta-batches, if a step has several."""
+        seed = seed_for("dropout", self.seed, distributed.rank())
+        seed_torch(self.device, seed + (step if number is None else number))
+        with self.own_arithmetic():
+            return self.differentiate(batch, step / self.total_steps)
+
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any] | None:
         if self.blocks:
-            with self.own_arithmetic():
+            with self.own_arithmetic():  # It keeps the optimiser out of Lightning's mixed precision.
                 self._take_block(batch, self.blocks)
             return None
         weights = [weight for weight in self.algorithm.parameters() if weight.requires_grad]
         accumulated, per_step = [weight.grad for weight in weights], self.trainer.accumulate_grad_batches
-        with self.own_arithmetic():
-            outcome = self.meta_gradient(batch, self.global_step * per_step + batch_idx % per_step)
+        outcome = self.meta_gradient(batch, self.global_step, self.global_step * per_step + batch_idx % per_step)
         gradients = [weight.grad for weight in weights]
         for weight, gradient in zip(weights, accumulated, strict=True):
             weight.grad = gradient
@@ -237,11 +243,6 @@ class MetaModule(LightningModule):
             if not blocks.goes_on(outcomes[0], rate):
                 return
             batch = data.transfer_batch_to_device(data.training_batch(self.global_step), self.device)
-
-    def meta_gradient(self, batch: Any, number: int) -> Outcome:
-        """Set each weight's `.grad`. `number` counts meta-batches, of which a step has several if they accumulate."""
-        seed_torch(self.device, seed_for("dropout", self.seed, distributed.rank()) + number)
-        return self.differentiate(batch, self.global_step / self.total_steps)
 
     def configure_gradient_clipping(
         self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None

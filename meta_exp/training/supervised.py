@@ -111,9 +111,12 @@ class MetaLearner(MetaModule):
             n_tasks += self.total_steps * data.meta_batch_size + validations * data.val_tasks
         self._choose_engine(training, evaluation, n_tasks / distributed.world_size())
 
-    def differentiate(self, batch: Episode, progress: float) -> Outcome:
+    def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any] | None:
         if not isinstance(self.trainer.train_dataloader, TrainingStream):
             batch = _shuffled(batch, "train", self.global_step)
+        return super().training_step(batch, batch_idx)
+
+    def differentiate(self, batch: Episode, progress: float) -> Outcome:
         if not self._has_engine(for_training=True):
             self._choose_engine(batch, None, self.total_steps * batch.n_tasks)
         assert self.engine is not None

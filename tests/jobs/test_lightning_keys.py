@@ -251,7 +251,7 @@ def test_a_checkpoint_of_format_1_with_muon_and_adam_continues_exactly(meta_trai
     progress = {
         key: stored["progress"][key] for key in ("step", "validated_step", "train_seconds", "metric_rows", "best")
     }
-    del stored["callbacks"]
+    stored = {key: stored[key] for key in ("config", "state_dict")} | {"sizes": {"input_shape": (1, 8, 8)}}
     stored |= {"format": 1, "optimizers": [muon, adam], "progress": progress | {"unlogged": None}}
     torch.save(stored, "run/checkpoints/last.ckpt")
     assert meta_train("resume=run", "steps=4") == 0

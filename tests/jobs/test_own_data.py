@@ -12,7 +12,7 @@ from tiny_models import save_bert, save_image_model
 
 from meta_exp.config.compose import CONF, composer, resolve
 from meta_exp.evaluation.intervals import mean_and_interval
-from meta_exp.jobs.experiment import prepare
+from meta_exp.jobs.build import build_job
 
 QUICK = ["logger=none", "figures=none", "engine=loop", "val_tasks=4", "test_tasks=12", "meta_batch_size=2"]
 SHOPS = ["dataset=table", "dataset.path=shops.csv", "dataset.target=sales", "dataset.group=shop", "k_shot=5"]
@@ -73,10 +73,10 @@ def test_every_method_that_suits_the_data_has_a_recipe_and_a_gradient(data, tmp_
         for name in sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - unsuited):
             config = configs.compose([*words, f"algorithm={name}"])
             assert "table, arrays:" in (CONF / "recipe" / f"{name}.yaml").read_text(), name
-            experiment = prepare(resolve(config))
-            loss, _ = experiment.algorithm.meta_loss(experiment.data.training_batch(0).select(0))
+            job = build_job(resolve(config))
+            loss, _ = job.algorithm.meta_loss(job.data.training_batch(0).select(0))
             loss.backward()
-            gradients = [weight.grad for weight in experiment.algorithm.parameters() if weight.grad is not None]
+            gradients = [weight.grad for weight in job.algorithm.parameters() if weight.grad is not None]
             assert 0 < torch.nn.utils.get_total_norm(gradients) < torch.inf, name
 
 

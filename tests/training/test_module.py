@@ -239,7 +239,7 @@ def test_other_precisions_reach_the_network(precision, dtype):
     stock = trainer(max_steps=1, precision=precision)
     stock.fit(module, sinusoids())
     module.algorithm.learner.module.head.register_forward_hook(lambda *call: seen.append(call[2].dtype))
-    stock.test(module, sinusoids(), verbose=False)
+    stock.validate(module, sinusoids(), verbose=False)
     assert set(seen) == {dtype}
     assert module.audit["finite_differences"] == "agree"
 

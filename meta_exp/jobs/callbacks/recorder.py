@@ -1,18 +1,18 @@
 """Writing a run's curves, checkpoints and results as it goes."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
 from pytorch_lightning import Trainer, callbacks
 from torch import Tensor
 
+from meta_exp.config.keys import Config
 from meta_exp.jobs import stopping
-from meta_exp.jobs.baseline import compare_with_baseline
-from meta_exp.jobs.job import Job
-from meta_exp.jobs.tracking import LightningTracker, Tracker
+from meta_exp.jobs.trainer import JobTrainer
 from meta_exp.runs.checkpoint import Checkpoint
-from meta_exp.runs.results import Results, Scores
+from meta_exp.runs.results import Results
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +25,19 @@ class Recorder(callbacks.Checkpoint):
     """
 
     def __init__(
-        self, job: Job, results: Results, tracker: Tracker | LightningTracker, pause_at: int | None = None
+        self,
+        trainer: JobTrainer,
+        config: Config,
+        results: Results,
+        log_row: Callable[[dict], None],
+        pause_at: int | None,
     ) -> None:
-        self.job, self.results, self.tracker, self.pause_at = job, results, tracker, pause_at
-        self.pace, self.folder, self.module = job.pace, job.folder, job.experiment.module
-        self.pace.watchers.append(self.after_meta_step)
+        self.trainer, self.config, self.results = trainer, config, results
+        self.log_row, self.pause_at = log_row, pause_at
+        self.pace, self.folder, self.module = trainer.pace, trainer.folder, trainer.job.module
 
     def on_train_start(self, trainer: Trainer, *_: Any) -> None:
-        self.job.state.capture(trainer)  # State that can't be kept is refused before the first meta-step.
+        self.trainer.kept_state.capture(trainer)  # State that can't be kept is refused before the first meta-step.
 
     def after_meta_step(self, row: dict[str, Any] | None) -> None:
         if row:
@@ -75,28 +80,19 @@ class Recorder(callbacks.Checkpoint):
         if stopping.requested.is_set():
             raise stopping.Stopped
 
-    def on_test_end(self, *_: Any) -> None:
-        self.results.test = Scores(**self.module.summary)
-        self.results.audit = self.module.audit  # The test has audited the trained weights.
-        self.results.transductive = self.module.audit["transductive"].get(self.module.query_norm)
-        tested, val = self.job.experiment.tested, self.results.val
-        trained_steps = tested.progress["step"] if tested else val.step if val else 0
-        self.results.baseline = compare_with_baseline(self.job.experiment, trained_steps or 0)
-        self.folder.write_results(self.results)
-
     def _add_row(self, split: str, values: dict[str, Any]) -> None:
         progress = self.pace.progress
         row = {"split": split, "step": progress.step, "seconds": round(progress.train_seconds, 3), **values}
-        if of_callbacks := self.job.callback_metrics.take(split):
+        if of_callbacks := self.trainer.metrics_of_callbacks.take(split):
             row["metrics"] = of_callbacks | row.get("metrics", {})
         self.folder.append_metrics(row)
-        self.tracker.log_row(row)
+        self.log_row(row)
         progress.metric_rows += 1
 
     def _stop_if_requested(self, weights: dict[str, Tensor] | None = None) -> None:
         if stopping.requested.is_set() or stopping.save_requested.is_set():
             # A resume would make up for the validation outside `fit`, where callbacks such as averages don't act.
-            if not self.module.blocks and (self.pace.validation_is_due or self.job.trainer.should_stop):
+            if not self.module.blocks and (self.pace.validation_is_due or self.trainer.should_stop):
                 return
             stopping.save_requested.clear()
             self._save_state(weights)
@@ -106,10 +102,10 @@ class Recorder(callbacks.Checkpoint):
     def _save_state(self, weights: dict[str, Tensor] | None = None) -> None:
         progress = self.pace.progress
         self.pace.collect_outcomes()
-        last, trainer = self._checkpoint(weights or self._weights()), self.job.trainer
+        last, trainer = self._checkpoint(weights or self._weights()), self.trainer
         if trainer.state.fn == "fit":
-            last = replace(last, **self.job.state.capture(trainer))
-        elif stored := self.job.resumed:
+            last = replace(last, **self.trainer.kept_state.capture(trainer))
+        elif stored := trainer.resumed:
             last = replace(last, optimizers=stored.optimizers, callbacks=stored.callbacks, lightning=stored.lightning)
         last.save(self.folder.last_checkpoint)
         self.results.steps_done, self.results.train_seconds = progress.step, progress.train_seconds
@@ -120,8 +116,8 @@ class Recorder(callbacks.Checkpoint):
         return {name: _copied(value) for name, value in self.module.algorithm.state_dict().items()}
 
     def _checkpoint(self, weights: dict[str, Tensor]) -> Checkpoint:
-        experiment, progress = self.job.experiment, asdict(self.pace.progress)
-        return Checkpoint(experiment.config, experiment.description, weights, progress, [], experiment.ancestors)
+        job, progress = self.trainer.job, asdict(self.pace.progress)
+        return Checkpoint(self.config, job.description, weights, progress, [], job.ancestors)
 
 
 def _copied(value: Any) -> Any:

@@ -12,7 +12,7 @@ from rich.table import Table
 
 from meta_exp.base.logs import print_table
 from meta_exp.evaluation.score_text import format_score, interval
-from meta_exp.jobs.job import Job
+from meta_exp.jobs.trainer import JobTrainer
 from meta_exp.runs.results import Interval, Results, Scores
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,11 @@ VERDICTS = {
 
 
 class Display(Callback):
-    def __init__(self, job: Job, bar: bool) -> None:
-        self.pace, self.module, self.metric = job.pace, job.experiment.module, job.experiment.source.objective.name
-        self.steps = job.experiment.settings.steps
+    def __init__(self, trainer: JobTrainer, bar: bool) -> None:
+        self.pace, self.module, self.metric = trainer.pace, trainer.job.module, trainer.job.source.objective.name
+        self.steps = trainer.job.settings.steps
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
         self.bar = Progress(*columns, transient=True, disable=not (bar and get_console().is_terminal))
-        self.pace.watchers.append(self.after_meta_step)
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         if stage != "test":

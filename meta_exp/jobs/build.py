@@ -1,6 +1,6 @@
 """Everything that a config describes, built and checked before any training."""
 
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -19,9 +19,9 @@ from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.core.objective import BUILT_IN, Return
 from meta_exp.evaluation.selection import describe
 from meta_exp.jobs import limits, warm_start
-from meta_exp.jobs.hardware import count_processes
+from meta_exp.jobs.processes import count_processes
 from meta_exp.jobs.sources import find_weights, open_source
-from meta_exp.jobs.trainer import check_trainer_options
+from meta_exp.jobs.trainer_options import check_trainer_options
 from meta_exp.rl import methods
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
@@ -35,8 +35,9 @@ HEAD_SIZES = ("n_outputs", "n_train_classes")
 
 
 @dataclass(frozen=True)
-class Experiment:
-    config: Config
+class Job:
+    """All that a run computes with. `jobs.run` takes it through its stages."""
+
     settings: Settings
     module: MetaModule
     data: EpisodeDataModule
@@ -45,6 +46,7 @@ class Experiment:
     device: torch.device
     processes: int
     tested: Checkpoint | None  # what stage=test scores
+    new_algorithm: Callable[[], Algorithm]  # builds the method again, untrained
 
     @property
     def algorithm(self) -> Algorithm:
@@ -68,11 +70,11 @@ def check_config(config: Config) -> Settings:
     return settings
 
 
-def prepare(config: Config, folder: RunFolder | None = None) -> Experiment:
+def build_job(config: Config, folder: RunFolder | None = None) -> Job:
     """If `folder` has a checkpoint, the data is read as it was then, and no other weights are needed."""
     settings = check_config(config)
     device = find_device(settings.device.kind)
-    processes = _count_processes(settings, device)
+    processes = count_processes(settings, device)
     if settings.precision == "tf32" and device.type != "cuda":
         raise UsageError(f"precision=tf32 needs a CUDA GPU, and this run is on {device.type}. Use precision=float32.")
 
@@ -95,6 +97,7 @@ def prepare(config: Config, folder: RunFolder | None = None) -> Experiment:
     if start:
         warm_start.refuse_other_inputs(start.description, description)
     torch.manual_seed(seed_for("weights", settings.seed))
+    new_algorithm = partial(build_algorithm, config, description.sizes)
     download = {"download": not weights}  # whether to fetch a pretrained network's weights
     algorithm = build_algorithm(config, sizes | download, partial(warm_start.copy_weights, start) if start else None)
     algorithm.objective = source.objective
@@ -108,26 +111,8 @@ def prepare(config: Config, folder: RunFolder | None = None) -> Experiment:
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape)
     module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
-    return Experiment(
-        config, settings, module, data, description, weights.ancestors if weights else [], device, processes, tested
-    )
-
-
-def _count_processes(settings: Settings, device: torch.device) -> int:
-    processes = count_processes(settings.device.processes, device)
-    if processes > 1 and not hasattr(os, "setsid"):
-        raise UsageError("device=ddp needs Linux or macOS. On Windows, use device=auto or run under WSL.")
-    if processes > 1 and (settings.callbacks or settings.trainer):
-        raise UsageError(
-            "callbacks and trainer need a run of one process, as each process would act on them alone. Leave "
-            "device=ddp out, or use meta_exp.training.MetaLearner under a Trainer with a DDP strategy."
-        )
-    if processes > settings.meta_batch_size and settings.stage != "test":
-        raise UsageError(
-            f"meta_batch_size={settings.meta_batch_size} can't be divided among {processes} processes. "
-            "Raise it, or lower device.processes."
-        )
-    return processes
+    ancestors = weights.ancestors if weights else []
+    return Job(settings, module, data, description, ancestors, device, processes, tested, new_algorithm)
 
 
 def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:
