@@ -15,7 +15,7 @@ from unittest.mock import MagicMock
 import pytest
 from omegaconf import OmegaConf
 from pictures import class_folders
-from toys import GLYPHS, TINY, random_episodes, read_results
+from toys import SINUSOID, TINY, random_episodes, read_results
 
 from meta_exp import predict, train
 from meta_exp.base.errors import UsageError
@@ -195,14 +195,13 @@ def test_a_users_file_plugs_in(meta_train, page, module):
 
 
 def test_a_users_method_trains_and_sweeps(meta_train):
-    assert meta_train(*command("adding-a-method.md", "algorithm=momentum"), *GLYPHS, *BRIEF, "hydra.run.dir=run") == 0
-    assert meta_train(*command("adding-a-method.md", " -m "), *GLYPHS, *BRIEF, "hydra.sweep.dir=sweep") == 0
-    assert meta_train("stage=test", "checkpoint=run", "trust=true", "hydra.run.dir=again") == 0
-    assert read_results("again")["test"] == read_results("run")["test"]
+    assert meta_train(*command("adding-a-method.md", " -m "), *SINUSOID, *BRIEF, "hydra.sweep.dir=sweep") == 0
+    trials = {file.parent: read_results(file.parent) for file in Path("sweep").glob("*/results.json")}
+    assert [trial["algorithm"] for trial in trials.values()] == ["momentum"] * 2
+    (winner,) = [folder for folder, trial in trials.items() if trial["test"]]
+    assert meta_train("stage=test", f"checkpoint={winner}", "trust=true", "hydra.run.dir=again") == 0
+    assert read_results("again")["test"] == trials[winner]["test"]
     assert "--config-dir" in read_results("again")["command"]
-    trials = [read_results(file.parent) for file in Path("sweep").glob("*/results.json")]
-    assert sorted(trial["test"] is None for trial in trials) == [False, True]
-    assert {trial["algorithm"] for trial in [read_results("run"), *trials]} == {"momentum"}
 
 
 def predicted(page, monkeypatch):

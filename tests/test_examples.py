@@ -101,7 +101,7 @@ def example_files(tmp_path_factory):
         for name, rows in (("pupils", pupils), ("known_pupils", pupils[:5]), ("new_pupils", pupils[5:9])):
             Path(f"{name}.csv").write_text("school,age,hours,score\n" + "".join(rows))
         # A folder with a hub model's name is found before the hub is asked.
-        patch.setattr(tiny_models, "FEATURES", 384)
+        patch.setitem(tiny_models.SIZES, "hidden_size", 384)
         tiny_models.save_bert(ENCODER, words=["hello", "again"])
 
         brief = [*TINY, "logger=none", "engine=loop", "n_query=2"]
@@ -125,6 +125,7 @@ def test_the_docstrings_examples_run(example_files, monkeypatch):
     """Each example sees only the names that the reference's first page promises."""
     monkeypatch.chdir(example_files)
     names = {"partial": partial, "Path": Path, "pl": pl, "torch": torch, "nn": nn, "meta_exp": meta_exp}
+    names["__name__"] = "__main__"
     for name in sorted(PUBLIC, key=lambda name: ".rl." not in name):  # The supervised MAML wins over its namesake.
         names[name.rpartition(".")[2]] = PUBLIC[name]
     runner, failures = doctest.DocTestRunner(LastLinesChecker(), verbose=False), []

@@ -69,8 +69,9 @@ class LogFile(logging.FileHandler):
 
 
 class _LiteralConsole(Console):
-    def render_str(self, text: str, **options: Any) -> Text:  # type: ignore[override]
-        return super().render_str(printable(text), **options | {"markup": False, "emoji": False, "highlight": False})
+    def render_str(self, text: str, **options: Any) -> Text:
+        options.update(markup=False, emoji=False, highlight=False)
+        return super().render_str(printable(text), **options)
 
 
 def print_table(table: RenderableType) -> None:

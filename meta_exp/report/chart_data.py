@@ -15,37 +15,36 @@ FEW_SETTINGS = 8  # a method that is alone in its problem starts with up to this
 
 def problem_data(problem: Problem, styles: Styles) -> dict[str, Any]:
     """To the script, a cell is an entry and a setting is a series."""
-    chart = problem.id
-    looks = styles.of_methods(chart, {row.cell_id: row.name for row in problem.leaders})
-    for row in sorted(problem.rows, key=lambda row: not row.leads):  # The leaders get the solid lines.
-        looks[row.id] = styles.of_setting(chart, row.cell_id, row.id)
-    few = len(problem.leaders) == 1 and len(problem.rows) <= FEW_SETTINGS
+    # The leaders come first, so that they get the solid lines.
+    is_alone, rows = len(problem.leaders) == 1, sorted(problem.rows, key=lambda row: not row.leads)
+    looks = {row.id: styles.of_setting(problem.id, row.name, row.id, is_alone) for row in rows}
+    few = is_alone and len(rows) <= FEW_SETTINGS
     keys = dict.fromkeys(key for row in problem.rows for key in charts.swept_keys(row))
     tested = [row for row in problem.leaders if row.test]
     return {
-        "id": chart,
+        "id": problem.id,
         "title": problem.title,
         "unit": problem.unit,
-        "entries": [{"id": row.cell_id, "name": row.name, **looks[row.cell_id]} for row in problem.leaders],
+        "entries": [{"id": row.cell_id, "name": row.name, **styles.of_method(row.name)} for row in problem.leaders],
         "series": [
             _series(row, few or leader.chosen is None) | {**looks[row.id]}
             for leader in problem.leaders
             for row in leader.by_setting
         ],
         "curves": charts.curve_charts(problem, looks),
-        "swept": {wording.short_key(key): charts.swept_chart(problem, key, looks) for key in keys},
+        "swept": {wording.short_key(key): charts.swept_chart(problem, key, styles) for key in keys},
         "references": [_reference(problem, row, tested) for row in tested[:MAX_REFERENCES]],
     }
 
 
 def shots_data(pivot: Pivot, styles: Styles) -> list[dict[str, Any]]:
     """The meta-test score against K, for each number of ways on which some method has a score at two K or more."""
-    looks, found = styles.of_methods(pivot.title, {name: name for name in pivot.by_name}), []
+    found = []
     for n_way in dict.fromkeys(problem.values.get("n_way") for problem in pivot.columns):
         own = {n: problem for n, problem in enumerate(pivot.columns) if problem.values.get("n_way") == n_way}
         shots = {n: problem.values.get("k_shot", 1) for n, problem in own.items()}
         x = Axis(title="shots", log=True, ticks=[(k, str(k)) for k in shots.values()])
-        chart = charts.pivot_chart(pivot, f"{pivot.title} {n_way}-way" if n_way else pivot.title, x, shots, looks)
+        chart = charts.pivot_chart(pivot, f"{pivot.title} {n_way}-way" if n_way else pivot.title, x, shots, styles)
         if any("name" in trace and len(trace["x"]) > 1 for trace in chart["traces"]):
             found.append({"problems": [problem.id for problem in own.values()], "chart": chart})
     return found
@@ -55,8 +54,7 @@ def transfer_chart(pivot: Pivot) -> Chart:
     """The page has this one as a table."""
     ticks = [(float(place), name.removeprefix("→ ")) for place, name in enumerate(pivot.headings[2:])]
     x = Axis(title="tested on", ticks=ticks, range=(-0.4, len(ticks) - 0.6))
-    looks = Styles().of_methods("", {name: name for name in pivot.by_name})
-    return charts.pivot_chart(pivot, pivot.title, x, {place: place for place in range(len(ticks))}, looks)
+    return charts.pivot_chart(pivot, pivot.title, x, {place: place for place in range(len(ticks))}, Styles())
 
 
 def _series(row: Row, ticked: bool) -> dict[str, Any]:

@@ -9,13 +9,12 @@ from meta_exp.evaluation.selection import Setting, merit
 from meta_exp.figures.chart import GREY, ORANGE, Axis, Chart, Trace, row_bars, row_chart
 from meta_exp.report import wording
 from meta_exp.report.classes import class_scores
-from meta_exp.report.curves import Curve, adaptation_curve, compact, training_curves
+from meta_exp.report.curves import adaptation_curve, compact, training_curves
 from meta_exp.report.leaderboard import Problem, Row
 from meta_exp.report.pivots import Pivot
 from meta_exp.report.scores import Difference
-from meta_exp.report.styles import MARKERS, Style
+from meta_exp.report.styles import MARKERS, Style, Styles
 
-Looks = dict[str, Style]  # by the id of a cell or a setting
 MOST_EVEN_VALUES = 6  # A grid's few values are spaced evenly, and a search's many lie on a number line.
 
 
@@ -25,7 +24,7 @@ def marked(name: str, rows: Sequence[Row]) -> str:
     return f"{name} ({', '.join(labels)})" if labels else name
 
 
-def curve_charts(problem: Problem, looks: Looks) -> dict[str, Chart]:
+def curve_charts(problem: Problem, looks: dict[str, Style]) -> dict[str, Chart]:
     """The training curves and the score by inner step, with a line for each setting, and for each of several seeds."""
     scale, score = display_scale(problem.metric), metric_name(problem.metric)
     lines: dict[str, list[Trace]] = {}
@@ -57,19 +56,17 @@ def curve_charts(problem: Problem, looks: Looks) -> dict[str, Chart]:
     return charts
 
 
-def _level(trace: Trace, last: int) -> Trace:
+def _level(trace: Any, last: int) -> Trace:
     """A method without inner steps is a level line."""
-    if len(trace["x"]) > 1:
-        return trace
-    level: Curve = {key: trace[key] * (last + 1) for key in ("y", "low", "high") if key in trace}  # type: ignore[literal-required]
-    return trace | level | {"x": list(range(last + 1)), "marker": ""}  # type: ignore[return-value, operator]
+    level = {key: trace[key] * (last + 1) for key in ("y", "low", "high") if key in trace}
+    return trace if len(trace["x"]) > 1 else trace | level | {"x": list(range(last + 1)), "marker": ""}
 
 
 def swept_keys(row: Row) -> list[str]:
     return [key for key in wording.telling(row.chosen.values) if key in row.runs[0].config] if row.chosen else []
 
 
-def swept_chart(problem: Problem, key: str, looks: Looks) -> Chart:
+def swept_chart(problem: Problem, key: str, styles: Styles) -> Chart:
     """The validation score of each setting and seed. A method's line joins its best mean at each value."""
     values = {row: row.runs[0].config[key] for row in problem.rows if key in swept_keys(row)}
     axis, places = _value_axis(wording.short_key(key), list(values.values()))
@@ -86,7 +83,7 @@ def swept_chart(problem: Problem, key: str, looks: Looks) -> Chart:
         y = compact([scale * (failure if score is None else score) for _, score in scored])
         notes = [f"{'failed' if score is None else f'{scale * score:.4g}'}  {row.full_name}" for row, score in scored]
         owners = [row.id for row, _ in scored]
-        return Trace(x=x, y=y, owners=owners, notes=notes, **looks[leader.cell_id]) | look  # type: ignore[return-value, operator]
+        return Trace(x=x, y=y, owners=owners, notes=notes, **styles.of_method(leader.name)) | look  # type: ignore[return-value]
 
     traces = []
     for leader in methods:
@@ -130,29 +127,35 @@ def paired_chart(problem: Problem, reference: Row, differences: dict[Row, Differ
         halves = {row: half for row, each in differences.items() if (half := getattr(each, field)) is not None}
         ends = {row: [scale * (differences[row].mean + side * halves[row]) for side in (-1, 1)] for row in halves}
         bars = row_bars([(names[row], low, high) for row, (low, high) in ends.items()], width)
-        owners = [row.cell_id for row in ends for _ in range(3)]
+        owners = _thrice([row.cell_id for row in ends])
         traces.append(bars | {"name": f"95% interval over {unit}", "owners": owners})
     means = compact([scale * each.mean for each in differences.values()])
     dots = Trace(x=means, y=list(names.values()), colour=ORANGE, marker="circle", size=9)
     traces.append(dots | {"owners": [row.cell_id for row in differences], "notes": [f"{mean:+.4g}" for mean in means]})
     title = f"{metric_name(problem.metric)}, minus that of {marked(reference.name, [reference])}"
-    return row_chart(problem.title, {"title": title, "zero": True}, [trace for trace in traces if trace["x"]])
+    low, *_, high = sorted([0, 0, *(x for trace in traces for x in trace["x"] if x is not None)])
+    margin = (high - low) / 20 or 1
+    axis = Axis(title=title, zero=True, range=(low - margin, high + margin))
+    return row_chart(problem.title, axis, [trace for trace in traces if trace["x"]])
 
 
-def pivot_chart(pivot: Pivot, title: str, x: Axis, places: dict[int, float], looks: dict[str, Style]) -> Chart:
+def pivot_chart(pivot: Pivot, title: str, x: Axis, places: dict[int, float], styles: Styles) -> Chart:
     """A line for each of the pivot's rows, through its test scores in the columns that have `places`."""
     scale, traces = display_scale(pivot.metric), []
     for name, fields in pivot.by_name.items():
-        rows = [(place, row) for column, place in places.items() for row in fields[column]]
-        tests = [(place, row, row.test) for place, row in rows if row.test and row.test.mean is not None]
-        xs, owners = [place for place, _, _ in tests], [row.id for _, row, _ in tests]
-        ends = [(test.mean or 0) + side * (test.ci95 or 0) for _, _, test in tests for side in (-1, 1, math.nan)]
-        line = Trace(x=xs, y=compact([scale * (test.mean or 0) for _, _, test in tests]), owners=owners, **looks[name])
-        bars = Trace(x=_thrice(xs), y=compact([scale * end for end in ends]), owners=_thrice(owners), colour="")
-        legend = marked(name, [row for _, row, _ in tests])
-        traces += [bars | {"colour": line["colour"], "width": 1}, line | {"name": legend, "width": 2}] if tests else []
-    y = Axis(title=f"test {metric_name(pivot.metric)}, with its 95% interval over {pivot.unit}")
-    return Chart(title=title, x=x, y=y, traces=traces)
+        points = [
+            (place, row, scale * row.test.mean, scale * (row.test.ci95 or 0))
+            for column, place in places.items()
+            for row in fields[column]
+            if row.test and row.test.mean is not None
+        ]
+        look, xs, owners = styles.of_method(name), [each[0] for each in points], [each[1].id for each in points]
+        ends = compact([end for *_, mean, half in points for end in (mean - half, mean + half, math.nan)])
+        bars = Trace(x=_thrice(xs), y=ends, owners=_thrice(owners), colour=look["colour"], width=1)
+        line = Trace(x=xs, y=compact([each[2] for each in points]), owners=owners, width=2, **look)
+        traces += [bars, line | {"name": marked(name, [each[1] for each in points])}] if points else []
+    x = x | {"title": f"{x['title']} (bars: 95% interval over {pivot.unit})"}
+    return Chart(title=title, x=x, y={"title": f"test {metric_name(pivot.metric)}"}, traces=traces)
 
 
 def _thrice(values: list[Any]) -> list[Any]:
@@ -163,9 +166,9 @@ def class_charts(problem: Problem) -> Iterator[tuple[str, Chart]]:
     """The page has these as tables."""
     for row in problem.leaders:
         if scores := row.chosen and class_scores(row.chosen):
-            title = f"{problem.title} {marked(row.name, [row])}"
-            hardest = [(f"{each.name} ({each.count:,} of {each.queries:,})", 0, 100 * each.share) for each in scores[0]]
-            confused = [(f"{each.name} → {each.predicted} ({each.share:.0%})", 0, each.count) for each in scores[1]]
+            title, (worst, mistakes) = f"{problem.title} {marked(row.name, [row])}", scores
+            hardest = [(f"{e.name} ({e.times:,} of {e.queries:,})", 0, 100 * e.share) for e in worst]
+            confused = [(f"{e.name} → {e.predicted} ({e.share:.0%})", 0, float(e.times)) for e in mistakes]
             for name, bars, axis in [
                 ("hardest classes", hardest, "accuracy on the class (%)"),
                 ("confusions", confused, "queries of one class taken for the other"),

@@ -1,7 +1,6 @@
 """Which classes a method finds hardest, and which it takes for which."""
 
 from collections import Counter
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from meta_exp.evaluation.selection import Setting
@@ -9,18 +8,17 @@ from meta_exp.evaluation.selection import Setting
 MOST_ROWS = 10
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Of the `queries` of the class `name`, `count` were predicted to be the class `predicted`."""
+class Outcome(NamedTuple):
+    """Of the `queries` of the class `name`, `times` were predicted to be the class `predicted`."""
 
     name: str
     predicted: str
-    count: int
+    times: int
     queries: int
 
     @property
     def share(self) -> float:
-        return self.count / self.queries
+        return self.times / self.queries
 
 
 class ClassScores(NamedTuple):
@@ -34,18 +32,12 @@ def class_scores(setting: Setting) -> ClassScores | None:
     if not all(tables):
         return None
     counts: dict[str, Counter[str]] = {}
-    for table in tables:
-        for name, predictions in table.items():
-            counts.setdefault(name, Counter()).update(predictions)
-    queries = {name: total for name, row in counts.items() if (total := row.total())}
-    right = [Outcome(name, name, counts[name][name], total) for name, total in queries.items()]
-    wrong = [
-        Outcome(name, predicted, count, total)
-        for name, total in queries.items()
-        for predicted, count in counts[name].items()
-        if predicted != name and count
-    ]
+    for name, predictions in (pair for table in tables for pair in table.items()):
+        counts.setdefault(name, Counter({name: 0})).update(predictions)
+    outcomes = [Outcome(name, *pair, n) for name, row in counts.items() if (n := row.total()) for pair in row.items()]
+    right = [each for each in outcomes if each.predicted == each.name]
+    wrong = [each for each in outcomes if each.predicted != each.name and each.times]
     return ClassScores(
         hardest=sorted(right, key=lambda outcome: (outcome.share, -outcome.queries))[:MOST_ROWS],
-        confused=sorted(wrong, key=lambda outcome: (-outcome.count, -outcome.share))[:MOST_ROWS],
+        confused=sorted(wrong, key=lambda outcome: (-outcome.times, -outcome.share))[:MOST_ROWS],
     )

@@ -57,6 +57,15 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Omission]]:
     return [mark_damage(run, clues) for run in runs], omissions + repeats
 
 
+def stamp(file: Path) -> tuple[int, ...]:
+    """It changes whenever the file does, so the live dashboard's caches take it as a key."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def find_folders(paths: Sequence[Path]) -> Iterator[RunFolder]:
     for path in paths:
         if not path.is_dir():

@@ -1,7 +1,7 @@
 """A setting's curves: thinned to what a screen can show, with the range over its seeds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from meta_exp.evaluation.selection import Run, Setting
-from meta_exp.report.collect import Omission
-from meta_exp.report.file_cache import Stamp, stamp, until_changed
+from meta_exp.report.collect import Omission, stamp
 from meta_exp.runs.folder import RunFolder
 
 MAX_POINTS = 300
@@ -26,12 +25,11 @@ Tables = dict[str, np.ndarray]  # for each curve, rows of step, seconds and valu
 
 def training_curves(setting: Setting, scale: float) -> dict[str, Curve]:
     """Those of `CURVES`, and one named `train/NAME` or `val/NAME` for each of an algorithm's own metrics."""
-    files = [run.folder.metrics_file for run in setting.runs]
-    return _curves(tuple((file, stamp(file)) for file in files), scale)
+    return _curves(tuple(map(_stamped, setting.runs)), scale)
 
 
 def lost_curves(run: Run) -> list[Omission]:
-    return _tables(run.folder.metrics_file)[1]
+    return _tables(*_stamped(run))[1]
 
 
 def last_progress(run: Run) -> Run:
@@ -39,7 +37,7 @@ def last_progress(run: Run) -> Run:
     if run.results.status != "running":
         return run
     try:
-        step, seconds, _ = np.nan_to_num(_tables(run.folder.metrics_file)[0]["training loss"][-1]).tolist()
+        step, seconds, _ = np.nan_to_num(_tables(*_stamped(run))[0]["training loss"][-1]).tolist()
     except KeyError:  # It has no row yet.
         return run
     if step <= run.results.steps_done:
@@ -62,7 +60,12 @@ def compact(values: Sequence[float] | np.ndarray, digits: int = 5) -> list[float
     return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in np.asarray(values).tolist()]
 
 
-def _read_tables(file: Path) -> tuple[Tables, list[Omission]]:
+def _stamped(run: Run) -> tuple[Path, Hashable]:
+    return run.folder.metrics_file, stamp(run.folder.metrics_file)
+
+
+@lru_cache(MAX_CACHED_RUNS)
+def _tables(file: Path, _stamp: Hashable) -> tuple[Tables, list[Omission]]:
     tables = {}
     try:
         rows = RunFolder(file.parent).read_metrics()
@@ -82,13 +85,9 @@ def _read_tables(file: Path) -> tuple[Tables, list[Omission]]:
     return kept, [Omission(file, reason)] if left_over else []
 
 
-_tables = until_changed(_read_tables, MAX_CACHED_RUNS)
-
-
 @lru_cache(2 * MAX_CACHED_RUNS)
-def _curves(files: tuple[tuple[Path, Stamp], ...], score_scale: float) -> dict[str, Curve]:
-    """The stamps are here for the cache: the live dashboard computes only the curves that have changed."""
-    seeds, curves = [_tables(file)[0] for file, _ in files], {}
+def _curves(files: tuple[tuple[Path, Hashable], ...], score_scale: float) -> dict[str, Curve]:
+    seeds, curves = [_tables(*file)[0] for file in files], {}
     for name in dict.fromkeys(name for seed in seeds for name in seed):
         is_score = name in CURVES and CURVES[name][1] == "score"
         curves[name] = _over_seeds([seed[name] for seed in seeds if name in seed], score_scale if is_score else 1)

@@ -4,13 +4,13 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from PIL import Image
 
 from meta_exp.evaluation.selection import Run
-from meta_exp.report.collect import Omission
-from meta_exp.report.file_cache import until_changed
+from meta_exp.report.collect import Omission, stamp
 from meta_exp.runs.folder import RunFolder
 
 MAX_BYTES = 4_000_000
@@ -41,7 +41,7 @@ def embed_figures(chosen: Sequence[list[Run]], others: Sequence[list[Run]] = ())
     for folder in [*first_in_line, *_first_seeds_first(others)]:
         for file in figure_files(folder):
             try:
-                picture = None if gallery.left_over else _picture(file)
+                picture = None if gallery.left_over else _picture(file, stamp(file))
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
                 gallery.omissions.append(Omission(file, f"Skipped: the image is damaged ({error})."))
                 continue
@@ -65,12 +65,10 @@ def _first_seeds_first(settings: Sequence[list[Run]]) -> list[RunFolder]:
     return [folder for _, folder in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _encode(file: Path) -> Picture:
+@lru_cache(2 * MAX_FIGURES)
+def _picture(file: Path, _stamp: object) -> Picture:
     encoded = io.BytesIO()
     with Image.open(file, formats=["PNG"]) as image:
         image.thumbnail((MAX_SIDE, MAX_SIDE))
         image.save(encoded, "WEBP", quality=85, method=1)  # about a third of the PNG's size
         return Picture("data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode(), *image.size)
-
-
-_picture = until_changed(_encode, 2 * MAX_FIGURES)

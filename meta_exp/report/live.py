@@ -17,8 +17,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from meta_exp.base.errors import UsageError
-from meta_exp.report.collect import find_folders, read_runs
-from meta_exp.report.file_cache import stamp
+from meta_exp.report.collect import find_folders, read_runs, stamp
 from meta_exp.report.gallery import figure_files
 from meta_exp.report.page import Report, build_report
 from meta_exp.report.styles import Styles

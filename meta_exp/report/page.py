@@ -72,7 +72,8 @@ def build_report(
     cells = group_into_cells(runs)
     problems = rank_problems(cells)
     styles = styles or Styles()
-    styles.add_methods(row.name for problem in problems for row in problem.leaders)
+    for name in sorted(row.name for problem in problems for row in problem.leaders):
+        styles.of_method(name)  # so that colours don't depend on the ranking
     rows = [row for problem in problems for row in problem.rows]
     gallery = embed_figures([row.runs for row in rows if row.leads], [row.runs for row in rows if not row.leads])
     omissions = [*omissions, *(omission for run in runs for omission in lost_curves(run)), *gallery.omissions]

@@ -94,11 +94,10 @@ def _over_seeds(evaluations: Sequence[Scores]) -> Score:
     per_task, groups = None, evaluations[0].task_groups
     if episodes and mean is not None and len({len(scores) for scores in tasks}) == 1 and len(tasks[0]) > 1:
         per_task = np.array(tasks, dtype=float).mean(axis=0)
+    ci95 = mean_of_all([e.ci95 for e in evaluations]) if per_task is None else mean_and_interval(per_task, groups).ci95
     return Score(
         mean=mean,
-        ci95=mean_of_all([e.ci95 for e in evaluations])
-        if per_task is None
-        else mean_and_interval(per_task, groups).ci95,
+        ci95=ci95,
         seed_sd=finite_or_none(_variance(per_seed) ** 0.5) if mean is not None and len(per_seed) > 1 else None,
         per_seed=per_seed,
         other_norm=mean_of_all([e.other_norm.mean if e.other_norm else None for e in evaluations]),

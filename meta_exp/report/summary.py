@@ -54,8 +54,8 @@ def summary_table(cells: Sequence[Cell]) -> Group:
             table.add_column(column.heading, justify="right", no_wrap=True)
         table.add_column("Notes", overflow="fold", max_width=28)
         for row in problem.rows:
-            fields = [row.full_name, *(column.text(row) for column in columns), Styled(_notes(row), "yellow")]
-            table.add_row("*" * row.is_winner, *fields, style="bold" if row.is_winner else None)
+            fields = ["*" * row.is_winner, row.full_name, *(column.text(row) for column in columns)]
+            table.add_row(*fields, Styled(_notes(row), "yellow"), style="bold" if row.is_winner else None)
             if baseline := row.baseline:
                 score = interval(baseline.score.mean, baseline.score.ci95, row.metric)
                 paired = wording.paired(baseline.difference, row.baseline_verdict, row.metric)

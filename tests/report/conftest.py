@@ -8,7 +8,7 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM and os.environ.get("CI") != "true":
         pytest.skip("no Chromium on PATH")
@@ -19,12 +19,12 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS, timeout=300_000)
 
 
-@pytest.fixture
-def open_page(browser):
-    """Opens an address in a new tab. The test fails on a script's error, or on a request to anywhere else."""
-    pages, complaints = [], []
+@pytest.fixture(scope="module")
+def tabs(browser):
+    """A function that opens an address in a new tab, and the complaints of all tabs so far."""
+    complaints = []
 
-    def open_page(url, width=1280, expected_error=None, **options):
+    def open_tab(url, width=1280, expected_error=None, **options):
         page = browser.new_page(viewport={"width": width, "height": 850}, **options)
         page.set_default_timeout(120_000)
 
@@ -36,11 +36,23 @@ def open_page(browser):
         page.on("console", on_console)
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("request", lambda request: request.url.startswith(home) or complaints.append(request.url))
-        pages.append(page)
         page.goto(url)
         return page
+
+    return open_tab, complaints
+
+
+@pytest.fixture
+def open_page(tabs):
+    """Opens a tab for one test. The test fails on a script's error in any tab, or on a request to anywhere else."""
+    (open_tab, complaints), pages = tabs, []
+
+    def open_page(url, **options):
+        pages.append(open_tab(url, **options))
+        return pages[-1]
 
     yield open_page
     for page in pages:
         page.close()
-    assert complaints == []
+    found, complaints[:] = list(complaints), []
+    assert found == []

@@ -28,8 +28,20 @@ def sweep(tmp_path_factory):
     return report_of(folder)
 
 
-def test_sort_tick_compare_and_export(open_page, sweep):
-    page = open_page(sweep)
+@pytest.fixture(scope="module")
+def sweep_tab(tabs, sweep):
+    return tabs[0](sweep)
+
+
+@pytest.fixture
+def page(sweep_tab, open_page):
+    """The sweep's report in its first view. Tests share the tab, as loading Plotly takes longer than most of them."""
+    sweep_tab.keyboard.press("Escape")
+    sweep_tab.evaluate("history.pushState(null, '', '#'); arrive(); scrollTo(0, 0)")
+    return sweep_tab
+
+
+def test_sort_tick_compare_and_export(page):
     assert methods(page) == ["maml", "fomaml", "lstm"] * 2
     assert names(page) == page.locator("#val-chart .legendtext").all_text_contents() == WINNERS
     assert page.locator("#val-chart .scatterlayer .trace").count() == 9  # a line and a band's two edges each
@@ -79,8 +91,7 @@ def test_sort_tick_compare_and_export(open_page, sweep):
     assert r"91.10 $\pm$ 0.59" in download.value.path().read_text(encoding="utf-8")
 
 
-def test_the_view_survives_a_reload_a_pasted_link_and_back(open_page, sweep):
-    page = open_page(sweep)
+def test_the_view_survives_a_reload_a_pasted_link_and_back(page, open_page):
     page.click("aside >> text=omniglot 5-way 5-shot")
     page.locator("#filter").press_sequentially("om")
     page.click("text=by time")
@@ -113,9 +124,7 @@ def test_the_view_survives_a_reload_a_pasted_link_and_back(open_page, sweep):
     assert page.inner_text("#figures .subject") == "omniglot 5-way 5-shot"
 
 
-def test_the_page_shows_what_matches_the_filter(open_page, sweep):
-    page = open_page(sweep)
-
+def test_the_page_shows_what_matches_the_filter(page):
     def filtered(text):
         page.fill("#filter", text)
         rows = page.locator("#leaderboard tr[data-featured]:visible").all_inner_texts()
@@ -148,7 +157,8 @@ def test_the_page_shows_what_matches_the_filter(open_page, sweep):
     assert page.is_visible("#no-match")
 
 
-def test_many_lines_can_be_told_apart(open_page, tmp_path):
+def test_many_lines_can_be_told_apart_and_a_wide_leaderboard_fits_a_laptop(open_page, tmp_path):
+    write_wide_rows(tmp_path)
     for algorithm in ("maml", "fomaml", "anil", "reptile"):
         for rate in (0.1, 0.100001, 0.1000011, 0.4, 1.0):
             write_run(tmp_path / f"{algorithm}{rate}", algorithm, 0.9 - rate / 10, config={"algorithm.inner_lr": rate})
@@ -178,8 +188,12 @@ def test_many_lines_can_be_told_apart(open_page, tmp_path):
     page.click("[data-show=none]")
     assert page.locator("#val-chart").bounding_box()["height"] < chart["height"] - 150
 
+    assert "-10.0000 ± 0.0000 better (one seed)" in page.inner_text("#leaderboard tbody:has-text('schools.csv')")
+    page.click("#leaderboard tbody:has-text('sinusoid') summary:visible")
+    assert page.eval_on_selector("#leaderboard-table", "table => table.scrollWidth - table.clientWidth") == 0
 
-def test_a_wide_leaderboard_fits_a_laptop(open_page, tmp_path):
+
+def write_wide_rows(tmp_path):
     config = {"choices.dataset": "sinusoid", "n_way": None, "k_shot": 5, "algorithm.test_inner_steps": 5}
     for number, (algorithm, seed) in enumerate(product(["maml", "learned_optimizer"], (0, 1))):
         for scales in ([0.1, 0.01], [0.2, 0.02]):
@@ -189,10 +203,6 @@ def test_a_wide_leaderboard_fits_a_laptop(open_page, tmp_path):
     ridge = {"name": "ridge with a shrunken residual", "mean": 110.0, "ci95": 9.0, "per_task": [100.0, 120.0]}
     table = config | {"choices.dataset": "table", "dataset.path": "/data/schools.csv"}
     write_run(tmp_path / "own", test=[90.0, 110.0], metric="mse", config=table, baseline=ridge)
-    page = open_page(report_of(tmp_path))
-    assert "-10.0000 ± 0.0000 better (one seed)" in page.inner_text("#leaderboard tbody:has-text('schools.csv')")
-    page.click("#leaderboard summary:visible")
-    assert page.eval_on_selector("#leaderboard-table", "table => table.scrollWidth - table.clientWidth") == 0
 
 
 def test_on_a_phone(open_page, sweep):
@@ -232,6 +242,7 @@ def test_odd_runs_and_odd_text(open_page, tmp_path):
     write_run(tmp_path / "level", "protonet", test=evaluation([0.4, 0.5], "other", inner_steps=0))
     write_run(tmp_path / "damaged", "protonet", seed=1).folder.results_file.write_text("{")
     write_run(tmp_path / "tested", "anil", None, [0.1, 0.2], config={"stage": "test"})
+    write_run(tmp_path / "alone", "anil", None, [0.1, 0.2], config={"stage": "test", "choices.dataset": "untrained"})
     origin = {"dataset": "glyphs", "n_way": 5, "k_shot": 1, "options": {}}
     write_run(tmp_path / "transfer", "anil", None, [0.3, 0.4], config={"stage": "test"}, trained_on=origin)
     write_run(tmp_path / "early", "lstm", None, status="failed", error=MARKUP, metric="", steps_done=0)
@@ -251,6 +262,8 @@ def test_odd_runs_and_odd_text(open_page, tmp_path):
     assert f"left out ({MARKUP}" in page.inner_text("#leaderboard .group >> nth=0")
     assert {line["meta"]: line["y"] for line in lines(page, "adaptation-chart")}["protonet (damaged run)"] == [45] * 4
 
+    page.click("aside >> text=untrained")
+    assert page.text_content("#val-chart .annotation") == "Nothing to show"
     page.check("[name=log]")
     page.click("#leaderboard >> text=point 1-shot")
     assert lines(page, "adaptation-chart")[0]["y"][-1] == -21.5

@@ -154,7 +154,7 @@ def test_the_hardest_and_the_most_confused_classes_are_counted_over_seeds(tmp_pa
     runs = [write_run(tmp_path / str(n), test=evaluation([0, 1]) | {"confusions": t}) for n, t in enumerate(tables)]
     scores = class_scores(Setting({}, runs))
     assert [(each.name, each.share) for each in scores.hardest] == [("fox", 0), ("cat", 0.5), ("dog", 0.9)]
-    assert [(each.name, each.predicted, each.count) for each in scores.confused[:2]] == [
+    assert [(each.name, each.predicted, each.times) for each in scores.confused[:2]] == [
         ("cat", "dog", 7),
         ("cat", "fox", 3),
     ]

@@ -120,7 +120,7 @@ function chartCards(parent, titles) {
   return [...parent.querySelectorAll(".chart")];
 }
 
-const NO_CHART = { x: {}, y: {}, traces: [] };
+const NO_CHART = { x: { title: "" }, y: {}, traces: [] };
 const inView = (chart = NO_CHART) => ({ ...chart, traces: shownTraces(chart.traces, byId) });
 const hasData = (chart) => inView(chart).traces.length > 0;
 
