@@ -9,6 +9,7 @@ from meta_exp.data.benchmarks.glyphs import Glyphs
 from meta_exp.data.benchmarks.mini_imagenet import MiniImageNet
 from meta_exp.data.benchmarks.omniglot import Omniglot
 from meta_exp.data.benchmarks.sinusoid import Sinusoid
+from meta_exp.data.hub import from_dataset, from_hub
 from meta_exp.data.images.folder import Folder
 from meta_exp.data.images.reader import ImageReader
 from meta_exp.data.readers import Reader
@@ -17,7 +18,19 @@ from meta_exp.data.tables.source import Tabular
 from meta_exp.data.text import Text
 from meta_exp.data.text_files import TextReader
 
-__all__ = ["Arrays", "CifarFS", "Folder", "Glyphs", "MiniImageNet", "Omniglot", "Sinusoid", "Tabular", "Text"]
+__all__ = [
+    "Arrays",
+    "CifarFS",
+    "Folder",
+    "Glyphs",
+    "MiniImageNet",
+    "Omniglot",
+    "Sinusoid",
+    "Tabular",
+    "Text",
+    "from_dataset",
+    "from_hub",
+]
 READERS: tuple[type[Reader], ...] = (ArrayReader, ImageReader, TableReader, TextReader)
 
 

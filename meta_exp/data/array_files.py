@@ -77,6 +77,8 @@ class ArrayReader(Reader):
 
     def examples(self, found: Found, path: Path) -> Tensor:
         x = stack(found, self.shape, self.resamples, self.origins)
+        if not self.means:  # The user has scaled them.
+            return torch.from_numpy(x)
         if n_gaps := int(np.isnan(x).sum()):
             log.info("%s: %s values are NaN, and count as the mean.", path, f"{n_gaps:,}")
         means, scales = (
@@ -127,7 +129,7 @@ def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...], resamples: boo
     """One example with its channels first. If it `resamples`, its length may differ from that of `shape`."""
     if array.dtype.kind not in "biuf" or not array.size or (np.abs(array) > np.finfo(np.float32).max).any():
         raise UsageError(f"{name} must hold real numbers below 3e38, but is {array.dtype} {list(array.shape)}.")
-    values = _channels_first(array)
+    values = array if array.shape == tuple(shape) and not resamples else _channels_first(array)
     values = values[None] if values.ndim < len(shape) else values
     if values.shape[:-1] != tuple(shape[:-1]) or not (resamples or values.shape[-1] == shape[-1]):
         advice = " Training with dataset.length=N stretches all to one length." * (not resamples)

@@ -17,7 +17,7 @@ from meta_exp.data.hashes import hash_texts
 from meta_exp.data.readers import LabelledExamples
 from meta_exp.data.splits import Trained, divide
 from meta_exp.data.tables.roles import find_split_column, row_namer
-from meta_exp.data.tables.table import quote_some, read_table
+from meta_exp.data.tables.table import Table, quote_some, read_table
 from meta_exp.data.tasks import ExampleTasks
 from meta_exp.data.text_files import LABEL_NAMES, TEXT_NAMES, TextReader
 
@@ -41,6 +41,7 @@ class Text(ExampleTasks):
         encoder: The frozen model whose features the learner takes, as `[examples, features]`.
         device: Where the encoder computes.
         trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
+        table: A table that has been read already. `path` then only names it.
 
     Examples:
         >>> source = Text("intents.csv", encoder="sentence-transformers/all-MiniLM-L6-v2")
@@ -63,11 +64,12 @@ class Text(ExampleTasks):
         device: torch.device | str = "cpu",
         trained: Trained | None = None,
         sheet: Column = None,
+        table: Table | None = None,
     ) -> None:
         if tokenizer and encoder:
             raise UsageError(f"encoder={encoder} has no use, as the learner reads tokens. Set learner.name instead.")
         file = Path(path)
-        table = read_table(file, encoding, sheet=sheet, expected=TEXT_NAMES + LABEL_NAMES)
+        table = table or read_table(file, encoding, sheet=sheet, expected=TEXT_NAMES + LABEL_NAMES)
         reader = TextReader.restore(trained.reader) if trained and trained.reader else TextReader(tokenizer=tokenizer)
         split = find_split_column(table, split)
         candidates = [name for name in table.names if name != split]

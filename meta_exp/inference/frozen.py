@@ -9,6 +9,7 @@ from meta_exp.algorithms import ProtoNet
 from meta_exp.base.errors import UsageError
 from meta_exp.core.learner import Params
 from meta_exp.data.encoders.encoder import SIDE
+from meta_exp.data.hub_data import has_pictures
 from meta_exp.data.images.labels import LABEL_NAMES, PATH_NAMES, image_paths
 from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
 from meta_exp.data.images.reader import ImageReader, image_column
@@ -53,6 +54,8 @@ def frozen_model(options: Options, device: torch.device) -> Model:
 
 
 def _lists_images(file: Path, encoding: str, sheet: str | None) -> bool:
+    if has_pictures(file):
+        return True
     expected = PATH_NAMES + LABEL_NAMES
     table = read_table(file, encoding, "encoding", sheet=sheet, sheet_key="support_sheet", expected=expected)
     names = table.cells[column].drop_nulls().head(20).to_list() if (column := image_column(table)) else []

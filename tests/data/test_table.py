@@ -225,8 +225,9 @@ def test_numbers_may_be_separated_by_spaces(read, header):
 
 def test_the_types_in_json_lines_may_vary(read):
     values = [1, "two", True, 2.5, [1, 2], 2**53 + 1]
-    table = read("\n".join(json.dumps({"x": x, "about": {"a": x}, "y": ["a"]}) for x in values), "a.jsonl")
-    assert table.cells.to_dict(as_series=False) == {"x": ["1", "two", "true", "2.5", "[1, 2]", str(2**53 + 1)]}
+    table = read("\n".join(json.dumps({"x": x, "y": [0.5]}) for x in values), "a.jsonl")
+    assert table.texts("x") == ["1", "two", "true", "2.5", "[1, 2]", str(2**53 + 1)]
+    assert table.numbers("y[0]").tolist() == [0.5] * 6
 
 
 @pytest.mark.parametrize("lists", [[["a"], ["b", "c"]], [[0], [1, 2]]])

@@ -26,7 +26,7 @@ def fit(tmp_path):
         roles = REGRESSION if "sales" in columns else CLASSES
         table = read_table(write_table(tmp_path / "a.csv", columns))
         with findings.collecting() as found:
-            table, _ = usable_rows(table, roles.target, roles.group, roles.has_classes)
+            table = usable_rows(table, roles.target, roles.group, roles.has_classes)
             reader, _ = fit_reader(table, roles, np.ones(len(table), bool), features, None, None, None)
         return reader, [finding.message for finding in found]
 

@@ -63,7 +63,7 @@ def test_a_moment_is_the_same_in_every_zone(tmp_path, form):
     seconds = 1714557600.25
     zones = [timezone(timedelta(hours=hours)) for hours in (0, 2, -9.5, 5.75, -0.5)]
     table = table_of(tmp_path, [datetime.fromtimestamp(seconds, zone).strftime(form) for zone in zones])
-    assert table.times(table.names)["when"] * 86400 == pytest.approx([seconds] * 5, abs=1e-3, rel=0)
+    assert table.days("when") * 86400 == pytest.approx([seconds] * 5, abs=1e-3, rel=0)
     assert np.diff(table.days("when", exact=False))[0] == pytest.approx(2 / 24)
 
 
@@ -80,5 +80,5 @@ def test_a_moment_is_the_same_in_every_zone(tmp_path, form):
     ],
 )
 def test_months_and_times_of_day_are_dates_and_codes_are_not(tmp_path, cells, days):
-    times = table_of(tmp_path, cells).times(["when"])
-    assert {name: each.tolist() for name, each in times.items()} == ({"when": days} if days else {})
+    table = table_of(tmp_path, cells)
+    assert (table.days("when").tolist() if table.is_dated("when") else None) == days

@@ -7,7 +7,7 @@ from typing import Self
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.data.images.preprocessing import Preprocessing, readable_formats
+from meta_exp.data.images.preprocessing import Embedded, Preprocessing, readable_formats
 from meta_exp.data.images.store import Contents, ImageStore, file_fingerprint
 from meta_exp.data.listing import Listing
 
@@ -23,9 +23,10 @@ class DecodedFiles:
     def of(cls, root: Path, listing: Listing, preprocessing: Preprocessing, skip_unreadable: bool) -> Self:
         counts = {name: len(listing.files[name]) for name in sorted(listing.files)}
         listed = [file for name in counts for file in sorted(listing.files[name])]
+        embedded = [file.hash for file in listed if isinstance(file, Embedded)]
         store = ImageStore.cached(
             "images",
-            (counts, file_fingerprint(listed), readable_formats()),
+            (counts, file_fingerprint(listed), readable_formats(), embedded),
             _Decoding(counts, listed, preprocessing),
             owner=(str(root.resolve()), preprocessing),
         )

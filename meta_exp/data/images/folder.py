@@ -54,6 +54,7 @@ class Folder(ImageTasks):
         background: The colour behind transparent images. None is white, unless that would hide them.
         usual_size: The largest size that is chosen when `image_size` is None.
         trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
+        listing: Images that have been listed already. `path` then only names them.
 
     Examples:
         >>> source = Folder("photos", image_size=32)
@@ -84,9 +85,14 @@ class Folder(ImageTasks):
         background: Background | None = None,
         usual_size: int = 84,
         trained: Trained | None = None,
+        listing: Listing | None = None,
     ) -> None:
-        root, layout = Path(path).absolute(), Layout(image, label, split, image_folder, sheet)
-        listing = list_images(root, encoding, layout=layout, plain_names=bool(trained and trained.has_plain_names))
+        root, layout = (
+            Path(path) if listing else Path(path).absolute(),
+            Layout(image, label, split, image_folder, sheet),
+        )
+        plain_names = bool(trained and trained.has_plain_names)
+        listing = listing or list_images(root, encoding, layout=layout, plain_names=plain_names)
         pooling = " dataset.resplit=true" * bool(listing.splits)
         self.few_classes_advice = _few_classes_advice(len(listing.files), pooling)
         listing = replace(listing, splits={}) if resplit else listing

@@ -9,8 +9,10 @@ from pathlib import Path
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
+from meta_exp.data.hub_data import HubData, has_pictures
 from meta_exp.data.images.preprocessing import SUFFIXES
 from meta_exp.data.listing import Listing, as_seen, clashes, list_folder, visible_entries
+from meta_exp.data.tables.roles import find_split_column
 from meta_exp.data.tables.table import quote_some, read_table
 
 # A column's own name wins over the others that it may have.
@@ -48,6 +50,8 @@ def list_images(
         listing = list_folder(path, SUFFIXES, plain_names)
         if unused := [f"dataset.{key}" for key, value in vars(layout).items() if value is not None]:
             listing.notes.append(f"Not used, as the path is a folder and not a table: {name_some(unused)}")
+    elif has_pictures(path):
+        listing = list_pictures(HubData.load(str(path)), layout)
     else:
         listing = list_table(path, encoding, encoding_key, layout=layout, plain_names=plain_names)
     if twins := clashes(listing.files, as_seen):
@@ -99,6 +103,24 @@ def list_table(
         listing.notes.append(f"Left out, as repeats of earlier rows: rows {name_some(repeats)}")
     if unused := [name for name in table.names if name not in (path, label, split)]:
         listing.notes.append(f"Columns that aren't read: {name_some(unused)}")
+    return listing
+
+
+def list_pictures(data: HubData, layout: Layout, resplit: bool = False) -> Listing:
+    """The pictures inside a Hugging Face data set or a Parquet file."""
+    column, label = data.picture_column(layout.image), data.table.find(layout.label, "dataset.label", LABEL_NAMES)
+    split = find_split_column(data.table, layout.split)
+    others = [name for name in data.table.names if name not in (column, split)]
+    if not (label := label or (others[0] if len(others) == 1 else None)):
+        raise UsageError(
+            f"Name the column of classes as dataset.label. {data.table.path} has {quote_some(others, 30)}."
+        )
+    split = None if resplit else split
+    table, pictures, listing = data.usable([label], split), data.pictures(column), Listing()
+    splits: list[Split | None] = [*table.splits(split)] if split else [None] * len(table)
+    for number, name, given in zip(table.row_numbers, table.labels(label), splits, strict=True):
+        listing.add(name, [pictures[number - 1]], given)
+    listing.notes.append(f'The pictures are in "{column}", and their classes in "{label}".')
     return listing
 
 

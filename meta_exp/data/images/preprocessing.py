@@ -1,17 +1,18 @@
 """From an image file to the pixels that a learner sees. Training and prediction share this one path."""
 
+import io
 import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple, Self
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
@@ -46,6 +47,19 @@ Background = Literal["white", "grey", "black"]
 @dataclass(frozen=True)
 class Unreadable:
     reason: str
+
+
+class Embedded(str):
+    """An image file inside a data set. It goes wherever a path goes, and its text names it in messages."""
+
+    load: Callable[[], bytes]
+    hash: int  # of its bytes, which have no date to tell a cache that they have changed
+
+    @classmethod
+    def of(cls, name: str, row: int, n_rows: int, load: Callable[[], bytes], contents: bytes) -> Self:
+        file = cls(f"{name}[{row:0{len(str(n_rows))}}]")  # With the zeros, the names sort as the rows do.
+        file.load, file.hash = load, hash_bytes(contents)
+        return file
 
 
 class Picture(NamedTuple):
@@ -85,7 +99,7 @@ class Preprocessing:
             with open_image(file) as image:
                 # A JPEG's pixels depend on the size that it is decoded at, and a deep image's on its levels.
                 by_file = image.format in ("JPEG", "MPO") or usual_levels(image)
-                contents = hash_bytes(Path(file).read_bytes()) if by_file else hash_image(image)
+                contents = _hash_file(file) if by_file else hash_image(image)
                 image.draft(None, (4 * self.size, 4 * self.size))  # a large JPEG decodes far faster at a smaller scale
                 opaque = _opaque(_eight_bit(image, file, self.levels), self.background or "white")
                 return Picture(self._pixels(opaque), contents)
@@ -120,6 +134,14 @@ def hash_image(image: Image.Image) -> int:
     return hash_bytes((image if image.mode == mode else image.convert(mode)).tobytes())
 
 
+def _hash_file(file: str) -> int:
+    return file.hash if isinstance(file, Embedded) else hash_bytes(Path(file).read_bytes())
+
+
+def _open(file: str) -> BinaryIO:
+    return io.BytesIO(file.load()) if isinstance(file, Embedded) else Path(file).open("rb")
+
+
 def _pixels_of(decoded: Picture | Unreadable) -> np.ndarray | Unreadable:
     return decoded if isinstance(decoded, Unreadable) else decoded.pixels
 
@@ -133,7 +155,7 @@ def readable_formats() -> tuple[str, ...]:
 @contextmanager
 def open_image(file: str) -> Iterator[ImageFile.ImageFile]:
     """Reads the header alone. Given a name, Pillow would map a plain TIFF into memory, and garble a rotated one."""
-    with Path(file).open("rb") as stream, Image.open(stream, formats=readable_formats()) as image:
+    with _open(file) as stream, Image.open(stream, formats=readable_formats()) as image:
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         yield image

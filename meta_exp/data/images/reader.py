@@ -15,6 +15,7 @@ from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column
 from meta_exp.core.devices import send
 from meta_exp.data.encoders.encoder import Encoder
+from meta_exp.data.hub_data import HubData, has_pictures
 from meta_exp.data.images.labels import ID_NAMES, LABEL_NAMES, PATH_NAMES, Layout, image_paths, list_images
 from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing, Unreadable
 from meta_exp.data.listing import find_files
@@ -81,6 +82,10 @@ def _any_files(path: Path, encoding: str, sheet: Column) -> tuple[list[str], lis
         return [file for files in folders.values() for file in files], labels, notes
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return [str(path)], [""], []
+    if has_pictures(path):
+        data = HubData.load(str(path))
+        files, label = data.pictures(data.picture_column(None)), data.table.find(None, "query", LABEL_NAMES)
+        return files, labels_in(data.table, label, is_required=False) if label else [""] * len(files), []
     expected = PATH_NAMES + LABEL_NAMES
     table = read_table(path, encoding, "encoding", sheet=sheet, sheet_key=sheet_key(False), expected=expected)
     if not (column := image_column(table)):

@@ -86,7 +86,7 @@ def target_has_classes(table: Table, target: str, group: str | None, asked: bool
     return not is_numeric if asked is None else asked
 
 
-def usable_rows(table: Table, target: str, group: str | None, has_classes: bool) -> tuple[Table, list[str]]:
+def usable_rows(table: Table, target: str, group: str | None, has_classes: bool) -> Table:
     """A row that is alone in its group or class is in no episode. It may be a total, which would skew the scales."""
     is_missing = table.cells[target].is_null().to_numpy() if has_classes else np.isnan(table.numbers(target))
     if is_missing.all():
@@ -104,7 +104,7 @@ def usable_rows(table: Table, target: str, group: str | None, has_classes: bool)
         table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])
     if not has_classes:
         refuse_subtotals(table, target, table.numbers(target), codes(table, str(names.name)))
-    return table, []
+    return table
 
 
 def _choose_columns(

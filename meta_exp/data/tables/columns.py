@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -52,14 +52,8 @@ class TableReader(Reader):
     time: str | None = None  # the column that orders each group's rows
 
     def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
-        table = read_table(
-            path,
-            encoding,
-            "encoding",
-            sheet=sheet,
-            sheet_key=sheet_key(labelled),
-            expected=[self.target, *self.numbers, *self.categories],
-        )
+        expected = [self.target, *self.numbers, *self.categories]
+        table = read_table(path, encoding, "encoding", sheet=sheet, sheet_key=sheet_key(labelled), expected=expected)
         target = table.find(None, "target", [self.target])
         group = table.find(None, "group", [self.group]) if self.group else None
         if labelled and target is None:
@@ -84,11 +78,8 @@ class TableReader(Reader):
         if lacking := [name for name, column in found.items() if not column]:
             raise UsageError(f"{table.path} lacks columns that the checkpoint was trained on: {quote_some(lacking)}.")
         complete = [name for name in found if name not in self.flagged and "" not in self.categories.get(name, ())]
-        if (
-            len(table) > 1
-            and not self.is_series
-            and (empty := [name for name in complete if not table.cells[found[name]].count()])
-        ):
+        empty = [name for name in complete if not table.cells[found[name]].count()]
+        if empty and len(table) > 1 and not self.is_series:
             raise UsageError(
                 f"{table.path} has no value in {quote_some(empty)}, which every training row had. Fill them in."
             )
@@ -128,19 +119,14 @@ class TableReader(Reader):
         columns = chain(numbers, (of_texts(found[name]) for name in self.categories), others)
         return hash_columns(columns, len(found) + len(others), names)
 
-    def by_column(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """Each column's part of `examples`, as `[rows]`: its scaled number, or its category's place, or else -1."""
-        widths = [*(1 + (name in self.flagged) for name in self.numbers), *map(len, self.categories.values())]
-        for name, part in zip([*self.numbers, *self.categories], x.flatten(1).split(widths, dim=1), strict=True):
-            yield name, part[:, 0] if name in self.numbers else torch.where(part.any(dim=1), part.argmax(dim=1), -1)
-
     def warn_of_strange_values(self, path: Path, x: Tensor) -> None:
         """A new file may have other units or spellings than the training file had, and still be read."""
-        columns = dict(self.by_column(x))
-        if far := [name for name in self.numbers if is_mostly_far(columns[name])]:
+        widths = [*(1 + (name in self.flagged) for name in self.numbers), *map(len, self.categories.values())]
+        columns = dict(zip([*self.numbers, *self.categories], x.flatten(1).split(widths, dim=1), strict=True))
+        if far := [name for name in self.numbers if is_mostly_far(columns[name][:, 0])]:
             _report(path, f"in {quote_some(far)}, {FAR_FROM_TRAINING}")
         for name, known in self.categories.items():
-            if n := int((columns[name] < 0).sum()):
+            if n := len(x) - int(columns[name].count_nonzero()):
                 _report(
                     path,
                     f'in {n:,} of {len(x):,} rows, "{name}" is empty or has a category that the model '

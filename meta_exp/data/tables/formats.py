@@ -10,8 +10,6 @@ from collections.abc import Set
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from types import NoneType
-from typing import Any
 
 import fastexcel
 import numpy as np
@@ -30,6 +28,7 @@ MAX_CELLS = 200_000_000
 SEPARATORS = "\t;|,"  # The first wins a tie, as commas also occur in numbers and in text.
 QUOTED = rb'"(?:[^"]++|"")*+"'
 NOT_JSON = rb'("(?:[^"\\\n]++|\\.)*+")|NaN|-?Infinity'  # Strings are matched first, to be left alone.
+NUMBERS_IN_A_ROW = r"\s*\S+(\s+([-+.\deE]+|NaN?))+\s*"  # The first cell may be a label.
 PANDAS_INDEX = r"Unnamed: 0|__index_level_\d+__"
 OTHER_FORMATS = (".xls", ".ods", ".numbers", ".json", ".zip", ".gz", ".pkl", ".feather", ".npy", ".npz", ".arff")
 Cells = tuple[pl.DataFrame, np.ndarray]  # a table's cells, and the number of each row
@@ -64,12 +63,8 @@ def read_cells(
 
 
 def _refuse_too_large(path: Path, n_bytes: int = 0, n_rows: int = 0, n_columns: int = 0) -> None:
-    sizes = {
-        "bytes": (n_bytes, MAX_BYTES),
-        "columns": (n_columns, MAX_COLUMNS),
-        "cells": (n_rows * n_columns, MAX_CELLS),
-    }
-    for unit, (size, limit) in sizes.items():
+    sizes = {"bytes": n_bytes, "columns": n_columns, "cells": n_rows * n_columns}
+    for (unit, size), limit in zip(sizes.items(), (MAX_BYTES, MAX_COLUMNS, MAX_CELLS), strict=True):
         if size > limit:
             raise UsageError(f"{path} holds {size:,} {unit}, and the limit is {limit:,}. Use a part of the table.")
 
@@ -126,13 +121,8 @@ def _find_separator(text: bytes, expected: Set[str]) -> str:
 
     if agreement(separator := max(SEPARATORS, key=agreement)):
         return separator
-    if (
-        lines
-        and all(len(line.split()) > 2 for line in lines)
-        and re.fullmatch(r"\s*\S+(\s+([-+.\deE]+|NaN?))+\s*", lines[-1])
-    ):
-        return " "
-    return "\x1f"  # No text has this control character, so each line is one cell.
+    is_spaced = min((len(line.split()) for line in lines), default=0) > 2 and re.fullmatch(NUMBERS_IN_A_ROW, lines[-1])
+    return " " if is_spaced else "\x1f"  # No text has this control character, so each line is one cell.
 
 
 def _with_strict_quotes(path: Path, text: bytes, separator: bytes) -> bytes:
@@ -195,26 +185,27 @@ def _read_parquet(path: Path) -> pl.DataFrame:
 
 def _read_json_lines(path: Path, text: bytes) -> tuple[pl.DataFrame, np.ndarray]:
     """The records, and the line of each."""
-    kinds: dict[tuple[str, type], None] = {}  # the types that each key has, in the order of the keys
-    row_numbers = []
-    for number, line in enumerate(io.BytesIO(text), 1):
-        if not line.isspace():
-            try:
-                kinds |= dict.fromkeys(zip(record := json.loads(line), map(type, record.values()), strict=True))
-            except (ValueError, AttributeError, RecursionError) as error:
-                problem = getattr(error, "msg", "it isn't in braces")
-                raise UsageError(f"{path}, line {number}, isn't one JSON object ({problem}).") from None
-            row_numbers.append(number)
-    schema: dict[str, Any] = {key: pl.String for key, _ in kinds}
-    for key in schema.keys() - {key for key, kind in kinds if kind not in (list, NoneType)}:
-        schema[key] = pl.List(pl.String) if (key, list) in kinds else pl.String
-    if not schema:
+    row_numbers = np.flatnonzero([not line.isspace() for line in io.BytesIO(text)]) + 1
+    if not len(row_numbers):
         raise UsageError(f"{path} is empty.")
-    _refuse_too_large(path, n_rows=len(row_numbers), n_columns=len(schema))
     if b"NaN" in text or b"Infinity" in text:  # Python writes these, although JSON has neither.
         text = re.sub(NOT_JSON, lambda match: match[1] or (b"null" if match[0] == b"NaN" else b'"inf"'), text)
-    objects = [key for key, kind in kinds if kind is dict and (key, str) not in kinds]
-    return pl.read_ndjson(text, schema=schema).cast(dict.fromkeys(objects, pl.Binary)), np.array(row_numbers)
+    try:
+        records = pl.read_ndjson(text, infer_schema_length=None)
+    except pl.exceptions.PolarsError:  # Either a line is bad, and Polars doesn't say which, or the types vary.
+        is_list: dict[str, bool] = {}
+        for number, line in zip(row_numbers, filter(bytes.strip, io.BytesIO(text)), strict=True):
+            try:
+                for key, value in json.loads(line).items():
+                    is_list[key] = is_list.get(key, True) and isinstance(value, list | None)
+            except (ValueError, AttributeError) as error:
+                problem = getattr(error, "msg", "it isn't in braces")
+                raise UsageError(f"{path}, line {number}, isn't one JSON object ({problem}).") from None
+        records = pl.read_ndjson(
+            text, schema={key: pl.List(pl.String) if each else pl.String for key, each in is_list.items()}
+        )
+    _refuse_too_large(path, n_rows=records.height, n_columns=records.width)
+    return records, row_numbers
 
 
 def _from_records(

@@ -91,7 +91,7 @@ class Tabular(ExampleTasks):
                 f"Name the column to predict: dataset.target=COLUMN. {file} has {quote_some(table.names, 30)}."
             )
         has_classes = target_has_classes(table, target, group, has_classes)
-        table, _ = usable_rows(table, target, group, has_classes)
+        table = usable_rows(table, target, group, has_classes)
         if time := choose_time(table, time, group, target, bool(trained and trained.is_unchecked)):
             is_kept = rows_with_time(table, time)
             table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])

@@ -142,10 +142,6 @@ class Table:
 
         return read_days(self.cells[column], partial(self._refuse, column), exact)
 
-    def times(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
-        """Those of `columns` that hold dates or times, each with its `days`."""
-        return {name: self.days(name) for name in columns if self.is_dated(name)}
-
     @cached_property
     def _decimal_mark(self) -> str | None:
         from meta_exp.data.tables.numbers import decimal_mark

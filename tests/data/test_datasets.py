@@ -1,0 +1,207 @@
+"""Hugging Face and torch data sets give the episodes that the same examples give from a folder or a table."""
+
+import pickle
+import shutil
+import socket
+import threading
+
+import numpy as np
+import pytest
+import tiny_models
+import torch
+from dataset_server import DatasetHub
+from own_tables import write_table
+from pictures import save
+from torch.utils.data import Subset, TensorDataset
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from meta_exp.base import findings
+from meta_exp.base.errors import UsageError
+from meta_exp.core.episode import Shape
+from meta_exp.core.tasks import drawn_tasks
+from meta_exp.data import Folder, Text, from_dataset, from_hub, restore_reader
+
+NAMES = [f"kind {letter}" for letter in "abcdefghijklmno"]
+LABELS = np.arange(60) // 4
+SHAPE = Shape(5, 1, 2)
+TEXTS = [f"w{label} says {row}" for row, label in enumerate(LABELS)]
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root, random = tmp_path_factory.mktemp("photos"), np.random.default_rng(0)
+    for row, label in enumerate(LABELS):
+        save(root / NAMES[label] / f"{row:02}.png", random.integers(256, size=(16, 16, 3), dtype=np.uint8))
+    return root
+
+
+@pytest.fixture
+def datasets(tmp_path, monkeypatch):
+    """The library, with a cache of its own, and unable to reach anything but loopback."""
+    library, resolve = pytest.importorskip("datasets"), socket.getaddrinfo
+    monkeypatch.setattr(library.config, "HF_DATASETS_CACHE", tmp_path / "datasets-cache")
+    monkeypatch.setattr(library.config, "DOWNLOADED_DATASETS_PATH", tmp_path / "downloads")
+    monkeypatch.setattr(library.config, "EXTRACTED_DATASETS_PATH", tmp_path / "extracted")
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda host, *rest, **keys: resolve(host, *rest, **keys) if host == "127.0.0.1" else pytest.fail(host),
+    )
+    return library
+
+
+@pytest.fixture
+def pictures(datasets, photos):
+    cells = [{"bytes": file.read_bytes(), "path": None} for file in sorted(photos.rglob("*.png"))]
+    features = datasets.Features(img=datasets.Image(), species=datasets.ClassLabel(names=NAMES))
+    return datasets.Dataset.from_dict({"img": cells, "species": LABELS}, features)
+
+
+def assert_same_episodes(source, expected):
+    assert source.class_names() == expected.class_names()
+    one, other = (drawn_tasks(each, "test", SHAPE, range(3)) for each in (source, expected))
+    assert one.support.x.equal(other.support.x) and one.query.x.equal(other.query.x)
+
+
+@pytest.mark.parametrize("transform", [None, transforms.ToTensor(), transforms.PILToTensor()])
+def test_torchvisions_folder_gives_the_folders_episodes(photos, transform):
+    source = from_dataset(ImageFolder(photos, transform))
+    assert_same_episodes(pickle.loads(pickle.dumps(source)), Folder(str(photos)))
+
+
+def test_changed_pictures_are_decoded_again(photos):
+    pairs = list(ImageFolder(photos))
+    before = from_dataset(pairs).images.clone()
+    assert from_dataset([(transforms.functional.invert(x), y) for x, y in pairs]).images.equal(255 - before)
+
+
+def test_tensors_reach_the_learner_as_they_are_and_a_copy_counts_once(tmp_path):
+    x = 100 * torch.randn(60, 20, 3, generator=torch.Generator().manual_seed(0))
+    x[1] = x[0]
+    with findings.collecting() as found:
+        source = from_dataset(TensorDataset(x, torch.from_numpy(LABELS)))
+    assert source.inputs.equal(x) and "TensorDataset[1] = TensorDataset[0]" in found[0].message
+    np.savez(tmp_path / "new.npz", x=x[:3])
+    assert restore_reader(source.reader.stored()).read(tmp_path / "new.npz", labelled=False).x.equal(x[:3])
+
+
+def test_given_splits_are_kept_and_may_not_share_a_class(photos):
+    whole = ImageFolder(photos)
+    parts = {"train": Subset(whole, range(40)), "test": Subset(whole, range(40, 60))}
+    assert from_dataset(parts).class_names()["test"] == NAMES[10:]
+    parts["test"] = Subset(whole, range(38, 60))
+    with pytest.raises(UsageError, match=r"share classes \(1\): kind j"):
+        from_dataset(parts)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "options", "message"),
+    [
+        (iter([]), {}, "must have a length"),
+        ([], {}, "but are none"),
+        ([{"x": 1, "y": 2}], {}, r"list\[0\] must be a pair"),
+        ([(torch.zeros(2), 0.5)], {}, "one name or whole number"),
+        ([(torch.zeros(2), [1, 2])], {}, "one name or whole number"),
+        ([(torch.zeros(2), 1), (torch.zeros(3), 2)], {}, "tensors of one shape"),
+        ([(torch.full((2,), torch.nan), 1)], {}, "finite numbers"),
+        ([(torch.zeros(2), 1)], {"image_size": 32}, "image_size has no use"),
+        ({"first": []}, {}, '"train", "val" and "test"'),
+    ],
+)
+def test_a_data_set_that_cannot_give_tasks_is_refused(dataset, options, message):
+    with pytest.raises(UsageError, match=message):
+        from_dataset(dataset, **options)
+
+
+def test_random_transforms_are_refused(photos):
+    with pytest.raises(UsageError, match="changes each time"):
+        from_dataset(ImageFolder(photos, transforms.RandomRotation(90)))
+
+
+@pytest.mark.slow
+def test_each_way_to_keep_pictures_gives_the_folders_episodes(datasets, pictures, photos, tmp_path):
+    pictures.save_to_disk(tmp_path / "saved")
+    pictures.to_parquet(parquet := tmp_path / "pets [1].parquet")
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", photos)
+    paths = [f"zip://{file.relative_to(photos).as_posix()}::{archive}" for file in sorted(photos.rglob("*.png"))]
+    zipped = datasets.Dataset.from_dict({"img": paths, "species": LABELS}, pictures.features)
+    before = sorted((tmp_path / "saved").iterdir())
+    sources = [from_hub(str(path)) for path in (tmp_path / "saved", parquet, photos)]
+    for source in (*sources, from_dataset(pictures), from_dataset(zipped), Folder(str(parquet))):
+        assert_same_episodes(source, Folder(str(photos)))
+    assert sorted((tmp_path / "saved").iterdir()) == before
+
+    reader, inputs = sources[0].reader, sources[0].images * (1 / 255)
+    assert reader.inputs(reader.read(parquet, labelled=False).x).equal(inputs)
+
+
+@pytest.mark.slow
+def test_the_hubs_splits_are_kept_and_rows_without_a_class_are_left_out(datasets, pictures):
+    hidden = pictures.select(range(2)).map(lambda _: {"species": -1})
+    parts = {"train": pictures.select(range(20)), "validation": pictures.select(range(20, 40))}
+    parts["test"] = datasets.concatenate_datasets([pictures.select(range(40, 60)), hidden])
+    with findings.collecting() as found:
+        source = from_dataset(datasets.DatasetDict(parts | {"extra": pictures.select([0])}))
+    assert source.class_names() == {"train": NAMES[:5], "val": NAMES[5:10], "test": NAMES[10:]}
+    assert [finding.message[:7] for finding in found] == ["2 rows ", "1 rows "]
+
+    shared = pictures.train_test_split(0.5, seed=0)
+    with pytest.raises(UsageError, match=r"share classes.*resplit=true"):
+        from_dataset(shared)
+    assert len(from_dataset(shared, resplit=True).images) == 60
+    with pytest.raises(UsageError, match="has a transform"):
+        from_dataset(pictures.with_transform(dict))
+    with pytest.raises(UsageError, match=r"dataset\.label.*\"species\", \"age\""):
+        from_dataset(pictures.add_column("age", [1] * 60))
+
+
+@pytest.mark.slow
+def test_texts_give_the_tables_episodes(datasets, tmp_path):
+    encoder, names = tiny_models.save_bert(tmp_path / "bert"), [NAMES[label] for label in LABELS]
+    expected = Text(write_table(tmp_path / "a.csv", {"text": TEXTS, "label": names}), encoder=encoder)
+    data = datasets.Dataset.from_dict({"sentence": TEXTS, "intent": names, "words": [["a"]] * 60})
+    data.class_encode_column("intent").save_to_disk(path := str(tmp_path / "saved"))
+    assert_same_episodes(from_hub(path, encoder=encoder), expected)
+    assert_same_episodes(from_dataset(list(zip(TEXTS, names, strict=True)), encoder=encoder), expected)
+    for options, message in (
+        ({}, r"no pictures.*dataset\.text"),
+        ({"encoder": encoder, "channels": 1}, "channels has no use"),
+        ({"encoder": encoder, "label": "words"}, "is a list"),
+        ({"encoder": encoder, "image": "sentence"}, "column of pictures"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            from_hub(path, **options)
+
+
+@pytest.fixture
+def hub(datasets, tmp_path, monkeypatch):
+    server = DatasetHub()
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    settings = {
+        "huggingface_hub.constants.ENDPOINT": server.url,
+        "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE": server.url
+        + "/{repo_id}/resolve/{revision}/{filename}",
+        "huggingface_hub.constants.HF_HUB_CACHE": str(tmp_path / "hub"),
+        "huggingface_hub.constants.HF_HUB_OFFLINE": False,
+        "huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        "huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY": True,
+        "datasets.config.HF_ENDPOINT": server.url,
+        "datasets.config.HF_HUB_OFFLINE": False,
+        "datasets.config.USE_PARQUET_EXPORT": False,  # This is another server, which only adds descriptions.
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(name, value)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.mark.slow
+def test_a_data_set_is_fetched_by_name(hub, pictures, photos, tmp_path):
+    pictures.to_parquet(tmp_path / "train.parquet")
+    hub.upload("zoo/pets", {"README.md": b"# Pets", "train.parquet": (tmp_path / "train.parquet").read_bytes()})
+    assert_same_episodes(from_hub("zoo/pets"), Folder(str(photos)))
+    with pytest.raises(UsageError, match=r"zoo/none can't be read: .*doesn't exist"):
+        from_hub("zoo/none")
