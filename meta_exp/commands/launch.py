@@ -9,20 +9,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError, is_disk_full
 from meta_exp.base.imports import TRAINING, import_for_good
 from meta_exp.base.logs import log_to_terminal
 from meta_exp.config.command import Command, override, shell_override
 from meta_exp.config.compose import Composer, composer, parse_overrides, resolve
-from meta_exp.config.keys import ON_RESUME
+from meta_exp.config.hydra_internals import run_as_job
+from meta_exp.config.keys import ON_RESUME, Config
+from meta_exp.config.paths import as_text
 from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.jobs import stored
+from meta_exp.jobs.stored import StoredTest, change_stored, with_start
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.origin import config_dir_of
 from meta_exp.runs.results import Results
@@ -84,6 +84,10 @@ def launch(arguments: Namespace) -> int:
 
 def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results | int:
     """Returns a run's results, or a sweep's exit code."""
+    if command.config_name != "config" and (command.names("resume") or command.names("checkpoint")):
+        raise UsageError("A stored run keeps its own config. Leave --config-name out.")
+    if command.value("trust") == "True" and not command.names("checkpoint"):
+        raise UsageError("trust is read by stage=test only. Leave it out.")
     if resume := command.value("resume"):
         path = Path(resume).expanduser().resolve()
         if not (path / "sweep.json").exists():
@@ -93,7 +97,6 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results |
         from meta_exp.sweeps.sweep import resume_sweep
 
         return resume_sweep(path, command)
-    _refuse_lost_experiment(command)
     with composer(command.config_name, command.config_dir) as configs:
         if multirun or _implies_sweep(configs, command):
             if not allow_sweeps:
@@ -101,36 +104,32 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results |
             from meta_exp.sweeps.sweep import run_sweep
 
             return run_sweep(configs, command)
-        _refuse_pruning(command)
+        _refuse_ignored(command)
         if checkpoint := command.value("checkpoint"):
-            return _test(Path(checkpoint).expanduser(), command)
-        return _run(configs, command.overrides, str(command), fresh=True)
+            test = StoredTest.load(Path(checkpoint).expanduser(), command)
+            shown = str(replace(command, config_dir=test.config_dir))
+            return _run(*test.compose(command.overrides), shown, fresh=True)
+        composed = configs.compose_once(command.overrides)
+        return _run(composed, resolve(composed), str(command), fresh=True)
 
 
 def _implies_sweep(configs: Composer, command: Command) -> bool:
     """Whether the command is a sweep even without -m."""
     if not command.names("checkpoint"):
-        with suppress(UsageError):  # A command with lists of values can't be composed as one run.
-            return configs.compose_once(command.overrides).hydra.mode == RunMode.MULTIRUN
-        return configs.hydra.get_mode(command.config_name, command.overrides) == RunMode.MULTIRUN
-    launches = command.names("launcher") or command.value("experiment") in ("joblib", "slurm")
-    has_several = any(
-        o.key_or_group == "checkpoint" and o.is_sweep_override() for o in parse_overrides(command.overrides)
+        return configs.turns_multirun_on(command.overrides)
+    given = [each for each in parse_overrides(command.overrides) if each.key_or_group == "checkpoint"]
+    has_several = (
+        given[-1].is_sweep_override() or Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
     )
-    return launches or has_several or Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
+    return has_several or command.names("launcher")
 
 
-def _refuse_lost_experiment(command: Command) -> None:
-    """Of several experiments, Hydra would silently use only the last."""
-    named = {word.partition("=")[2] for word in command.overrides if word.startswith("experiment=")}
-    for name, group in {"optuna": "sweeper", "joblib": "launcher", "slurm": "launcher"}.items():
-        if name in named and len(named) > 1:
-            raise UsageError(f"A command takes one experiment. Write {group}={name} in place of experiment={name}.")
-
-
-def _refuse_pruning(command: Command) -> None:
-    if command.value("prune") == "halving":
-        raise UsageError("prune=halving chooses among the settings of a sweep. Add -m and a grid, or leave prune out.")
+def _refuse_ignored(command: Command) -> None:
+    """The keys that only a sweep reads."""
+    for each in parse_overrides(command.overrides):
+        is_of_sweep = each.key_or_group.replace("/", ".").startswith(("hydra.sweep", "hydra.launcher"))
+        if is_of_sweep or (each.key_or_group, each.value()) == ("prune", "halving"):
+            raise UsageError(f"{each.input_line} is for a sweep. Add -m and a grid, or leave it out.")
 
 
 def _resume(path: Path, command: Command) -> Results:
@@ -139,27 +138,18 @@ def _resume(path: Path, command: Command) -> Results:
         raise UsageError(f"resume: {path} holds no run or sweep. Name the folder that has config.yaml or sweep.json.")
     if command.value("hydra.run.dir") and Path(str(command.value("hydra.run.dir"))).resolve() != path:
         raise UsageError("resume continues a run in place. Leave hydra.run.dir out.")
-    _refuse_pruning(command)
-    config = folder.read_config()
+    _refuse_ignored(command)
     command = replace(command, config_dir=command.config_dir or config_dir_of(path))
-    overrides = [*stored.use_stored_config(config, command.overrides), override("hydra.run.dir", path)]
-    with composer(stored.STORED, command.config_dir) as configs:
-        stored.refuse_changes(config, resolve(configs.compose_once(overrides)), ON_RESUME)
-        return _run(configs, overrides, str(command), fresh=False)
+    words = [*command.overrides, override("resume", path), override("hydra.run.dir", path)]
+    composed, config = change_stored(folder.read_config(), words, ON_RESUME, command.config_dir)
+    return _run(composed, config, str(command), fresh=False)
 
 
-def _test(path: Path, command: Command) -> Results:
-    test = stored.StoredTest.load(path, command)
-    test.config_for(command.overrides)  # This refuses the changes that a test can't make.
-    with composer(stored.STORED, test.config_dir) as configs:
-        return _run(configs, test.use(command.overrides), str(replace(command, config_dir=test.config_dir)), fresh=True)
-
-
-def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> Results:
-    composed = configs.compose_once(overrides)
-    settings = check_settings(resolve(composed))  # before the seconds that importing torch takes
+def _run(composed: DictConfig, config: Config, command: str, fresh: bool) -> Results:
+    settings = check_settings(config)  # before the seconds that importing torch takes
+    words = cast(list[str], OmegaConf.to_container(composed.hydra.overrides.task))
     is_stored = not fresh or settings.checkpoint  # A stored run opens even if W&B has always refused its names.
-    if not is_stored or any(word.startswith("logger.") for word in overrides):
+    if not is_stored or any(word.startswith("logger.") for word in words):
         check_wandb_names(settings)
     import_for_good(TRAINING)
     from meta_exp.jobs.callbacks.display import show_results
@@ -173,16 +163,18 @@ def _run(configs: Composer, overrides: list[str], command: str, fresh: bool) -> 
     if fresh:
         refuse_if_taken(folder)
     is_new = not path.exists()
+    if not folder.best_checkpoint.exists():  # Once the run has weights of its own, it reads no others.
+        config = with_start(config)
 
-    def task(config: DictConfig) -> Results | UsageError | OSError:
+    def task() -> Results | UsageError | OSError:
         try:
-            return run_job(resolve(config, HydraConfig.get().runtime.choices), folder, command, fresh)
+            return run_job(config, folder, command, fresh)
         except (UsageError, OSError) as error:  # Hydra would put a line of its own before the message
             return error
 
     try:
-        composed.hydra.run.dir = str(path).replace("${", r"\${")
-        results = configs.run(composed, task)
+        composed.hydra.run.dir = as_text(str(path))
+        results = run_as_job(composed, task)
         if isinstance(results, Exception):
             if is_disk_full(results) and folder.holds_run():
                 log.info("To continue: meta-train %s", shell_override("resume", path))

@@ -37,19 +37,9 @@ def show(arguments: Namespace, parser: ArgumentParser) -> None:
 
 
 def _show(flag: str, configs: Composer, overrides: list[str], arguments: Namespace, parser: ArgumentParser) -> None:
-    hydra, name = configs.hydra, configs.config_name
-    if flag == "shell_completion":  # Its words aren't overrides.
-        return hydra.shell_completion(name, overrides)
     if flag == "explain":
         return print(explain_key(configs, arguments.explain, overrides))
-    if overrides:
+    if overrides and flag != "shell_completion":  # Its words aren't overrides.
         configs.compose(overrides)  # A mistake gets the same message as in a run.
-    arguments.overrides = overrides
-    if flag == "help":
-        hydra.app_help(name, parser, arguments)
-    elif flag == "hydra_help":
-        hydra.hydra_help(name, parser, arguments)
-    elif flag == "cfg":
-        hydra.show_cfg(name, overrides, arguments.cfg, arguments.package, arguments.resolve)
-    else:
-        hydra.show_info(arguments.info, name, overrides)
+    arguments.overrides = configs.with_learner(overrides)
+    configs.hydra.show(flag, arguments, parser)

@@ -1,11 +1,12 @@
 """Building the task source, learner and algorithm that a config names. A constructor's signature is its schema."""
 
+import copy
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_type_hints
 
-from hydra.errors import InstantiationException
-from hydra.utils import get_object, instantiate
+from hydra.utils import get_object
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from torch import nn
 
@@ -17,6 +18,8 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.learner import Learner
 from meta_exp.core.objective import require_objective
+
+INSTRUCTIONS = ("_target_", "_args_", "_partial_", "_recursive_", "_convert_")
 
 
 def build_source(config: Config, **for_built_in: Any) -> TaskSource:
@@ -89,8 +92,8 @@ def refuse_foreign_code(node: Any, source: object) -> None:
     for child in children:
         refuse_foreign_code(child, source)
     named = node.get("_target_") if isinstance(node, dict) else None
-    if (named is not None and not _is_built_in(str(named))) or (isinstance(node, str) and "${" in node):
-        raise UsageError(f"Loading {source} would run {named or node}. If you trust the file, add trust=true.")
+    if named is not None and not _is_built_in(str(named)):
+        raise UsageError(f"Loading {source} would run {named}. If you trust the file, add trust=true.")
 
 
 def _is_built_in(path: str) -> bool:
@@ -138,10 +141,21 @@ def build_object(section: str, node: Config, offered: dict[str, Any] | None = No
     parameters = inspect.signature(_locate(section, node)).parameters
     wanted = {name: value for name, value in (offered or {}).items() if name in parameters and name not in node}
     try:
-        constructor = instantiate(node, _partial_=True, _convert_="all")
+        constructor = _instantiate(node | {"_partial_": True})
         return constructor(**wanted) if call else constructor
     except Exception as error:
         if isinstance(error, UsageError | OSError) or is_out_of_memory(error):
             raise
-        cause = error.__cause__ if isinstance(error, InstantiationException) and error.__cause__ else error
-        raise UsageError(f"{section}: {node['_target_']} can't be built: {describe_error(cause)}") from error
+        raise UsageError(f"{section}: {node['_target_']} can't be built: {describe_error(error)}") from error
+
+
+def _instantiate(node: Any) -> Any:
+    """As Hydra's `instantiate`, which would take a resolved name such as ${size} for an interpolation."""
+    if not isinstance(node, dict):
+        return list(map(_instantiate, node)) if isinstance(node, list) else node
+    build = _instantiate if node.get("_recursive_", True) else copy.deepcopy
+    values = {name: build(value) for name, value in node.items() if name not in INSTRUCTIONS}
+    if "_target_" not in node:
+        return values
+    constructor = partial(get_object(node["_target_"]), *build(node.get("_args_", [])), **values)
+    return constructor if node.get("_partial_") else constructor()

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hydra.types import RunMode
-
 from meta_exp.base.errors import UsageError
 from meta_exp.config.compose import composer, parse_overrides
-from meta_exp.config.paths import for_hydra, for_shell, for_user, in_quotes, settle_commas
+from meta_exp.config.paths import for_hydra, for_shell, for_user, from_text, in_quotes, settle_commas
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Command:
 
         def is_sweep() -> bool:
             with composer(config_name, config_dir) as configs:  # An experiment file can turn multirun on.
-                return multirun or configs.hydra.get_mode(config_name, command.overrides) == RunMode.MULTIRUN
+                return multirun or configs.turns_multirun_on(command.overrides)
 
         return replace(command, overrides=[settle_commas(word, is_sweep) for word in words])
 
@@ -40,7 +38,7 @@ class Command:
         given = [each for each in parse_overrides(self.overrides) if each.key_or_group == key]
         if given and given[-1].is_sweep_override():
             raise UsageError(f"{key} takes one value, and can't be swept.")
-        return None if not given or given[-1].value() is None else str(given[-1].value())
+        return None if not given or given[-1].value() is None else from_text(given[-1].value())
 
     def names(self, key: str) -> bool:
         """Whether `key` is given any value but null, or several."""

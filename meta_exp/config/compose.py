@@ -2,41 +2,34 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from hydra import version
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.hydra import Hydra
-from hydra._internal.sources_registry import SourcesRegistry
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
-from hydra.core.utils import run_job
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import HydraContext, RunMode
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.keys import GROUPS, Config, with_implied_values
+from meta_exp.config import CONF
+from meta_exp.config.hydra_internals import OWN_FOLDER, Application
+from meta_exp.config.keys import FILLED_IN, GROUPS, Config, flatten, is_seed, with_implied_values
+from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user, in_quotes
-from meta_exp.config.sections import SectionSource, config_names, find_section
+from meta_exp.config.sections import config_names, find_section
 from meta_exp.config.settings import unknown_key
 
-PACKAGE = Path(__file__).resolve().parents[1]
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # a wheel, or a checkout
 EXTRAS = {"optuna": "optuna", "joblib": "joblib", "submitit": "slurm"}  # Hydra plugin: our extra
 OPEN_SECTIONS = ("optimizer", "callbacks", "trainer")  # These hold whichever keys the user adds.
-ABSENT: Any = object()
 STORED = "stored"  # the name under which a stored config stands in for conf/config.yaml
-FOR_FEATURES = "learner=features"
+PATHS = ("data_dir", "checkpoint", "init_from", "dataset.path")
+REFERENCE = re.compile(r"(?<!\\)\$\{\s*(?:oc\.select:\s*)?\.*([\w.]+)")  # to a key, in an interpolation
 
 
 def nearest(value: Any, table: dict[Any, Any]) -> Any:
@@ -46,7 +39,7 @@ def nearest(value: Any, table: dict[Any, Any]) -> Any:
 
 
 def if_own_method(algorithm: str, dataset: str) -> str:
-    """The section of conf/outer_loop.yaml to load. A built-in method has recipes instead, and loads none."""
+    """The section of MAML's outer loop to load. A built-in method has recipes instead, and loads none."""
     return "none" if (CONF / "algorithm" / f"{algorithm}.yaml").exists() else dataset
 
 
@@ -65,12 +58,8 @@ def if_contains(text: object, part: str, value: Any) -> Any:
     return value if part in str(text) else None
 
 
-def register_resolvers() -> None:
-    OmegaConf.register_new_resolver("recipe_section", recipe_section, replace=True)
-    OmegaConf.register_new_resolver("if_groups", if_groups, replace=True)
-    OmegaConf.register_new_resolver("nearest", nearest, replace=True)
-    OmegaConf.register_new_resolver("if_own_method", if_own_method, replace=True)
-    OmegaConf.register_new_resolver("if_contains", if_contains, replace=True)
+for resolver in (nearest, if_own_method, recipe_section, if_groups, if_contains):
+    OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:
@@ -80,33 +69,9 @@ def parse_overrides(overrides: Sequence[str]) -> list[Override]:
         raise UsageError(_explain_unreadable(error)) from None
 
 
-class Loader(ConfigLoaderImpl):
-    """Lets `encoder=NAME` bring its learner, which a defaults list can't do for a key that isn't a group."""
-
-    def load_configuration(
-        self, config_name: str | None, overrides: list[str], *others: Any, **named: Any
-    ) -> DictConfig:
-        config = super().load_configuration(config_name, _with_learner(config_name, overrides), *others, **named)
-        if FOR_FEATURES not in overrides and FOR_FEATURES in config.hydra.overrides.task:
-            config.hydra.overrides.task.remove(FOR_FEATURES)
-        return config
-
-    def compute_defaults_list(self, config_name: str | None, overrides: list[str], run_mode: RunMode) -> Any:
-        return super().compute_defaults_list(config_name, _with_learner(config_name, overrides), run_mode)
-
-
-def _with_learner(config_name: str | None, overrides: list[str]) -> list[str]:
-    given = dict(word.lstrip("+").partition("=")[::2] for word in overrides)
-    needs_one = config_name != STORED and given.get("encoder", "null") != "null" and "learner" not in given
-    return [FOR_FEATURES, *overrides] if needs_one else overrides
-
-
 @dataclass(frozen=True)
 class Composer:
-    """Hydra, set up with the built-in configs and the user's."""
-
-    hydra: Hydra
-    config_name: str
+    hydra: Application
     composed: dict[tuple[str, ...], DictConfig] = field(default_factory=dict)
 
     def compose_once(self, overrides: Sequence[str]) -> DictConfig:
@@ -115,34 +80,41 @@ class Composer:
             self.composed[tuple(overrides)] = self.compose(overrides)
         return self.composed[tuple(overrides)]
 
-    def run(self, config: DictConfig, task: Callable[[DictConfig], Any]) -> Any:
-        """What `Hydra.run` does after composing, so that Hydra's callbacks and job settings apply."""
-        config.hydra.mode, callbacks = RunMode.RUN, Callbacks(config)
-        callbacks.on_run_start(config=config, config_name=self.config_name)
-        context = HydraContext(self.hydra.config_loader, callbacks)
-        job = run_job(task, config, "hydra.run.dir", None, context, configure_logging=True)
-        callbacks.on_run_end(config=config, config_name=self.config_name, job_return=job)
-        return job.return_value
-
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
-        for group in GROUPS:
-            if f"{group}=null" in overrides:
-                raise UsageError(
-                    f"{group}=null isn't a choice. " + ("Use logger=none." if group == "logger" else "Leave it out.")
-                )
+        for word in overrides:
+            key, _, value = word.lstrip("+~").partition("=")
+            if key in GROUPS and value == "null":
+                advice = "Use logger=none." if key == "logger" else "Leave it out."
+                raise UsageError(f"{word} isn't a choice. {advice}")
+            if key.partition(".")[0] in FILLED_IN:
+                raise UsageError(f"{word}: the run fills this key in. Leave it out.")
         try:
-            return self.hydra.compose_config(self.config_name, list(overrides), mode)
+            return self.hydra.compose(self.with_learner(overrides), mode)
         except OverrideParseException as error:
             raise UsageError(_explain_unreadable(error)) from None
         except MissingConfigException as error:
             raise UsageError(_explain_missing_choice(error)) from None
         except HydraException as error:
-            if key := re.match(r"Could not override '(.+?)'", str(error)):
-                raise UsageError(self.explain_unknown_key(key[1], overrides, mode)) from None
+            if unknown := re.match(r"Could not override '(.+?)'", str(error)):
+                raise UsageError(self.explain_unknown_key(unknown[1], overrides, mode)) from None
             raise UsageError(f"{error} {error.__cause__ or ''}".strip()) from None
 
+    def with_learner(self, overrides: Sequence[str]) -> list[str]:
+        """`encoder=NAME` brings its learner, which a defaults list can't do for a key that isn't a group."""
+        given = dict(word.lstrip("+").partition("=")[::2] for word in overrides)
+        needs_one = self.hydra.config_name != STORED and given.get("encoder", "null") != "null"
+        return ["learner=features"] * (needs_one and "learner" not in given) + [*overrides]
+
+    def turns_multirun_on(self, overrides: Sequence[str]) -> bool:
+        """Whether the command is a sweep even without -m, as a launcher, a search or an experiment can make it."""
+        with suppress(UsageError):  # Lists of values can't be composed as one run.
+            return self.compose_once(overrides).hydra.mode == RunMode.MULTIRUN
+        single = [each for each in parse_overrides(overrides) if not each.is_sweep_override()]
+        deciding = [each for each in single if each.key_or_group == "hydra.mode" or self.choices(each.key_or_group)]
+        return self.compose([str(each.input_line) for each in deciding]).hydra.mode == RunMode.MULTIRUN
+
     def choices(self, group: str) -> list[str]:
-        return self.hydra.config_loader.get_group_options(group)
+        return self.hydra.loader.get_group_options(group)
 
     def explain_unknown_key(self, key: str, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> str:
         parsed = parse_overrides(overrides)
@@ -165,50 +137,51 @@ class Composer:
 
 @contextmanager
 def composer(config_name: str = "config", config_dir: str | None = None) -> Iterator[Composer]:
-    register_resolvers()
-    version.setbase("1.3")
-    search_path = create_config_search_path(f"{SectionSource.scheme()}://{CONF}")
-    SourcesRegistry.instance().register(SectionSource)
-    if config_dir:
-        folder = Path(config_dir).resolve()
+    folder = Path(config_dir).resolve() if config_dir else None
+    if folder:
         _check_config_dir(folder)
-        search_path.prepend("--config-dir", f"{SectionSource.scheme()}://{folder}", SearchPathQuery("schema"))
         sys.path.append(str(folder))  # so that its YAML files can name the Python files beside them
-    yield Composer(Hydra("meta-train", Loader(search_path)), config_name)
+    yield Composer(Application(config_name, CONF, folder))
 
 
-def resolve(config: DictConfig, choices: Any = None) -> Config:
+def resolve(config: DictConfig) -> Config:
     """Plain values, as a run stores them. Paths become absolute, so that a run resumes from anywhere."""
-    choices = config.hydra.runtime.choices if choices is None else choices
+    runtime = (config.hydra if "hydra" in config else HydraConfig.get()).runtime  # A job's config lacks that section.
     try:
         job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
         plain = cast(Config, OmegaConf.to_container(job, resolve=True, throw_on_missing=True))
     except MissingMandatoryValue as error:
         raise UsageError(f"{error.full_key} needs a value: add {error.full_key}=...") from None
     except OmegaConfBaseException as error:
-        raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+        hint = r" For the text ${ write \${." if "Interpolation key" in str(error) else ""
+        raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}.{hint}") from None
+    patterns = _seed_patterns(flatten(cast(Config, OmegaConf.to_container(job))))
+    models = ["encoder", *["dataset.tokenizer", "learner.name"] * isinstance(select(plain, "dataset.tokenizer"), str)]
+    for key in (*PATHS, *models):  # A model is a folder, or else a name on the hub.
+        if type(path := select(plain, key)) in (str, int) and (key in PATHS or Path(str(path)).expanduser().is_dir()):
+            section, _, leaf = key.rpartition(".")
+            (plain[section] if section else plain)[leaf] = _absolute(path)
+            patterns |= {key: _absolute(patterns[key])} if key in patterns else {}
     stored = plain.pop("choices", {})
-    for source in (
-        config.hydra.runtime.config_sources if "hydra" in config else HydraConfig.get().runtime.config_sources
-    ):
-        if source.provider == "--config-dir":
-            plain["provenance"] = plain.get("provenance", {}) | {"config_dir": source.path}
-    plain = {"choices": {group: choices.get(group) or stored.get(group) for group in GROUPS}, **plain}
-    for section, key in (
-        (plain, "data_dir"),
-        (plain, "checkpoint"),
-        (plain, "init_from"),
-        (plain.get("dataset"), "path"),
-    ):
-        if isinstance(section, dict) and type(section.get(key)) in (str, int):
-            section[key] = str(Path(str(section[key])).expanduser().resolve())
-    models = [(plain, "encoder")]
-    if isinstance(select(plain, "dataset.tokenizer"), str):
-        models += [(plain["dataset"], "tokenizer"), (plain["learner"], "name")]
-    for section, key in models:  # Each is a folder or a name on the hub.
-        if isinstance(name := section.get(key), str) and Path(name).expanduser().is_dir():
-            section[key] = str(Path(name).expanduser().resolve())
-    return with_implied_values(plain)  # A user's own YAML file may be older than a key, too.
+    choices = {group: runtime.choices.get(group) or stored.get(group) for group in GROUPS}
+    own = [source.path for source in runtime.config_sources if source.provider == OWN_FOLDER]
+    provenance = {"patterns": patterns} | ({"config_dir": own[0]} if own else {})
+    # A user's own YAML file may be older than a key, too.
+    return with_implied_values({"choices": choices, **plain, "provenance": provenance})
+
+
+def _absolute(path: object) -> str:
+    return str(Path(str(path)).expanduser().resolve())
+
+
+def _seed_patterns(unresolved: Config) -> Config:
+    """The keys that are computed from a seed, directly or through other keys, each with its unresolved value."""
+    seeded = list(filter(is_seed, unresolved))
+    for source in seeded:  # The list grows on the way.
+        for key, value in unresolved.items():
+            if key not in seeded and any(f".{source}".endswith(f".{name}") for name in REFERENCE.findall(str(value))):
+                seeded.append(key)
+    return {key: unresolved[key] for key in seeded if not is_seed(key)}
 
 
 def _needs_a_plus(key: str, config: DictConfig) -> bool:
@@ -216,13 +189,6 @@ def _needs_a_plus(key: str, config: DictConfig) -> bool:
     section, dot, _ = key.partition(".")
     is_open = section in OPEN_SECTIONS or config.hydra.runtime.choices.get(section) == "custom"
     return bool(dot) and is_open and select(OmegaConf.to_container(config), key) is ABSENT
-
-
-def select(node: Any, key: str) -> Any:
-    """The value of a dotted key in nested dictionaries, or ABSENT."""
-    for name in key.split("."):
-        node = node.get(name, ABSENT) if isinstance(node, dict) else ABSENT
-    return node
 
 
 def _check_config_dir(folder: Path) -> None:

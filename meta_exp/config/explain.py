@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.compose import ABSENT, CONF, Composer, parse_overrides, select
+from meta_exp.config import CONF
+from meta_exp.config.compose import Composer, parse_overrides
 from meta_exp.config.keys import GROUPS, KEYS, find_key
+from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user
-from meta_exp.config.sections import SectionSource, find_section
+from meta_exp.config.sections import find_section
 
 FOLDERS = {"hydra.run.dir": "The folder of a run.", "hydra.sweep.dir": "The folder of a sweep."}
 
@@ -49,13 +49,9 @@ def _meaning(key: str, config: DictConfig) -> str:
 
 
 def _files_that_set(configs: Composer, key: str, overrides: Sequence[str]) -> Iterator[tuple[str, str]]:
-    loader = configs.hydra.config_loader
-    assert isinstance(loader, ConfigLoaderImpl)
-    for default in loader.compute_defaults_list(configs.config_name, list(overrides), RunMode.RUN).defaults:
-        loaded = loader._load_single_config(default, loader.repository)
-        value = select(OmegaConf.to_container(loaded.config, resolve=False), key)
-        if value is not ABSENT:
-            yield _place(loaded.path, str(default.config_path)), _as_text(value)
+    for folder, name, values in configs.hydra.files(configs.with_learner(overrides)):
+        if (value := select(values, key)) is not ABSENT:
+            yield _place(folder, name) if folder else f"Hydra's {name}", _as_text(value)
 
 
 def _overrides_that_set(key: str, overrides: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -68,13 +64,10 @@ def _overrides_that_set(key: str, overrides: Sequence[str]) -> Iterator[tuple[st
             yield "the command line", for_shell(for_user(str(override.input_line)))
 
 
-def _place(source: str, config_name: str) -> str:
-    scheme, _, path = source.partition("://")
-    if scheme != SectionSource.scheme():
-        return f"Hydra's {config_name}"
-    section = find_section(Path(path), config_name)
-    file = section.file if section else Path(path, f"{config_name.removesuffix('.yaml')}.yaml")
-    shown = file.relative_to(CONF.parent) if Path(path) == CONF else file
+def _place(folder: Path, config_name: str) -> str:
+    section = find_section(folder, config_name)
+    file = section.file if section else folder / f"{config_name.removesuffix('.yaml')}.yaml"
+    shown = file.relative_to(CONF.parent) if folder == CONF else file
     return f"{shown}, section {section.name}" if section else str(shown)
 
 

@@ -93,6 +93,7 @@ class Provenance(TypedDict, total=False):
     config_dir: str  # the folder of the user's own configs and code
     patterns: dict[str, Any]  # for each key that is computed from a seed, its text before that
     start: Start
+    tested: str  # a hash of the weights that stage=test scored
 
 
 def _form(value: Any) -> str:
@@ -334,10 +335,8 @@ NESTED_KEYS = {
         implied=None,
         targets=("meta_exp.data.Tabular",),
     ),
-    "dataset.augment": Key("Random changes to the training images.", TRAINING, IN_TEST),
-    "dataset.augment.turn_classes": Key(
-        "Whether turned training images are further classes.", TRAINING, IN_TEST, implied=False
-    ),
+    "dataset.augment": Key("Random changes to the training images.", TRAINING),
+    "dataset.augment.turn_classes": Key("Whether turned training images are further classes.", TRAINING, implied=False),
     "dataset.tokenizer": Key("The model that tokenises the texts. learner=transformer sets it.", TRAINING),
     "algorithm.test_inner_steps": Key(
         "The inner steps in evaluation. With null, there are as many as in training.", TRAINING, IN_TEST

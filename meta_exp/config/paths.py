@@ -1,19 +1,22 @@
-"""Taking paths on the command line as typed.
+"""Taking paths and names as typed.
 
 Hydra's grammar reads `2024_01` as a number and `a,b` as a sweep, and refuses brackets and accents. So a path gets
-Hydra's quotes on the way in, and loses them again in a command that is shown to the user.
+Hydra's quotes on the way in, and loses them again in a command that is shown to the user. A name such as
+`${size}` gets a backslash, or OmegaConf would look for a key of that name.
 """
 
 import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import OverrideParseException
 
 from meta_exp.base.errors import UsageError
+from meta_exp.config.keys import KEYS
 
 SWEEPABLE_PATHS = ("dataset.path", "data_dir", "checkpoint", "init_from", "learner.weights", "learner.name", "encoder")
 COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("text", "image", "label", "target", "group", "split"))  # as typed, too
@@ -27,16 +30,34 @@ ELEMENT = re.compile(rf"(?:^|,)(\s*(?:{QUOTED.pattern})\s*(?=,|$)|(?:\$\{{[^}}]*
 PLAIN = re.compile(r"(?!(?:true|false|inf|nan)$)(?:[a-z_/]|\.\.?/)[a-z0-9_./-]*", re.IGNORECASE | re.ASCII)
 # These are written in Hydra's own grammar: no value, a sweep function, or characters that a backslash escapes.
 HYDRAS_OWN = re.compile(r"|null|\?\?\?|choice\(.*\)|.*\\[ ,=()\[\]{}].*", re.IGNORECASE)
+# What looks like an interpolation, but names neither a key nor a resolver.
+NO_INTERPOLATION = re.compile(rf"(?<!\\)\$\{{(?!\s*(?:\.|[\w.]+:|(?:hydra|{'|'.join(KEYS)})\s*[.\[}}]))")
+
+
+def as_text(value: Any) -> Any:
+    """A value, or a whole resolved config, in which OmegaConf finds no interpolation."""
+    if isinstance(value, dict):
+        return {key: as_text(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(as_text, value))
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def from_text(value: object) -> str:
+    """The inverse of `as_text`, for a value that the parser of overrides has read."""
+    return re.sub(r"(\\*)\1\\\$\{", r"\1${", str(value))
 
 
 def in_quotes(text: object) -> str:
     """`text` as a value that Hydra reads as exactly that text."""
-    return QuotedString(str(text), Quote.single).with_quotes()
+    return _quoted(as_text(str(text)))
 
 
 def for_hydra(word: str) -> str:
     """An override in which each path has the quotes that Hydra needs. Commas between paths still make a sweep."""
     key, value = _split(word)
+    if _is_text_key(key) or key.lstrip("+").startswith(("dataset.", "logger.")):
+        word, value = (NO_INTERPOLATION.sub(r"\\${", text) for text in (word, value))
     if key in COLUMN_LISTS and not _is_readable(word):
         is_list = value.startswith("[") and value.endswith("]")
         lists = re.split(r"\]\s*,\s*\[", value[1:-1]) if is_list else [value]  # Several lists are a sweep.
@@ -67,7 +88,7 @@ def settle_commas(word: str, is_sweep: Callable[[], bool]) -> str:
         return word if is_sweep() else f"{key}=[{value}]"
     if not _is_text_key(key) or len(paths) < 2 or HYDRAS_OWN.fullmatch(value) or any(map(_is_quoted, paths)):
         return word
-    one = f"{key}={in_quotes(value)}"
+    one = f"{key}={_quoted(value)}"
     if key in COLUMN_KEYS:
         return word if is_sweep() or value.startswith(("[", "{")) else one
     if key.lstrip("+") not in SWEEPABLE_PATHS:
@@ -78,7 +99,7 @@ def settle_commas(word: str, is_sweep: Callable[[], bool]) -> str:
     if not is_sweep():
         return one
     if whole_exists:
-        several = f"{key}={','.join(map(in_quotes, paths))}"
+        several = f"{key}={','.join(map(_quoted, paths))}"
         raise UsageError(
             f"{word} is ambiguous, because {value} exists and so do {' and '.join(paths)}. "
             f"For the one path write {for_shell(one)}, and for a sweep write {for_shell(several)}"
@@ -90,6 +111,10 @@ def for_shell(word: str) -> str:
     """A word to paste into a shell. Double quotes read better around single ones, where they are safe."""
     is_safe = not re.search(r"""["$`!]|\\(?!')""", word)
     return f'"{word}"' if "'" in word and is_safe else shlex.quote(word)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _is_text_key(key: str) -> bool:
@@ -106,7 +131,7 @@ def _is_readable(word: str) -> bool:
 
 
 def _each_in_quotes(texts: list[str]) -> str:
-    return ",".join(text if _is_quoted(text) or PLAIN.fullmatch(text) else in_quotes(text) for text in texts)
+    return ",".join(text if _is_quoted(text) or PLAIN.fullmatch(text) else _quoted(text) for text in texts)
 
 
 def _split(word: str) -> tuple[str, str]:

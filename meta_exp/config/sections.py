@@ -6,15 +6,12 @@ folder can add a further one as an ordinary file.
 """
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import yaml
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra.core.object_type import ObjectType
-from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 
 from meta_exp.base.errors import UsageError
@@ -41,8 +38,8 @@ def read_config(folder: Path, config_name: str) -> Config:
     """What `folder` says for a config, in a section or in a file of its own. It is empty if `folder` lacks it."""
     if section := find_section(folder, config_name):
         return section.values
-    file = folder / f"{config_name}.yaml"
-    return (yaml.safe_load(file.read_bytes()) or {}) if file.is_file() else {}
+    file = folder / f"{config_name.removesuffix('.yaml')}.yaml"
+    return _load(file, file.read_text(encoding="utf-8")) if file.is_file() else {}
 
 
 def config_names(folder: Path) -> list[tuple[str, Path]]:
@@ -55,46 +52,31 @@ def config_names(folder: Path) -> list[tuple[str, Path]]:
     return names
 
 
-class SectionSource(FileConfigSource):
-    """Gives Hydra a folder's ordinary files, and its sections as if they were files too."""
-
-    @staticmethod
-    def scheme() -> str:
-        return "sections"
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        section = find_section(Path(self.path), config_path)
-        file = section.file if section else Path(self.path, self._normalize_file_name(config_path))
-        text = file.read_text(encoding="utf-8")
-        header = self._get_header_dict(text)
-        if section:
-            header["package"] = header["package"] or "_global_"
-        config = OmegaConf.create(section.values if section else _load(file, text))
-        return ConfigResult(self.provider, self.full_path(), config, header)
-
-    def is_config(self, config_path: str) -> bool:
-        return super().is_config(config_path) or find_section(Path(self.path), config_path) is not None
-
-    def is_group(self, config_path: str) -> bool:
-        return super().is_group(config_path) or bool(self._sections_in(config_path))
-
-    def _sections_in(self, group: str) -> list[str]:
-        names = (name.rpartition("/") for name in _sections_near(Path(self.path), group))
-        return [name for parent, _, name in names if parent == group]
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        names = super().list(config_path, results_filter) if super().is_group(config_path) else []
-        if not config_path:  # This is what --help and tab completion offer, and users don't pick the automatic groups.
-            return [name for name in names if name not in AUTOMATIC_GROUPS]
-        return sorted({*names, *(self._sections_in(config_path) if results_filter != ObjectType.GROUP else ())})
+def sections_in(folder: Path, group: str) -> list[str]:
+    names = (name.rpartition("/") for name in _sections_near(folder, group))
+    return [name for parent, _, name in names if parent == group]
 
 
 def _sections_near(folder: Path, config_name: str) -> dict[str, Section]:
     """All sections of the file that would hold `config_name`, each under Hydra's name for it."""
     parts = config_name.split("/")
     stem = "/".join(parts[: AUTOMATIC_GROUPS.get(parts[0], 0)])
+    if stem == "outer_loop":
+        return _outer_loops(folder) if (folder / "algorithm/maml.yaml").exists() else {}
     file = folder / f"{stem}.yaml"
     return _split(file, stem, file.read_text(encoding="utf-8")) if stem and file.is_file() else {}
+
+
+@cache
+def _outer_loops(built_in: Path) -> dict[str, Section]:
+    """A user's method starts from MAML's outer loop, so that a sweep over both compares methods and not budgets."""
+    return {
+        f"outer_loop/{section.name}": replace(
+            section, values={key: value for key, value in section.values.items() if key not in ("algorithm", "learner")}
+        )
+        for section in _sections_near(built_in, "recipe/maml").values()
+        if "/rl/tasks@_global_" not in read_config(built_in, f"dataset/{section.name}").get("defaults", ())
+    }
 
 
 @cache

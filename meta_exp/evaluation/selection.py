@@ -24,8 +24,6 @@ class Run:
     folder: RunFolder
     config: dict[str, Any]  # with dotted keys
     results: Results
-    unreadable_seeds: int = 0  # damaged runs of this one's own setting, which a report has had to leave out
-    unreadable_rivals: int = 0  # and those of other settings in its cell
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Run":

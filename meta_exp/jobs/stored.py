@@ -1,64 +1,124 @@
-"""Command lines that start from a stored config: `resume=RUN`, and `stage=test checkpoint=FILE`."""
+"""Configs that start from a stored run: `resume=RUN`, `stage=test checkpoint=RUN` and `init_from=RUN`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.imports import TRAINING, import_for_good
-from meta_exp.config.command import Command
-from meta_exp.config.compose import CONF, STORED, composer, parse_overrides, resolve
-from meta_exp.config.keys import GROUPS, IN_TEST, Change, Config, changeable, flatten, uses_wandb
+from meta_exp.config import CONF
+from meta_exp.config.command import Command, override
+from meta_exp.config.compose import STORED, composer, parse_overrides, resolve
+from meta_exp.config.keys import (
+    ALWAYS,
+    GROUPS,
+    IN_TEST,
+    ON_RESUME,
+    Change,
+    Config,
+    Start,
+    changeable,
+    find_key,
+    flatten,
+    uses_wandb,
+)
+from meta_exp.config.nested import ABSENT, differing_keys, select
+from meta_exp.config.paths import as_text
+from meta_exp.config.sections import read_config
 from meta_exp.config.settings import check_settings
-from meta_exp.runs.origin import config_dir_of, run_of_checkpoint
+from meta_exp.runs.folder import RunFolder, run_of_checkpoint
+from meta_exp.runs.origin import LAST_WEIGHTS, config_dir_of
+from meta_exp.runs.seeds import start_from
 
 READING_KEYS = {"image_size": "size", "channels": "channels", "fit": "fit"}  # a data set's key, and a checkpoint's
+REMOVABLE = ("trainer", "callbacks", "logger")  # Without one of their keys, nothing else is put in its place.
+# Of the Trainer's options that a user may set, a test reads none of these.
+OF_TRAINING = ("trainer.max_time", "trainer.num_sanity_val_steps", "trainer.reload_dataloaders_every_n_epochs")
 
 
-def use_stored_config(stored: Config, overrides: Sequence[str]) -> list[str]:
-    """Make `stored` Hydra's primary config, named STORED. Returns the overrides that are left to apply."""
-    check_settings(stored)
-    stored, remaining = dict(stored), []
-    for override in parse_overrides(overrides):
-        group = override.key_or_group
-        if group in GROUPS:
-            if stored["choices"].get(group) == override.value() and group not in ("ways", "shots"):
-                continue  # loading the group's file again would undo the run's recipe and overrides
-            if group in ("algorithm", "learner", "experiment"):
-                raise UsageError(
-                    f"{override.input_line}: the stored run has {group}={stored['choices'].get(group)}. Leave it out."
-                )
-            if group == "dataset" and _brings_its_learner(str(override.value())):
-                raise UsageError(f"{override.input_line} has a learner of its own, so it needs a new run.")
-            stored.pop(group, None)
-        remaining.append(str(override.input_line))
-    defaults = ["_self_", "launch", *({group: None} for group in GROUPS)]
-    ConfigStore.instance().store(STORED, {"defaults": defaults, **stored})
-    return remaining
-
-
-def refuse_changes(stored: Config, config: Config, when: Change) -> None:
-    before, allowed = flatten(stored), changeable(when)
-    doing = "stage=test" if when == IN_TEST else "resume"
-    for key, value in flatten(config).items():
-        name = key.removeprefix("choices.")
-        is_label = name in ("ways", "shots") or key.startswith("provenance")
-        if value != before.get(key) and not is_label and not any(f"{name}.".startswith(f"{a}.") for a in allowed):
+def change_stored(
+    stored: Config, words: Sequence[str], when: Change, config_dir: str | None
+) -> tuple[DictConfig, Config]:
+    """The stored config with the user's changes, composed and resolved. Those that `when` rules out are refused."""
+    when = ALWAYS if when == ON_RESUME and stored["stage"] == "test" else when  # A resumed test is both.
+    composed = _compose(stored, words, config_dir)
+    config = resolve(composed)
+    changed = [key for key in differing_keys(stored, config) if not key.startswith(("provenance.", "resume"))]
+    for key in changed:
+        is_label = key in ("choices.ways", "choices.shots")  # The keys that these set are checked themselves.
+        is_allowed = (entry := find_key(key)) and when in entry.may_change
+        if not (is_label or is_allowed) or (IN_TEST in when and key in OF_TRAINING):
+            before = f"has {value}" if (value := select(stored, key)) is not ABSENT else "lacks this key"
             raise UsageError(
-                f"{name}={value}: the stored run has {before.get(key)}, and {doing} can't change that. "
-                f"It can change: {', '.join(allowed)}."
+                f"{key.removeprefix('choices.')}: the stored run {before}, and "
+                f"{'stage=test' if IN_TEST in when else 'resume'} can't change that. "
+                f"It can change: {', '.join(changeable(when))}."
             )
+    earlier, now = stored["provenance"], config["provenance"]
+    patterns = {key: pattern for key, pattern in earlier.get("patterns", {}).items() if key not in changed}
+    return composed, config | {"provenance": earlier | now | {"patterns": patterns | now["patterns"]}}
+
+
+def _compose(stored: Config, words: Sequence[str], config_dir: str | None) -> DictConfig:
+    """Compose with `stored` as Hydra's primary config."""
+    check_settings(stored)
+    primary, remaining = {key: value for key, value in stored.items() if key != "provenance"}, []
+    for each in parse_overrides(words):
+        key, word = each.key_or_group, str(each.input_line)
+        if each.is_delete() and not key.startswith(REMOVABLE):
+            raise UsageError(f"{word} would put a default in place of the stored value. Leave it out.")
+        if key in ("launcher", "sweeper"):
+            raise UsageError(f"{word} is for a sweep. Leave it out.")
+        if key in GROUPS and not each.is_delete():
+            if stored["choices"].get(key) == each.value() and key not in ("ways", "shots"):
+                continue  # Loading the group's file again would undo the run's recipe and overrides.
+            if key in ("algorithm", "learner", "experiment"):
+                raise UsageError(f"{word}: the stored run has {key}={stored['choices'].get(key)}. Leave it out.")
+            if key == "dataset" and "defaults" in read_config(CONF, f"dataset/{each.value()}"):
+                raise UsageError(f"{word} has a learner of its own, so it needs a new run.")
+            primary.pop(key, None)
+        remaining.append(word)
+    defaults = ["_self_", "launch", *({group: None} for group in GROUPS)]
+    ConfigStore.instance().store(STORED, {"defaults": defaults, **as_text(primary)})
+    with composer(STORED, config_dir) as configs:
+        return configs.compose(remaining)
+
+
+def with_start(config: Config) -> Config:
+    """The config, with a record of the weights that `init_from` names now."""
+    if not config["init_from"] or config["stage"] == "test":
+        return config
+    return config | {"provenance": config["provenance"] | {"start": identify_weights(Path(config["init_from"]))}}
+
+
+def identify_weights(path: Path) -> Start:
+    file = RunFolder(path).best_checkpoint if path.is_dir() else path
+    return _identify(file, file.stat().st_mtime_ns if file.exists() else None).copy()
+
+
+@lru_cache  # A sweep asks once for each of its trials.
+def _identify(file: Path, modified: int | None) -> Start:
+    import_for_good(TRAINING)
+    from meta_exp.runs.checkpoint import Checkpoint
+
+    checkpoint, run = Checkpoint.load(file, "init_from"), run_of_checkpoint(file)
+    # The best weights may date from before the run was extended, and those of its other seeds from after.
+    config = run.read_config() if run.holds_run() else checkpoint.config
+    which = {LAST_WEIGHTS: "last"} if file == run.last_checkpoint else {}
+    return start_from(flatten(config) | which, checkpoint.digest)
 
 
 @dataclass(frozen=True)
 class StoredTest:
     """A checkpoint's config, from which `stage=test` changes only what the user names."""
 
+    path: Path
     config: Config
     preprocessing: Config  # how its images were read, if it was trained on images
     config_dir: str | None
@@ -75,28 +135,28 @@ class StoredTest:
             config_dir = config_dir or config_dir_of(path)
         else:
             refuse_foreign_code(config | {"optimizer": _without_targets(config["optimizer"])}, path)
-        with suppress(OSError, UsageError, KeyError):  # The best weights may date from before the run was extended.
-            config["steps"] = max(config["steps"], int(run_of_checkpoint(path).read_config()["steps"]))
-        return cls(config, (checkpoint.description.reader or {}).get("preprocessing", {}), config_dir)
+        with suppress(OSError, UsageError):  # The run may have been extended since its best weights.
+            of_run = run_of_checkpoint(path).read_config()
+            config["steps"] = max(config["steps"], of_run["steps"])
+            config["provenance"] = of_run["provenance"]
+        # A resume of the test would import from the checkpoint's config_dir, trusted or not.
+        provenance = {key: value for key, value in config["provenance"].items() if key != "config_dir"}
+        config |= {"provenance": provenance | {"tested": checkpoint.digest}}
+        return cls(path.resolve(), config, (checkpoint.description.reader or {}).get("preprocessing", {}), config_dir)
 
-    def config_for(self, words: Sequence[str]) -> Config:
-        """The test's resolved config. A change that a test can't make, or would ignore, is refused."""
+    def compose(self, words: Sequence[str]) -> tuple[DictConfig, Config]:
+        """As `change_stored`. A change that a test can't make, or would ignore, is refused."""
         from meta_exp.config.build import algorithm_class
 
-        with composer(STORED, self.config_dir) as configs:
-            config = resolve(configs.compose(self.use(words)))
-        refuse_changes(self.config, config, IN_TEST)
+        words = [*words, override("checkpoint", self.path)]
+        composed, config = change_stored(self.on_data(words), words, IN_TEST, self.config_dir)
         before = self.config["algorithm"]
         is_changed = config["algorithm"].get("inner_lr") != before.get("inner_lr")
         if is_changed and (before.get("learn_inner_lr") or algorithm_class(config).learns_inner_lr):
             raise UsageError(
                 "algorithm.inner_lr: this checkpoint has learned its rates, and uses them. Leave the key out."
             )
-        return config
-
-    def use(self, words: Sequence[str]) -> list[str]:
-        """As `use_stored_config`, on the data that the words name."""
-        return use_stored_config(self.on_data(words), words)
+        return composed, config
 
     def on_data(self, words: Sequence[str]) -> Config:
         """The config with the `dataset` section of the named data set, but no other key of that one's file."""
@@ -104,9 +164,8 @@ class StoredTest:
         name, path = command.value("dataset") or config["choices"]["dataset"], command.value("dataset.path")
         section = config["dataset"]
         if name != config["choices"]["dataset"]:
-            with composer(STORED, self.config_dir) as configs:
-                composed = configs.compose(use_stored_config(config, [f"dataset={name}"]))
-            section = cast(Config, OmegaConf.to_container(composed.dataset))
+            composed = _compose(config, [f"dataset={name}"], self.config_dir)
+            section = cast(Config, OmegaConf.to_container(composed.dataset, resolve=True))
             # It changes no test image, but it tells these weights from others that were trained without it.
             if "augment" in section and "augment" in config["dataset"]:
                 section["augment"] = config["dataset"]["augment"]
@@ -116,11 +175,6 @@ class StoredTest:
         reading = {key: self.preprocessing.get(own) for key, own in READING_KEYS.items() if key in section}
         section = section | {key: value for key, value in reading.items() if value is not None}
         return config | {"dataset": section, "choices": config["choices"] | {"dataset": name}}
-
-
-def _brings_its_learner(dataset: str) -> bool:
-    file = CONF / "dataset" / f"{dataset}.yaml"
-    return file.exists() and "defaults" in OmegaConf.load(file)
 
 
 def _as_new_run(config: Config) -> Config:

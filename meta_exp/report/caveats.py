@@ -7,8 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from meta_exp.base.findings import Finding
-from meta_exp.evaluation.selection import Cell, Run, cell_values, flatten
-from meta_exp.runs.code import changed_modules
+from meta_exp.evaluation.selection import Run, cell_values, flatten
 from meta_exp.runs.folder import RunFolder
 
 KEYS_IN_RESULTS = ("choices.dataset", "choices.algorithm", "n_way", "k_shot")
@@ -46,12 +45,6 @@ def findings_of(runs: Sequence[Run]) -> list[Caveat]:
         which = f"Seed{'s' * (len(having) > 1)} {', '.join(having)}: " if len(having) < len(runs) else ""
         messages.setdefault(finding.label, []).append(which + finding.message)
     return [Caveat(label, " ".join(texts)) for label, texts in messages.items()]
-
-
-def mixed_code(cell: Cell) -> list[Caveat]:
-    """The runs of a cell are averaged and ranked together, so they should have run the same code."""
-    changed = changed_modules(run.results.code for setting in cell.settings for run in setting.runs)
-    return [Caveat("mixed code", f"The row mixes versions of the code in {', '.join(changed)}.")] if changed else []
 
 
 def with_findings(run: Run, findings: Sequence[Finding], **results: Any) -> Run:

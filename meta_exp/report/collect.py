@@ -15,6 +15,7 @@ from meta_exp.report.wording import natural_order
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import is_running
 from meta_exp.runs.results import Results
+from meta_exp.runs.seeds import seed_values
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
     """A repeat of a setting with the same seed is no new sample: it would shrink the spread over seeds."""
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        identity = [cell_values(run.config), setting_values(run.config), run.config.get("seed")]
+        identity = [cell_values(run.config), setting_values(run.config), seed_values(run.config)]
         groups.setdefault(json.dumps(identity, sort_keys=True), []).append(run)
     kept_runs, repeats = [], []
     for group in groups.values():

@@ -11,7 +11,7 @@ from meta_exp.base.names import name_some
 from meta_exp.evaluation.score_text import MISSING, interval
 from meta_exp.evaluation.selection import Cell, Run, Setting, cell_values, merit, setting_values, varying_keys
 from meta_exp.report import origins, wording
-from meta_exp.report.caveats import Caveat, findings_of, is_transductive, mixed_code, transduction
+from meta_exp.report.caveats import Caveat, findings_of, is_transductive, transduction
 from meta_exp.report.published import Published, find_published
 from meta_exp.report.scores import Baseline, Difference, Score, baseline_over_seeds, paired_difference, score_over_seeds
 from meta_exp.runs.origin import TRAINED_ON
@@ -266,5 +266,5 @@ def _leader(cell: Cell, rivals: Sequence[Cell], metric: str) -> Row:
             id(setting): f"{wording.label(own, values)} {'' if mark else wording.pretrained_mark([setting])}".strip()
             for setting, own in zip(cell.settings, values, strict=True)
         },
-        of_cell=mixed_code(cell),
+        of_cell=[Caveat(finding.label, finding.message) for finding in cell.findings],
     )

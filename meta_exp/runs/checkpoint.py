@@ -63,7 +63,8 @@ class Checkpoint:
         for name, weight in sorted(self.state_dict.items()):
             if isinstance(weight, Tensor):  # A module's extra state may be anything.
                 digest.update(f"{name} {weight.dtype} {list(weight.shape)}".encode())
-                digest.update(weight.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+                # NumPy does any copying. A sweep forks after this, which isn't safe once torch has started threads.
+                digest.update(weight.detach().cpu().unsqueeze(-1).view(torch.uint8).numpy().tobytes())
         return digest.hexdigest()[:16]
 
     def history(self, path: str) -> list[Ancestor]:

@@ -1,96 +1,74 @@
 """Planning a sweep of meta-tests, `-m stage=test checkpoint=A,B`. Each is reported, and none is selected."""
 
-import hashlib
-import json
 import logging
 from dataclasses import replace
 from functools import cache
+from os.path import commonpath
 from pathlib import Path
 
-from hydra.types import RunMode
+from omegaconf import DictConfig
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.findings import Finding, Kind
 from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides
-from meta_exp.config.keys import Config
 from meta_exp.config.paths import in_quotes
-from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.evaluation.selection import group_into_cells, trial_hash
+from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.jobs.stored import StoredTest
 from meta_exp.report.collect import collect_runs
-from meta_exp.report.wording import UNFINISHED
-from meta_exp.runs.folder import RunFolder
-from meta_exp.sweeps.grid import assignments, expand_grid
-from meta_exp.sweeps.plan import Plan, check_before_launch, is_grid, sweep_folder
-from meta_exp.sweeps.trials import TrialMaker
+from meta_exp.sweeps.grid import assignments, expand_grid, is_grid
+from meta_exp.sweeps.record import is_sweep, read_plans
+from meta_exp.sweeps.trials import Trial, TrialMaker
 
 log = logging.getLogger(__name__)
-LAUNCH_KEYS = ("launcher", "sweeper", "experiment")  # Of the experiments, only those that name a launcher will do.
 
 
-def plan_evaluations(configs: Composer, command: Command) -> Plan:
-    overrides = parse_overrides(command.overrides)
-    of_launch = [str(o.input_line) for o in overrides if o.is_hydra_override() or o.key_or_group in LAUNCH_KEYS]
-    master = configs.compose(of_launch, RunMode.MULTIRUN)
+def is_of_launch(word: str) -> bool:
+    """Whether an override is for the sweep itself, and not for its trials."""
+    (parsed,) = parse_overrides([word])
+    return parsed.is_hydra_override() or parsed.key_or_group in ("launcher", "sweeper")
+
+
+def plan_evaluations(configs: Composer, master: DictConfig, maker: TrialMaker) -> list[Trial]:
     if not is_grid(master):
         raise UsageError("A search over meta-tests would select on the test split. Give each key a list of values.")
-    if command.value("experiment") not in (None, "joblib", "slurm"):
-        raise UsageError("experiment: a test keeps the settings that each checkpoint was trained with. Leave it out.")
-    words = [str(o.input_line) for o in overrides if o.input_line not in of_launch and o.key_or_group != "checkpoint"]
-    checkpoints = checkpoints_named(command)
+    command, checkpoints = maker.command, _checkpoints_named(maker.command)
+    words = [word for word in command.overrides if not is_of_launch(word)]
     words.append(f"checkpoint={','.join(map(in_quotes, checkpoints))}")
-
-    @cache
-    def stored(checkpoint: str | None) -> StoredTest:
-        return StoredTest.load(Path(str(checkpoint)), command)
-
-    def stored_for(point: list[str]) -> StoredTest:
-        return stored(Command(point).value("checkpoint"))
-
-    grid = expand_grid(configs, words, lambda choices: stored_for(choices).on_data(choices))
-    root = next((each for each in checkpoints[0].parents if all(each in path.parents for path in checkpoints)), None)
-    maker = TrialMaker(sweep_folder(master), command, grid.swept_keys, checkpoints_root=root)
-    trials = {}
+    load = cache(lambda checkpoint: StoredTest.load(Path(checkpoint), command))
+    grid = expand_grid(configs, words, lambda choices: load(Command(choices).value("checkpoint")).on_data(choices))
+    root, trials = commonpath([path.parent for path in checkpoints]), []
     for point in grid.points:
-        test = stored_for(point)
-        config = test.config_for(point)
-        check_wandb_names(check_settings(config))
-        rerun = replace(command, overrides=point, config_dir=test.config_dir)
-        trial = maker.make(config, point, rerun, key := _key(config))
-        if key in trials:
-            raise UsageError("Two tests of this sweep would be the same. Give each value once.")
-        trials[key] = replace(trial, overrides=list(master.hydra.overrides.task))
-    check_before_launch(master, [trial.config for trial in trials.values()], earlier=[])
-    return Plan(master, maker, list(trials.values()), tests_winners=False)
+        test = load(Command(point).value("checkpoint"))
+        own = replace(maker, command=replace(command, config_dir=test.config_dir), swept_keys=grid.swept_keys)
+        of = f"of {test.path.relative_to(root).as_posix()}" if len(checkpoints) > 1 else ""
+        trials.append(replace(own.make(test.compose(point)[1], point, of), findings=checkpoints[test.path]))
+    return trials
 
 
-def checkpoints_named(command: Command) -> list[Path]:
+def _checkpoints_named(command: Command) -> dict[Path, list[Finding]]:
     """The command's checkpoints and runs. A sweep's folder stands for the runs of its winners."""
     given = [each for each in parse_overrides(command.overrides) if each.key_or_group == "checkpoint"][-1]
     paths = [Path(str(Command([word]).value("checkpoint"))).expanduser().resolve() for word in assignments(given)]
-    return list(dict.fromkeys(each for path in paths for each in (_winners(path) if is_sweep(path) else [path])))
+    return {run: found for path in paths for run, found in (_winners(path) if is_sweep(path) else {path: []}).items()}
 
 
-def is_sweep(path: Path) -> bool:
-    return (path / "sweep.json").exists()
-
-
-def _winners(sweep: Path) -> list[Path]:
+def _winners(sweep: Path) -> dict[Path, list[Finding]]:
+    """What is wrong with a winner's selection goes along to its test."""
     runs, _ = collect_runs([sweep])
-    winners = [run.folder.path for cell in group_into_cells(runs) if cell.winner for run in cell.winner.runs]
+    is_waiting = any(
+        not t.has_started for plan in read_plans(sweep) if not plan.study for t in plan.trials if not t.is_test
+    )
+    findings = []
+    if is_waiting or any(run.is_unfinished for run in runs):
+        message = f"The sweep {sweep.name} had unfinished trials when its winners were tested, and those may change."
+        findings.append(Finding(Kind.UNFINISHED_TRIALS.value, message))
+        log.warning("%s", message)
+    winners = {
+        run.folder.path.resolve(): findings + [each for each in cell.findings if each.kind == Kind.UNEQUAL_SEEDS]
+        for cell in group_into_cells(runs)
+        for run in (cell.winner.runs if cell.winner else ())
+    }
     if not winners:
         raise UsageError(f"checkpoint: no setting of {sweep} has finished training, so it has no winner. Name a run.")
-    if any(run.results.status in UNFINISHED for run in runs):
-        log.warning("%s has unfinished trials, so its winners may still change.", sweep)
     return winners
-
-
-def _key(config: Config) -> str:
-    """The key includes the checkpoint's contents, so that a run is tested again after further training."""
-    return hashlib.sha256(json.dumps([trial_hash(config), _digest(config["checkpoint"])]).encode()).hexdigest()[:10]
-
-
-def _digest(checkpoint: str) -> str:
-    path = Path(checkpoint)
-    with (RunFolder(path).best_checkpoint if path.is_dir() else path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

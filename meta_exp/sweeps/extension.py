@@ -7,9 +7,9 @@ has the `steps` of that config, and tells the sweep's commands to leave the new 
 from pathlib import Path
 
 from meta_exp.base.errors import UsageError
-from meta_exp.evaluation.selection import trial_hash
+from meta_exp.evaluation.selection import Run, trial_hash
 from meta_exp.runs.lock import is_running
-from meta_exp.sweeps.earlier import EarlierTrial, read_trials
+from meta_exp.sweeps.trials import stored_runs
 
 MAX_STEPS = 10**9
 
@@ -18,22 +18,22 @@ def check_extension(sweep: Path, text: str | None) -> int:
     """Returns the new number of meta-steps."""
     if not (text and text.isdecimal() and 0 < (steps := int(text)) <= MAX_STEPS):
         raise UsageError(f"steps={text}: give one whole number of meta-steps, up to {MAX_STEPS:,}.")
-    if not (trials := _trained(sweep)):
+    if not (runs := stored_runs(sweep)):
         raise UsageError(f"steps: {sweep} holds no trained trial to extend. Resume it without steps.")
-    if (longest := max(trial.folder.read_config()["steps"] for trial in trials)) > steps:
+    if (longest := max(run.config["steps"] for run in runs)) > steps:
         raise UsageError(f"steps={steps}: a sweep can only be made longer, and a trial of this one has {longest}.")
-    extended = [trial_hash(trial.config | {"steps": steps}) for trial in trials]
+    extended = [trial_hash(run.config | {"steps": steps}) for run in runs]
     if len(set(extended)) < len(extended):
         raise UsageError(
             f"steps={steps}: some trials of this sweep differ only in steps, and would become the same. "
             "Extend the ones that you want with resume=TRIAL steps=N."
         )
-    for trial in trials:
-        if is_running(trial.folder.path):
-            raise UsageError(f"Another process is running in {trial.folder.path}. Stop it, or wait for it.")
-        if trial.results.status == "finished" and not trial.folder.last_checkpoint.exists():
+    for run in runs:
+        if is_running(run.folder.path):
+            raise UsageError(f"Another process is running in {run.folder.path}. Stop it, or wait for it.")
+        if run.results.status == "finished" and not run.folder.last_checkpoint.exists():
             raise UsageError(
-                f"{trial.folder.last_checkpoint} is missing, so that trial can't train on. Restore it, or remove "
+                f"{run.folder.last_checkpoint} is missing, so that trial can't train on. Restore it, or remove "
                 "the trial's folder to train it again."
             )
     return steps
@@ -41,23 +41,15 @@ def check_extension(sweep: Path, text: str | None) -> int:
 
 def extend(sweep: Path, steps: int) -> None:
     """Pruned and diverged trials stay as they are, but get the new length too, so a setting's seeds stay together."""
-    for trial in _trained(sweep):
-        folder, results = trial.folder, trial.results
-        if (config := folder.read_config())["steps"] < steps:
+    for run in stored_runs(sweep):
+        folder, results = run.folder, run.results
+        if run.config["steps"] < steps:
             if results.status == "finished":  # Its test score belongs to the shorter run.
                 results = results.changed(status="interrupted", error=None, test=None)
-            folder.write_results(results.changed(extended_from=trial.config["steps"]))
-            folder.write_config(config | {"steps": steps, "stage": "train"})
+            first = run.config["steps"] if results.extended_from is None else results.extended_from
+            folder.write_results(results.changed(extended_from=first))
+            folder.write_config(folder.read_config() | {"steps": steps, "stage": "train"})
 
 
-def unfinished_extensions(sweep: Path) -> list[EarlierTrial]:
-    return [
-        trial
-        for trial in _trained(sweep)
-        if trial.results.extended_from is not None and trial.results.status != "pruned" and not trial.results.has_ended
-    ]
-
-
-def _trained(sweep: Path) -> list[EarlierTrial]:
-    trials = (trial for trial in read_trials(sweep) if trial.config["stage"] != "test")
-    return sorted(trials, key=lambda trial: trial.folder.path)
+def unfinished_extensions(sweep: Path) -> list[Run]:
+    return [run for run in stored_runs(sweep) if run.results.extended_from is not None and run.is_unfinished]

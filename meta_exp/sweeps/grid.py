@@ -1,4 +1,4 @@
-"""From a command line to the overrides of each trial of a grid.
+"""From a command line to the overrides of each trial.
 
 A **branch** is one choice in each swept group, such as one algorithm and one experiment. A branch brings the grid of
 its own experiment file, and leaves out the keys that only another branch has.
@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 from hydra.core.override_parser.types import IntervalSweep, Override, OverrideType
+from omegaconf import DictConfig
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.compose import ABSENT, Composer, parse_overrides, select
+from meta_exp.config.compose import Composer, parse_overrides
 from meta_exp.config.keys import Config
+from meta_exp.config.nested import ABSENT, select
 
 log = logging.getLogger(__name__)
 MAX_TRIALS = 10_000
@@ -38,7 +40,7 @@ def expand_grid(configs: Composer, words: Sequence[str], compose_branch: Callabl
         overrides = list({each.get_key_element(): each for each in overrides}.values())
         swept.update((each.key_or_group, None) for each in overrides if each.is_sweep_override())
         if open_choice := next((each for each in overrides if each.is_sweep_override() and is_choice(each)), None):
-            open_choice.config_loader = configs.hydra.config_loader  # glob(*) lists the group's files
+            open_choice.config_loader = configs.hydra.loader  # glob(*) lists the group's files
             for chosen in parse_overrides(assignments(open_choice)):
                 yield from branches([chosen if each is open_choice else each for each in overrides])
             return
@@ -68,6 +70,24 @@ def expand_grid(configs: Composer, words: Sequence[str], compose_branch: Callabl
         log.info("%s is left out of the trials whose %s doesn't have it.", key, key.partition(".")[0])
     _refuse_absent_methods(parse_overrides(words), {_method_of(config) for _, config in found}, methods)
     return Grid(points, list(swept))
+
+
+def is_grid(master: DictConfig) -> bool:
+    return master.hydra.sweeper._target_.endswith(".BasicSweeper")
+
+
+def search_space(master: DictConfig, words: Sequence[str]) -> list[str]:
+    """The overrides, along with the default ranges that they don't replace."""
+    preset = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
+    return list({each.get_key_element(): str(each.input_line) for each in parse_overrides([*preset, *words])}.values())
+
+
+def ends_of_search(space: Sequence[str]) -> Grid:
+    """A few trials, among which each end and each choice of the search space occurs."""
+    overrides = parse_overrides(space)
+    values = [assignments(each, is_search=True) for each in overrides]
+    points = [[each[n % len(each)] for each in values] for n in range(max(map(len, values), default=1))]
+    return Grid(points, [each.key_or_group for each in overrides if each.is_sweep_override()])
 
 
 def common_overrides(configs: Composer, words: Sequence[str]) -> list[str]:

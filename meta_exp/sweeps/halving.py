@@ -1,7 +1,7 @@
 """Successive halving (Jamieson and Talwalkar, 2016): at each rung, the worse half of each cell's settings stops.
 
 A trial pauses at a validation that it would have made anyway, so a survivor is the unpruned run to the last bit.
-Nothing is stored but the trials' curves. A resumed sweep reads those again, and so makes the same decisions.
+No decision is stored. A resumed sweep reads the trials' curves again, and so decides the same.
 """
 
 import logging
@@ -35,6 +35,16 @@ def check_halving(trials: Sequence[Trial]) -> None:
             )
 
 
+def with_earlier_seeds(trials: list[Trial], earlier: Sequence[Trial]) -> list[Trial]:
+    """Add the folder's other seeds of the settings that may be pruned, as a setting's seeds go on or stop together."""
+    own = {trial.folder: trial for trial in trials}
+    others = {t.folder: replace(t, config=t.config | {"prune": "halving"}) for t in earlier if t.has_started}
+    settings = [seeds for cell in _cells([*(others | own).values()]) for seeds in cell]
+    return trials + [
+        t for seeds in settings if any(t.folder in own for t in seeds) for t in seeds if t.folder not in own
+    ]
+
+
 def halve(trials: Sequence[Trial], launch: Callable[[list[Trial]], None]) -> list[Trial]:
     """Take the trials through the rungs, and return those that are to be trained to their end."""
     contests = [(count_rungs(len(settings)), settings) for settings in _contests(trials)]
@@ -65,11 +75,13 @@ def rung(trial: Trial, level: int) -> int:
 
 
 def _contests(trials: Sequence[Trial]) -> list[list[Seeds]]:
-    """The settings of each cell that has more than one."""
+    return [settings for settings in _cells(trials) if len(settings) > 1]
+
+
+def _cells(trials: Sequence[Trial]) -> list[list[Seeds]]:
     by_folder = {trial.folder: trial for trial in trials if trial.may_be_pruned}
     cells = group_into_cells([Run(folder, flatten(trial.config), Results()) for folder, trial in by_folder.items()])
-    rivals = [cell.settings for cell in cells if len(cell.settings) > 1]
-    return [[[by_folder[run.folder] for run in setting.runs] for setting in settings] for settings in rivals]
+    return [[[by_folder[run.folder] for run in setting.runs] for setting in cell.settings] for cell in cells]
 
 
 def _is_short_of_its_rung(trial: Trial) -> bool:

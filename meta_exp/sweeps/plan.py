@@ -1,115 +1,141 @@
-"""Checking a sweep before its first trial."""
+"""From a command to the resolved config of each of its trials."""
 
-import hashlib
-import json
 import logging
-import shutil
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from itertools import product
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.imports import TRAINING, import_for_good
-from meta_exp.config.command import Command
-from meta_exp.config.compose import Composer, parse_overrides, resolve
-from meta_exp.config.keys import PROBLEM, Config, role_of
-from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.evaluation.selection import cell_values, describe, flatten, trial_hash, varying_keys
-from meta_exp.runs.code import changed_modules, identify_code
-from meta_exp.sweeps.earlier import ANY_TRIAL, EarlierTrial, EarlierTrials, keys_in_own_files
-from meta_exp.sweeps.grid import Grid, assignments, common_overrides, expand_grid
-from meta_exp.sweeps.halving import check_halving
-from meta_exp.sweeps.isolation import in_child
-from meta_exp.sweeps.trials import Trial, TrialMaker
+from meta_exp.config.command import Command, override
+from meta_exp.config.compose import Composer, composer, parse_overrides, resolve
+from meta_exp.config.keys import INCIDENTAL, Config, flatten, role_of
+from meta_exp.config.nested import differing_keys, seeded_keys, with_setting_of
+from meta_exp.config.paths import as_text
+from meta_exp.config.sections import read_config
+from meta_exp.config.settings import check_settings
+from meta_exp.evaluation.selection import describe
+from meta_exp.jobs.stored import with_start
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.migrations.sweeps import RunsOfFormat1
+from meta_exp.runs.seeds import short_hash
+from meta_exp.sweeps.evaluations import is_of_launch, plan_evaluations
+from meta_exp.sweeps.grid import common_overrides, ends_of_search, expand_grid, is_grid, search_space
+from meta_exp.sweeps.record import Plan, read_plans
+from meta_exp.sweeps.search import Search
+from meta_exp.sweeps.trials import (
+    Trial,
+    TrialMaker,
+    known_folders,
+    trial_key,
+    values_of,
+    with_experiments_compared,
+)
 
 log = logging.getLogger(__name__)
+NO_DEFAULT_SPACE = "hydra.sweeper.params=null"
 
 
-@dataclass(frozen=True)
-class Plan:
-    master: DictConfig  # what Hydra's sweeper and launcher are built from
-    maker: TrialMaker
-    trials: list[Trial]  # those of a grid, or those at the ends of a search space
-    tests_winners: bool
-    identity: str = ""  # a hash of what those trials train, wherever and however they run
-    earlier: list[EarlierTrial] = field(default_factory=list)  # the trials that the folder already holds
-
-    @property
-    def folder(self) -> Path:
-        return self.maker.sweep
-
-    @property
-    def is_search(self) -> bool:
-        return _is_search(self.master)
+def compose_master(configs: Composer, command: Command) -> DictConfig:
+    """The sweep's own config, which has its folder, its sweeper and its launcher."""
+    if command.value("hydra.run.dir"):
+        raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
+    words = common_overrides(configs, command.overrides)
+    master = configs.compose(
+        list(filter(is_of_launch, words)) if command.names("checkpoint") else words, RunMode.MULTIRUN
+    )
+    folder = Path(str(master.hydra.sweep.dir)).expanduser().resolve()  # only once, as its name may have the time
+    master.hydra.sweep.dir, master.hydra.mode = as_text(str(folder)), RunMode.MULTIRUN
+    return master
 
 
-def plan_sweep(configs: Composer, command: Command, is_resumed: bool) -> Plan:
-    master = configs.compose(common_overrides(configs, command.overrides), RunMode.MULTIRUN)
+def make_plan(
+    configs: Composer, command: Command, master: DictConfig, earlier: Sequence[Plan]
+) -> tuple[Plan, Search | None]:
+    """A setting that an `earlier` plan has keeps its values, even if the defaults have changed since."""
+    folder, planned = Path(master.hydra.sweep.dir), [trial for plan in earlier for trial in plan.trials]
+    command = replace(command, config_dir=command.config_dir and str(Path(command.config_dir).resolve()))
+    maker = TrialMaker(folder, command, [], known_folders(folder, planned))
+    if command.names("checkpoint"):
+        return Plan(command, Path.cwd(), plan_evaluations(configs, master, maker)), None
     words = [str(each.input_line) for each in parse_overrides(command.overrides) if not each.is_hydra_override()]
-    if _is_search(master):
-        grid = _ends_of_search(master, words)
-    else:
+    if is_grid(master):
         grid = expand_grid(configs, words, partial(_compose_branch, configs, master))
-    maker, settled, earlier = _compose_trials(configs, master, grid, command, is_resumed)
-    trials = [maker.training(config, point) for config, point in zip(settled, grid.points, strict=True)]
-
-    flat = [flatten(config) for config in settled]
-    identities = [trial_hash(config) for config in settled]
-    _check_compare(flat)
-    if _is_search(master):
-        _check_search(grid, settled)
-    else:
-        _refuse_repeats(flat, identities)
-    if not is_grid(master) and any(trial.may_be_pruned for trial in trials):
-        raise UsageError(
-            "prune=halving needs all the settings at the start, so it works on a grid and not on a search."
-        )
-    check_halving(trials)
-    trials += _earlier_seeds(maker, settled, grid.points, earlier)
-    check_before_launch(master, settled, earlier)
-    _warn_of_changed_code(settled, earlier)
-    identity = hashlib.sha256("".join(identities).encode()).hexdigest()[:8]
-    return Plan(master, maker, trials, any(config["stage"] != "train" for config in settled), identity, earlier)
-
-
-def sweep_folder(master: DictConfig) -> Path:
-    return Path(str(master.hydra.sweep.dir)).expanduser().resolve()
-
-
-def is_grid(master: DictConfig) -> bool:
-    return master.hydra.sweeper._target_.endswith(".BasicSweeper")
+    else:  # The stored command gets the whole space, so that it doesn't change with the defaults.
+        grid = ends_of_search(space := search_space(master, words))
+        of_hydra = [word for word in command.overrides if word not in words and word != NO_DEFAULT_SPACE]
+        command = replace(command, overrides=[*space, *of_hydra, NO_DEFAULT_SPACE])
+    by_name = "experiment" in grid.swept_keys or any("experiment" in trial.config["compare"] for trial in planned)
+    settings = {short_hash(trial.given): trial.config for trial in planned if not trial.is_test}
+    trials, todays = [], []
+    for point in grid.points:
+        composed = configs.compose([*point, *_hydra_overrides(master)])
+        check_settings(today := resolve(composed))
+        today = _with_start(with_experiments_compared(today) if by_name else today, planned)
+        given = values_of(today, _given_keys(command, point, composed, today))
+        config = with_setting_of(settings[short_hash(given)], today) if short_hash(given) in settings else today
+        maker = replace(maker, swept_keys=grid.swept_keys, sweeps_by_default=composed.hydra.mode == RunMode.MULTIRUN)
+        trials.append(replace(maker.make(config, point), given=given))
+        todays.append(today)
+    _warn_of_kept_defaults(trials, todays)
+    if is_grid(master):
+        return Plan(command, Path.cwd(), trials), None
+    keys = [trial_key(trial.config) for trial in trials]
+    studies = (plan.study for plan in earlier if [trial_key(trial.config) for trial in plan.trials] == keys)
+    study = master.hydra.sweeper.get("study_name") or next(filter(None, studies), f"search-{short_hash(keys)}")
+    kept = [*differing_keys(trials[0].config, todays[0]), "compare"]
+    return Plan(command, Path.cwd(), trials, study), Search(maker, trials[0].config, kept)
 
 
-def check_before_launch(master: DictConfig, trials: list[Config], earlier: list[EarlierTrial]) -> None:
-    if "SlurmLauncher" in master.hydra.launcher._target_:
-        if not shutil.which("srun"):
-            raise UsageError("This machine has no SLURM (srun). Launch from a login node, or use launcher=joblib.")
-        on_login_node = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"}
-        trials = [trial | on_login_node for trial in trials]
-    if problem := in_child(partial(_check_trials, trials, earlier)):
-        raise UsageError(problem)
+def load_plans(folder: Path, config_dir: str | None) -> list[Plan]:
+    """The folder's plans, each with its trials. `config_dir` stands in for a folder of configs that has moved."""
+    plans = read_plans(folder)
+    if all(plan.trials for plan in plans):
+        return plans
+    runs, todays = RunsOfFormat1(folder), []
+    for number, plan in enumerate(plans):
+        has_moved = plan.command.config_dir and not Path(plan.command.config_dir).is_dir()
+        with entering(plan, config_dir if has_moved else None) as (configs, command):
+            command = replace(command, overrides=[*command.overrides, override("hydra.sweep.dir", folder)])
+            today, _ = make_plan(configs, command, compose_master(configs, command), [])
+            trials = [
+                _with_stored_values(trial, *runs.recall(trial.command, trial.config, configs)) for trial in today.trials
+            ]
+        study = today.study and runs.study_in_place_of(today.study, [trial.config for trial in trials])
+        plans[number] = replace(plan, trials=trials, study=study)
+        todays += [trial.config for trial in today.trials]
+    _warn_of_kept_defaults([trial for plan in plans for trial in plan.trials], todays)
+    return plans
 
 
-def _is_search(master: DictConfig) -> bool:
-    return "optuna" in master.hydra.sweeper._target_
+@contextmanager
+def entering(plan: Plan, config_dir: str | None) -> Iterator[tuple[Composer, Command]]:
+    """Go to where the plan's command was typed, if that folder is still there."""
+    command = replace(
+        plan.command, config_dir=str(Path(config_dir).resolve()) if config_dir else plan.command.config_dir
+    )
+    with chdir(plan.cwd if plan.cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
+        sys.path.append(str(Path.cwd()))
+        yield configs, command
 
 
-def _ends_of_search(master: DictConfig, words: list[str]) -> Grid:
-    """A few trials, among which each end and each choice of the search space occurs."""
-    preset = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
-    overrides = {each.get_key_element(): each for each in parse_overrides([*preset, *words])}.values()
-    values = [assignments(each, is_search=True) for each in overrides]
-    points = [[each[n % len(each)] for each in values] for n in range(max(map(len, values), default=1))]
-    return Grid(points, [each.key_or_group for each in overrides if each.is_sweep_override()])
+def _with_stored_values(trial: Trial, config: Config, folder: RunFolder | None) -> Trial:
+    renamed = trial.folder.path.with_name(f"{trial.folder.path.name.rpartition('-')[0]}-{trial_key(config)}")
+    return replace(trial, config=config, folder=folder or RunFolder(renamed), given=values_of(config, trial.given))
+
+
+def _hydra_overrides(master: DictConfig) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(master.hydra.overrides.hydra))
 
 
 def _compose_branch(configs: Composer, master: DictConfig, choices: list[str]) -> Config:
-    branch = configs.compose([*choices, *master.hydra.overrides.hydra])
+    branch = configs.compose([*choices, *_hydra_overrides(master)])
     for part in ("launcher", "sweeper"):
         if branch.hydra[part]._target_ != master.hydra[part]._target_:
             raise UsageError(
@@ -119,125 +145,32 @@ def _compose_branch(configs: Composer, master: DictConfig, choices: list[str]) -
     return cast(Config, OmegaConf.to_container(branch))
 
 
-def _compose_trials(
-    configs: Composer, master: DictConfig, grid: Grid, command: Command, is_resumed: bool
-) -> tuple[TrialMaker, list[Config], list[EarlierTrial]]:
-    """The config of each point, on the defaults that the sweep's folder began with."""
-    compose = cache(lambda overrides: configs.compose([*overrides, *master.hydra.overrides.hydra]))
-    earlier = EarlierTrials(sweep_folder(master), command.config_name, lambda overrides: resolve(compose(overrides)))
-    todays, old_defaults, sweeps_by_default = [], {}, False
-    kept: dict[str, Any] = {}
-    for overrides in grid.points:
-        composed = compose.__wrapped__(overrides)  # Keeping each trial's would take too much memory.
-        todays.append(today := resolve(composed))
-        sweeps_by_default |= composed.hydra.mode == RunMode.MULTIRUN
-        settings, choices = check_settings(today), dict(composed.hydra.runtime.choices)
-        if not is_resumed:
-            check_wandb_names(settings)
-        own_keys = keys_in_own_files(command, choices, today) if earlier.trials and not is_resumed else ()
-        if old := earlier.old_defaults(overrides, today, own_keys):
-            old_defaults[ANY_TRIAL if _is_search(master) else trial_hash(today)] = old
-            now = flatten(today)
-            kept |= {key: value for key, value in flatten(old.apply_to(today)).items() if value != now.get(key, ...)}
-    if old_defaults:
+def _with_start(config: Config, planned: Sequence[Trial]) -> Config:
+    """Starting weights that have been moved away are still the ones that the sweep knew at that path."""
+    if config["init_from"] and not Path(config["init_from"]).exists():
+        for trial in reversed(planned):
+            if trial.config["init_from"] == config["init_from"] and "start" in trial.config["provenance"]:
+                return config | {"provenance": config["provenance"] | {"start": trial.config["provenance"]["start"]}}
+    return with_start(config)
+
+
+def _given_keys(command: Command, point: list[str], composed: DictConfig, config: Config) -> list[str]:
+    """The keys of the setting that the user has set, on the command line or in files of their own."""
+    keys = [each.key_or_group for each in parse_overrides(point) if each.key_or_group not in ("launcher", "sweeper")]
+    if command.config_dir:
+        files = [command.config_name, *(f"{group}/{name}" for group, name in composed.hydra.runtime.choices.items())]
+        written = [key for file in files for key in flatten(read_config(Path(command.config_dir), file))]
+        keys += [key for key in flatten(config) if any(f".{key}".endswith(f".{each}") for each in written)]
+    return [key for key in keys if role_of(key) is not INCIDENTAL and key not in seeded_keys(config)]
+
+
+def _warn_of_kept_defaults(trials: Sequence[Trial], todays: Sequence[Config]) -> None:
+    kept: Config = {}
+    for trial, today in zip(trials, todays, strict=True):
+        kept |= values_of(trial.config, differing_keys(trial.config, today))
+    if kept:
         log.warning(
-            "Defaults have changed since this sweep began, and its trials keep the earlier ones: %s. Add those to a "
-            "command that reruns a trial. For today's defaults, sweep into another folder.",
+            "Defaults have changed since this sweep began, and its settings keep the earlier ones: %s. Add those to a "
+            "command that reruns a trial or adds settings. For today's defaults, sweep into another folder.",
             describe(kept),
         )
-    by_name = "experiment" in grid.swept_keys or any("experiment" in each.config["compare"] for each in earlier.trials)
-    options = sweeps_by_default, by_name, old_defaults, earlier.by_later_hashes()
-    maker = TrialMaker(sweep_folder(master), command, grid.swept_keys, *options)
-    return maker, [maker.settle(today) for today in todays], earlier.trials
-
-
-def _earlier_seeds(
-    maker: TrialMaker, configs: list[Config], points: list[list[str]], earlier: list[EarlierTrial]
-) -> list[Trial]:
-    """The folder's other seeds of the settings that may be pruned. A setting's seeds go on or stop together."""
-    seeds = sorted({trial.config["seed"] for trial in earlier} - {config["seed"] for config in configs})
-    maker, found = replace(maker, swept_keys=[*maker.swept_keys, "seed"]), {}
-    for (config, point), seed in product(zip(configs, points, strict=True), seeds):
-        if config["prune"] == "halving":
-            words = [*(word for word in point if not word.startswith("seed=")), f"seed={seed}"]
-            trial = maker.training(config | {"seed": seed}, words)
-            if trial.folder.results_file.exists():
-                found[trial.folder] = trial
-    return list(found.values())
-
-
-def _warn_of_changed_code(trials: list[Config], earlier: list[EarlierTrial]) -> None:
-    by_targets = {str([v for key, v in flatten(each).items() if key.endswith("._target_")]): each for each in trials}
-    now = [identify_code(config) for config in by_targets.values()]
-    if changed := changed_modules([*now, *(trial.results.code for trial in earlier)]):
-        log.warning(
-            "The code of %s has changed since earlier trials in this folder ran. Those aren't trained again, and "
-            "new trials would be averaged and ranked with them. To keep the versions apart, use another folder.",
-            ", ".join(changed),
-        )
-
-
-def _check_compare(trials: list[Config]) -> None:
-    """An algorithm's key needn't be in every trial, but a misspelt one would turn an ablation into a selection."""
-    for key in trials[0]["compare"]:
-        if key.startswith("algorithm.") and not any(key in trial for trial in trials):
-            raise UsageError(f"compare: no trial has the key {key}. Name one that is swept.")
-
-
-def _refuse_repeats(trials: list[Config], identities: list[str]) -> None:
-    first: dict[str, Config] = {}
-    for trial, identity in zip(trials, identities, strict=True):
-        if first.setdefault(identity, trial) is not trial:
-            keys = [key.removeprefix("choices.") for key in varying_keys([first[identity], trial])]
-            advice = f"Give {keys[0]} one value, or add compare=[{keys[0]}]" if keys else "Give each value once"
-            raise UsageError(f"Two trials of this sweep would train the same model. {advice}.")
-
-
-def _check_search(grid: Grid, trials: list[Config]) -> None:
-    if not grid.swept_keys:
-        raise UsageError("There is nothing to search. Add a range, such as 'meta_lr=tag(log,interval(1e-4,1e-2))'.")
-    if "seed" in grid.swept_keys or (fixed := varying_keys([cell_values(flatten(trial)) for trial in trials])):
-        key = "seed" if "seed" in grid.swept_keys else fixed[0].removeprefix("choices.")
-        raise UsageError(f"A search would pick the luckiest or easiest {key}. Run one search for each {key}.")
-
-
-def _check_trials(trials: list[Config], earlier: list[EarlierTrial]) -> None:
-    """A bad key or value in any trial is refused. So is what the data rules out, if it rules out every trial."""
-    import_for_good(TRAINING)
-    from meta_exp.jobs.build import check_config
-    from meta_exp.jobs.run import rehearse
-
-    for config in trials:
-        check_config(config)
-    _refuse_changed_data(trials, earlier)
-    errors = []
-    for config in trials:
-        try:
-            return rehearse(config)
-        except UsageError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def _refuse_changed_data(trials: list[Config], earlier: list[EarlierTrial]) -> None:
-    """New trials would be ranked against earlier ones of the same problem, so they must get the same episodes."""
-    from meta_exp.jobs.resuming import refuse_changed_data
-    from meta_exp.jobs.sources import find_weights, open_source
-
-    def problem(config: Config) -> str:
-        values = {key: value for key, value in flatten(config).items() if role_of(key) is PROBLEM}
-        return json.dumps(values | {"choices.algorithm": None}, sort_keys=True)
-
-    planned = {problem(config): config for config in trials}
-    scored = {
-        (problem(trial.config), *(each and each.episodes for each in (trial.results.val, trial.results.test))): trial
-        for trial in earlier
-        if trial.results.val
-    }
-    for name, config in planned.items():
-        for folder in [trial.folder for key, trial in scored.items() if key[0] == name]:
-            try:
-                source = open_source(config, weights=find_weights(config, folder))
-            except UsageError:  # The trials that need this data will say what is wrong with it.
-                continue
-            refuse_changed_data(source, config, folder)

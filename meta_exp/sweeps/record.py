@@ -1,41 +1,102 @@
-"""sweep.json: the commands that were run into a sweep folder, so that `resume` can run them again."""
+"""sweep.json: the plan of each command that was run into a sweep's folder. A resume runs those plans again."""
 
 import json
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.files import write_json
+from meta_exp.base.files import write_text
+from meta_exp.base.findings import Finding
 from meta_exp.config.command import Command
+from meta_exp.config.keys import Config, with_implied_values
+from meta_exp.config.nested import overlay
 from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.migrations.sweeps import record_from_format_1
+from meta_exp.sweeps.trials import Trial
 
-FORMAT = 1
+FORMAT = 2
 
 
-def read_commands(folder: Path) -> list[tuple[Command, Path]]:
-    """Each command, with the working folder that its relative paths start from."""
-    file = folder / "sweep.json"
+@dataclass(frozen=True)
+class Plan:
+    command: Command
+    cwd: Path  # Relative paths and the user's modules start from here.
+    trials: list[Trial]  # Those of a search lie at the ends of its space. They are checked, and never run.
+    study: str | None = None  # the name of a search
+
+    @property
+    def is_evaluation(self) -> bool:
+        return self.command.names("checkpoint")
+
+    def changed(self, source: Config, keys: Sequence[str]) -> "Plan":
+        """Each trial gets the values that `source` has for the keys."""
+        return replace(self, trials=[replace(each, config=overlay(each.config, source, keys)) for each in self.trials])
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / "sweep.json").exists()
+
+
+def read_plans(folder: Path) -> list[Plan]:
+    """A plan has no trials if its sweep didn't store them."""
+    if not is_sweep(folder):
+        return []
     try:
-        stored = json.loads(file.read_bytes())
+        stored = json.loads((folder / "sweep.json").read_bytes())
+        stored = record_from_format_1(stored) if stored["format"] == 1 else stored
         if stored["format"] == FORMAT:
-            return [(Command(**entry["command"]), Path(entry["cwd"])) for entry in stored["commands"]]
-    except (ValueError, KeyError, TypeError):
+            return [_read_plan(folder, **each) for each in stored["plans"]]
+    except (ValueError, KeyError, TypeError, yaml.YAMLError):
         pass
-    raise UsageError(f"{file} is damaged, or from a newer meta_exp. Upgrade, or name another hydra.sweep.dir.")
+    raise UsageError(f"{folder / 'sweep.json'} is damaged, or from a newer meta_exp. Restore it, or upgrade.")
 
 
-def add_command(folder: Path, command: Command) -> None:
-    commands = read_commands(folder) if (folder / "sweep.json").exists() else []
-    entry = (replace(command, config_dir=command.config_dir and str(Path(command.config_dir).resolve())), Path.cwd())
-    commands += [] if entry in commands else [entry]
-    entries = [{"command": asdict(each), "cwd": str(cwd)} for each, cwd in commands]
-    write_json(folder / "sweep.json", {"format": FORMAT, "commands": entries})
+def write_plans(folder: Path, plans: Sequence[Plan]) -> None:
+    entries = [
+        {"command": asdict(plan.command), "cwd": str(plan.cwd), "study": plan.study}
+        | {"trials": [_as_json(trial) for trial in plan.trials]}
+        for plan in plans
+    ]
+    write_text(folder / "sweep.json", json.dumps({"format": FORMAT, "plans": entries}, allow_nan=False) + "\n")
+
+
+def with_plan(plans: Sequence[Plan], new: Plan) -> list[Plan]:
+    """The new plan replaces an earlier one of the same command, and any whose trials it has too."""
+    folders = {trial.folder for trial in new.trials}
+    others = [plan for plan in plans if (plan.command, plan.cwd) != (new.command, new.cwd)]
+    return [*(plan for plan in others if plan.study != new.study or {t.folder for t in plan.trials} - folders), new]
 
 
 def refuse_foreign_folder(folder: Path) -> None:
     """A sweep may join an earlier sweep, but never overwrites anything else."""
     names = ("summary.csv", "report.html", "multirun.yaml")
-    if not (folder / "sweep.json").exists() and (
+    if not is_sweep(folder) and (
         folder.is_file() or RunFolder(folder).holds_run() or any((folder / name).exists() for name in names)
     ):
         raise UsageError(f"hydra.sweep.dir: {folder} holds files that aren't a sweep's. Name another folder.")
+
+
+def _read_plan(folder: Path, command: dict[str, Any], cwd: str, trials: list[Config], study: str | None) -> Plan:
+    def typed(trial: Config) -> Trial:
+        values = {key: yaml.safe_load(trial[key]) for key in ("config", "given") if isinstance(trial[key], str)}
+        trial |= values | {"folder": RunFolder(folder / trial["folder"])}
+        trial |= {"config": with_implied_values(trial["config"]), "findings": [Finding(**f) for f in trial["findings"]]}
+        return Trial(**trial)
+
+    return Plan(Command(**command), Path(cwd), list(map(typed, trials)), study)
+
+
+def _as_json(trial: Trial) -> Config:
+    names = {"name": trial.name, "group": trial.group, "folder": trial.folder.path.name, "command": trial.command}
+    values = {"config": _exactly(trial.config), "given": _exactly(trial.given)}
+    return names | values | {"findings": list(map(asdict, trial.findings))}
+
+
+def _exactly(values: Config) -> Config | str:
+    """JSON has no infinity and no keys that are numbers, so values with either are stored as YAML text."""
+    read_back = json.loads(json.dumps(values), parse_constant=lambda _: None)
+    return values if read_back == values else yaml.safe_dump(values, sort_keys=False)

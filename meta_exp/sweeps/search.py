@@ -1,63 +1,52 @@
-"""Continuing an Optuna study, which Hydra's sweeper would otherwise extend by its full length."""
+"""A search, whose sweeper decides on each trial when its turn comes."""
 
 import warnings
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+
+from omegaconf import DictConfig
 
 from meta_exp.config.command import override
-from meta_exp.config.compose import parse_overrides
-from meta_exp.config.keys import INCIDENTAL, role_of
-from meta_exp.sweeps.plan import Plan
+from meta_exp.config.keys import Config
+from meta_exp.config.nested import overlay
+from meta_exp.jobs.stored import with_start
+from meta_exp.sweeps.trials import Trial, TrialMaker
 
 
-def continue_study(plan: Plan, is_resumed: bool) -> list[str] | None:
-    """Overrides that make the sweeper do what is left of `n_trials`, or None if nothing is."""
+@dataclass(frozen=True)
+class Search:
+    """What a search takes along to wherever its jobs run."""
+
+    maker: TrialMaker
+    planned: Config  # a config at one end of the space
+    kept: list[str]  # the keys that every trial takes from that config, whatever today's defaults are
+
+    def trial(self, today: Config, overrides: list[str]) -> Trial:
+        return self.maker.make(with_start(overlay(today, self.planned, self.kept)), overrides)
+
+
+def continue_study(master: DictConfig, name: str) -> list[str] | None:
+    """Overrides for what is left of `n_trials`, or None if nothing is. Hydra's sweeper would add that many again."""
+    sweeper = master.hydra.sweeper
+    if "optuna" not in sweeper._target_:
+        return []
     import optuna
     from optuna.trial import TrialState
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sweeper = plan.master.hydra.sweeper
-    storage = sweeper.storage or f"sqlite:///{plan.folder / 'optuna.db'}"
-    name = sweeper.study_name or f"search-{plan.identity}"
-    if is_resumed and not sweeper.study_name:
-        name = _study_of_command(plan, storage, name)
-    study = optuna.create_study(storage, study_name=name, direction="maximize", load_if_exists=True)
+    own = Path(master.hydra.sweep.dir, "optuna.db")
+    storage = sweeper.storage or f"sqlite:///{own}"
+    if own.exists() and not sweeper.storage:  # An older Optuna may have written it.
+        optuna.storages.RDBStorage(storage, skip_compatibility_check=True).upgrade()
+    study = optuna.create_study(storage=storage, study_name=name, direction="maximize", load_if_exists=True)
     for trial in study.get_trials(states=(TrialState.RUNNING,)):  # It was interrupted, and is tried again.
         study.tell(trial.number, state=TrialState.FAIL)
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             study.enqueue_trial(trial.params)
-    done = len(study.get_trials(states=(TrialState.COMPLETE,)))
-    if done >= sweeper.n_trials:
+    left, seed = sweeper.n_trials - len(study.get_trials(states=(TrialState.COMPLETE,))), sweeper.sampler.get("seed")
+    if left <= 0:
         return None
-    seed = sweeper.sampler.get("seed")
-    return [
-        override("hydra.sweeper.storage", storage),
-        override("hydra.sweeper.study_name", name),
-        "hydra.sweeper.direction=maximize",  # trials return a score that is better when higher
-        f"hydra.sweeper.n_trials={sweeper.n_trials - done}",
-        *(
-            [] if seed is None else [f"hydra.sweeper.sampler.seed={seed + len(study.trials)}"]
-        ),  # With its old seed, the sampler would repeat its points.
-    ]
-
-
-def _study_of_command(plan: Plan, storage: str, name: str) -> str:
-    """A study's name depends on the search space. If the default space has changed, find the study by its trials."""
-    import optuna
-
-    names = [summary.study_name for summary in optuna.get_all_study_summaries(storage)]
-    if name in names:
-        return name
-    fixed = {key: value for key, value in _values(plan.trials[0].overrides).items() if key not in plan.maker.swept_keys}
-    started = [_values(trial.command.overrides) for trial in plan.earlier]
-    matches = [
-        each
-        for each in names
-        if any(fixed | trial.params in started for trial in optuna.load_study(each, storage).trials if trial.params)
-    ]
-    return matches[0] if len(matches) == 1 else name
-
-
-def _values(overrides: list[str]) -> dict[str, Any]:
-    """The overrides that say what is trained. A resume may have changed the others."""
-    values = {each.key_or_group: each.value() for each in parse_overrides(overrides)}
-    return {key: value for key, value in values.items() if key == "seed" or role_of(key) is not INCIDENTAL}
+    words = [override("hydra.sweeper.storage", storage), override("hydra.sweeper.study_name", name)]
+    words += ["hydra.sweeper.direction=maximize", f"hydra.sweeper.n_trials={left}"]  # Trials return their merit.
+    # With its old seed, the sampler would repeat its points.
+    return words + ([] if seed is None else [f"hydra.sweeper.sampler.seed={seed + len(study.trials)}"])

@@ -2,38 +2,39 @@
 
 import logging
 import signal
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.logs import print_table
 from meta_exp.config.command import Command, override
-from meta_exp.config.compose import Composer, composer, parse_overrides
-from meta_exp.config.keys import INCIDENTAL, ON_RESUME, changeable, uses_wandb
+from meta_exp.config.compose import Composer, parse_overrides
+from meta_exp.config.hydra_internals import as_multirun, launch_jobs
+from meta_exp.config.keys import ALWAYS, INCIDENTAL, ON_RESUME, changeable, uses_wandb
+from meta_exp.config.nested import overlay
 from meta_exp.config.paths import for_shell
+from meta_exp.config.settings import check_settings, check_wandb_names
 from meta_exp.evaluation.selection import Cell, Run, group_into_cells
+from meta_exp.jobs.stored import change_stored
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.commands import rerun_command
 from meta_exp.report.summary import summary_rows, summary_table
 from meta_exp.report.sweep_files import write_sweep_files
-from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import locked
-from meta_exp.sweeps import record
-from meta_exp.sweeps.evaluations import plan_evaluations
+from meta_exp.sweeps.checks import check_plan, problem_of
+from meta_exp.sweeps.evaluations import is_of_launch
 from meta_exp.sweeps.extension import check_extension, extend, unfinished_extensions
-from meta_exp.sweeps.halving import halve
+from meta_exp.sweeps.halving import halve, with_earlier_seeds
 from meta_exp.sweeps.isolation import in_child
-from meta_exp.sweeps.plan import Plan, is_grid, plan_sweep
-from meta_exp.sweeps.search import continue_study
+from meta_exp.sweeps.plan import compose_master, entering, load_plans, make_plan
+from meta_exp.sweeps.record import Plan, refuse_foreign_folder, with_plan, write_plans
+from meta_exp.sweeps.search import Search, continue_study
+from meta_exp.sweeps.stale import is_stale, set_aside_stale_runs
 from meta_exp.sweeps.trials import Trial
 from meta_exp.sweeps.workers import Worker, needs_running, run_trial
 
@@ -44,147 +45,143 @@ MAY_CHANGE_ON_RESUME = ("steps", "hydra", "launcher", *changeable(ON_RESUME, INC
 
 def run_sweep(configs: Composer, command: Command) -> int:
     """Returns the exit code."""
-    sweep = Sweep.plan_for(configs, command)
-    with _running(sweep.folder):
-        record.add_command(sweep.folder, command)
+    master = compose_master(configs, command)
+    refuse_foreign_folder(folder := Path(master.hydra.sweep.dir))
+    earlier = load_plans(folder, command.config_dir)
+    plan, search = make_plan(configs, command, master, earlier)
+    for trial in plan.trials:
+        check_wandb_names(check_settings(trial.config))
+    check_plan(master, plan)
+    with _running(folder):
+        sweep = Sweep(configs, master, plan, search, _adopt(folder, earlier, plan))
         sweep.run_trials()
         return sweep.conclude()
 
 
 def resume_sweep(folder: Path, given: Command) -> int:
-    """Run each of the sweep's commands again, which finishes what they have left. Then extend it, if that is asked."""
-    changes = [each for each in parse_overrides(given.overrides) if each.key_or_group != "resume"]
-    changed = [change.key_or_group.replace("/", ".").split(".")[0] for change in changes]
-    for change, key in zip(changes, changed, strict=True):
-        if key not in MAY_CHANGE_ON_RESUME:
+    """Finish what each of the sweep's plans has left. Then extend it, if that is asked."""
+    changes = {each.key_or_group: str(each.input_line) for each in parse_overrides(given.overrides)}
+    del changes["resume"]
+    for key, word in changes.items():
+        if key.replace("/", ".").partition(".")[0] not in MAY_CHANGE_ON_RESUME:
             raise UsageError(
-                f"{change.input_line}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
+                f"{word}: resuming a sweep can change only {', '.join(MAY_CHANGE_ON_RESUME)}. "
                 f"To add trials, run a new sweep with hydra.sweep.dir={folder}."
             )
     if (target := given.value("hydra.sweep.dir")) and Path(target).expanduser().resolve() != folder:
         raise UsageError("resume continues a sweep in place. Leave hydra.sweep.dir out.")
-    steps = check_extension(folder, given.value("steps")) if "steps" in changed else None
-    extra = [str(change.input_line) for change in changes if change.key_or_group != "steps"]
-    extra.append(override("hydra.sweep.dir", folder))
-    replaced_groups = tuple(f"{change.key_or_group}." for change in changes)
-    moved_configs = given.config_dir and str(Path(given.config_dir).resolve())
-    # Tests come last, because they may be of this sweep's own winners.
-    commands = sorted(record.read_commands(folder), key=lambda entry: entry[0].names("checkpoint"))
-    last_to_train, code = sum(not command.names("checkpoint") for command, _ in commands), 0
-    with _running(folder, [str(change.input_line) for change in changes]):
-        for number, (command, cwd) in enumerate(commands, 1):
-            command = replace(command, config_dir=moved_configs or command.config_dir)
-            with chdir(cwd if cwd.is_dir() else "."), composer(command.config_name, command.config_dir) as configs:
-                sys.path.append(str(Path.cwd()))
-                kept = [word for word in command.overrides if not word.startswith(replaced_groups)]
-                sweep = Sweep.plan_for(configs, replace(command, overrides=[*kept, *extra]), is_resumed=True)
+    steps, code = check_extension(folder, given.value("steps")) if "steps" in changes else None, 0
+    with _running(folder, list(changes.values())):
+        changes.pop("steps", None)
+        plans = load_plans(folder, given.config_dir)
+        ordered = sorted(plans, key=lambda plan: plan.is_evaluation)  # A test may be of this sweep's own winners.
+        last_to_train = sum(not plan.is_evaluation for plan in plans)
+        for number, plan in enumerate(ordered, 1):
+            with entering(plan, given.config_dir) as (configs, command):
+                sweep = _resumed(folder, configs, command, changes, plan, plans)
+                plans = sweep.plans
                 sweep.run_trials()
                 if steps and number == last_to_train:
                     extend(folder, steps)
-                if number in (last_to_train, len(commands)):  # A winner is chosen only when every trial has run.
-                    code |= sweep.conclude([key for key in changed if key != "steps"])
+                if number in (last_to_train, len(ordered)):  # A winner is chosen only when every trial has run.
+                    code |= sweep.conclude()
     return code
+
+
+def _resumed(
+    folder: Path, configs: Composer, command: Command, changes: dict[str, str], plan: Plan, plans: list[Plan]
+) -> "Sweep":
+    """The `changes` hold for this resume only, and aren't stored."""
+    of_trials = {key: word for key, word in changes.items() if not is_of_launch(word)}
+    if plan.is_evaluation:
+        unread = [key for key in of_trials if key == "stage" or key.partition(".")[0] not in changeable(ALWAYS)]
+        if unread and all(each.is_evaluation for each in plans):
+            raise UsageError(f"{changes[unread[0]]}: this sweep has only tests, which can't change that.")
+        of_trials = {key: word for key, word in of_trials.items() if key not in unread}
+    kept = [word for word in command.overrides if not word.startswith(tuple(f"{key}." for key in changes))]
+    words = [*kept, *filter(is_of_launch, changes.values()), *of_trials.values(), override("hydra.sweep.dir", folder)]
+    master = compose_master(configs, command := replace(command, overrides=words))
+    stored, search = plan, None
+    if plan.study or any(is_stale(trial.config) or trial.findings for trial in plan.trials):
+        plan, search = make_plan(configs, command, master, plans)
+        stored = replace(plan.changed(stored.trials[0].config, [*of_trials]), command=stored.command, cwd=stored.cwd)
+    elif of_trials:
+        _, source = change_stored(plan.trials[0].config, [*of_trials.values()], ON_RESUME, command.config_dir)
+        plan = plan.changed(source, [*of_trials])
+    check_settings(plan.trials[0].config)
+    check_plan(master, plan)
+    return Sweep(configs, master, plan, search, _adopt(folder, plans, stored), [*of_trials])
+
+
+def _adopt(folder: Path, earlier: list[Plan], plan: Plan) -> list[Plan]:
+    """Make the plan one of the folder's, and return all of those."""
+    set_aside_stale_runs(folder, [trial for each in (*earlier, plan) for trial in each.trials])
+    write_plans(folder, plans := earlier if plan in earlier else with_plan(earlier, plan))
+    return plans
 
 
 @dataclass(frozen=True)
 class Sweep:
-    configs: Composer
-    command: Command
-    plan: Plan
-    is_resumed: bool
+    """One plan, as it runs."""
 
-    @classmethod
-    def plan_for(cls, configs: Composer, command: Command, is_resumed: bool = False) -> "Sweep":
-        if command.value("hydra.run.dir"):
-            raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
-        is_evaluation = command.names("checkpoint")
-        plan = plan_evaluations(configs, command) if is_evaluation else plan_sweep(configs, command, is_resumed)
-        record.refuse_foreign_folder(plan.folder)
-        return cls(configs, command, plan, is_resumed)
+    configs: Composer
+    master: DictConfig
+    plan: Plan
+    search: Search | None
+    plans: list[Plan]  # all that the folder has
+    changed: list[str] = field(default_factory=list)  # A resume has changed these keys, such as `device`.
 
     @property
     def folder(self) -> Path:
-        return self.plan.folder
-
-    @property
-    def is_evaluation(self) -> bool:
-        return self.command.names("checkpoint")
-
-    @property
-    def fixed_overrides(self) -> list[str]:
-        return [override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
-
-    @cached_property
-    def master(self) -> DictConfig:
-        """The sweep's own config, with the folder's name resolved once, because that name may contain the time."""
-        given = self.plan.master.hydra.overrides
-        return self.configs.compose([*given.task, *given.hydra, *self.fixed_overrides], RunMode.MULTIRUN)
+        return Path(self.master.hydra.sweep.dir)
 
     def run_trials(self) -> None:
-        plan = self.plan
-        if not is_grid(plan.master):  # The sweeper decides on each trial when its turn comes.
-            if (remainder := continue_study(plan, self.is_resumed) if plan.is_search else []) is not None:
-                overrides = [*self.command.overrides, *self.fixed_overrides, *remainder]
-                self.configs.hydra.multirun(
-                    self.configs.config_name, partial(Worker().run_suggested, plan.maker), overrides
-                )
+        if self.search:
+            if (remainder := continue_study(self.master, str(self.plan.study))) is not None:
+                words = [*self.plan.command.overrides, override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
+                task = partial(Worker().run_suggested, self.search)
+                self.configs.hydra.search(self.configs.with_learner(words + remainder), task)
             return
-        log.info("%d %s, in %s", len(plan.trials), "tests" if self.is_evaluation else "trials", self.folder)
+        others = [trial for plan in self.plans if not (plan.study or plan.is_evaluation) for trial in plan.trials]
+        trials = with_earlier_seeds(self.plan.trials, others)
+        log.info("%d %s, in %s", len(trials), "tests" if self.plan.is_evaluation else "trials", self.folder)
         OmegaConf.save(self.master, self.folder / "multirun.yaml")
-        callbacks = Callbacks(self.master)
-        callbacks.on_multirun_start(config=self.master, config_name=self.configs.config_name)
-        self._launch(list(filter(needs_running, halve(plan.trials, self._launch))))
-        callbacks.on_multirun_end(config=self.master, config_name=self.configs.config_name)
+        with as_multirun(self.master):
+            self._launch(list(filter(needs_running, halve(trials, self._launch))))
 
-    def conclude(self, changed: Sequence[str] = ()) -> int:
-        """Meta-test the winners, write the report, and return the exit code.
-
-        For the keys in `changed`, such as `device`, use this command's value instead of a trial's stored one.
-        """
-        if self.is_evaluation:
-            tests = self.plan.trials
-        else:
-            self._launch([self._again(trial.folder, changed, "train") for trial in unfinished_extensions(self.folder)])
-            tests = self._finish_winners(changed)
+    def conclude(self) -> int:
+        """Meta-test the winners, write the report, and return the exit code."""
+        tests = self.plan.trials if self.plan.is_evaluation else self._finish_winners()
         cells = self._cells()
         report = write_sweep_files(self.folder, cells)
-        tested = {run.folder for cell in cells for each in cell.settings for run in each.runs if run.results.test}
-        if tracked := [trial.folder for trial in tests if trial.folder in tested and uses_wandb(trial.config)]:
-            in_child(partial(_log_table, Run.read(tracked[0]), summary_rows(cells)))
+        if tracked := [trial for trial in tests if _is_tested(trial) and uses_wandb(trial.config)]:
+            in_child(partial(_log_table, tracked[0], summary_rows(cells)))
         log.info("")
         print_table(summary_table(cells))
-        if any(len({len(setting.runs) for setting in cell.settings}) > 1 for cell in cells):
-            log.warning("Some settings have fewer seeds than their rivals, and may win or lose by luck.")
-        if not self.is_evaluation:
+        if not self.plan.is_evaluation:
             _show_rerun_commands(cells)
         log.info("\nSweep folder: %s\nReport: %s", self.folder, report)
-        has_results = self.is_evaluation or _winning_runs(cells)
+        has_results = self.plan.is_evaluation or _winning_runs(cells)
         return 0 if has_results and all(map(_is_tested, tests)) else 1
 
-    def _finish_winners(self, changed: Sequence[str]) -> list[Trial]:
+    def _finish_winners(self) -> list[Trial]:
         """Meta-test the winners and draw their figures. Returns the meta-tests that were due."""
-        cells = self._cells()
-        _refuse_mixed_data(cells)
-        untested = [run.folder for run in _winning_runs(cells) if run.results.test is None]
-        stage = "all" if self.plan.tests_winners else "train"
-        winners = [replace(self._again(folder, changed, stage), is_winner=True) for folder in untested]
-        if self.plan.tests_winners:
-            self._launch(winners)
-            return winners
-        self._launch(
-            [each for each in winners if each.config["figures"] != "none" and not each.folder.figures.exists()]
-        )
-        return []
+        self._launch([self._again(run, "train") for run in unfinished_extensions(self.folder)])
+        _refuse_mixed_data(cells := self._cells())
+        stage = "train" if all(trial.config["stage"] == "train" for trial in self.plan.trials) else "all"
+        untested = [run for run in _winning_runs(cells) if run.results.test is None]
+        winners = [replace(self._again(run, stage), is_winner=True) for run in untested]
+        if stage == "train":
+            winners = [
+                each for each in winners if each.config["figures"] != "none" and not each.folder.figures.exists()
+            ]
+        self._launch(winners)
+        return winners if stage == "all" else []
 
-    def _again(self, folder: RunFolder, changed: Sequence[str], stage: str) -> Trial:
+    def _again(self, run: Run, stage: str) -> Trial:
         """A trial of the folder, whichever command made it."""
-        config, example = folder.read_config(), self.plan.trials[0]
-        now = {key: example.config[key] for key in changed if key in example.config}
-        if "logger" in now and uses_wandb(now):
-            own = config["logger"] if uses_wandb(config) else {}
-            now["logger"] = now["logger"] | {key: own.get(key) for key in ("name", "group")}
-        command = folder.read_results().command
-        return Trial(folder.path.name, config | now | {"stage": stage}, folder, command, example.overrides)
+        config = overlay(run.folder.read_config(), self.plan.trials[0].config, self.changed)
+        return Trial(run.folder.path.name, run.folder, config | {"stage": stage}, run.results.command)
 
     def _cells(self) -> list[Cell]:
         runs, omissions = collect_runs([self.folder])
@@ -195,20 +192,14 @@ class Sweep:
     def _launch(self, trials: list[Trial]) -> None:
         """All the work goes through the launcher, so that nothing heavy runs on a cluster's login node."""
         hydra = self.master.hydra
-        if hydra.launcher._target_.endswith(".BasicLauncher") and not (
-            hydra.callbacks or hydra.job.env_set or hydra.job.chdir
-        ):
-            for trial in trials:  # Hydra's own loop would add nothing but composing each config a second time.
+        is_plain = not (hydra.callbacks or hydra.job.env_set or hydra.job.chdir)
+        if is_plain and hydra.launcher._target_.endswith(".BasicLauncher"):
+            for trial in trials:  # Hydra's own loop would add nothing but copies of each config.
                 run_trial(trial)
             return
-        context = HydraContext(self.configs.hydra.config_loader, Callbacks(self.master))
-        size = self.master.hydra.sweeper.get("max_batch_size") or len(trials) or 1
+        size = hydra.sweeper.get("max_batch_size") or len(trials) or 1
         for batch in (trials[first : first + size] for first in range(0, len(trials), size)):
-            launcher = Plugins.instance().instantiate_launcher(
-                context, partial(Worker().run_listed, batch), self.master
-            )
-            for job in launcher.launch([trial.overrides for trial in batch], initial_job_idx=0):
-                _ = job.return_value  # raises what the job raised
+            launch_jobs(self.master, [trial.config_to_run() for trial in batch], partial(Worker().run_listed, batch))
 
 
 def _is_tested(trial: Trial) -> bool:
@@ -224,13 +215,15 @@ def _winning_runs(cells: list[Cell]) -> list[Run]:
 def _refuse_mixed_data(cells: list[Cell]) -> None:
     """Files can change while a sweep runs. Generated tasks have no classes, and differ only by rounding."""
     for cell in cells:
-        scored = [run for setting in cell.settings for run in setting.runs if run.val_score is not None]
-        folders = list({run.results.val.episodes: run.folder for run in scored if run.results.val}.values())
-        if len(folders) > 1 and folders[0].splits_file.exists() and any(folders[0].read_splits().values()):
-            raise UsageError(
-                f"The data changed during the sweep: {folders[0].path} and {folders[1].path} were validated on "
-                "different episodes, so no winner is chosen. Remove the trials that saw the old data, and resume."
-            )
+        firsts: dict[str, Run] = {}  # A data set's own seed gives the seeds of a cell different episodes.
+        for run in (run for setting in cell.settings for run in setting.runs if run.val_score is not None):
+            first = firsts.setdefault(problem_of(run.config), run)
+            differs = len({each.results.val.episodes for each in (first, run) if each.results.val}) > 1
+            if differs and first.folder.splits_file.exists() and any(first.folder.read_splits().values()):
+                raise UsageError(
+                    f"The data changed during the sweep: {first.folder.path} and {run.folder.path} were validated on "
+                    "different episodes, so no winner is chosen. Remove the trials that saw the old data, and resume."
+                )
 
 
 def _show_rerun_commands(cells: list[Cell]) -> None:
@@ -241,11 +234,11 @@ def _show_rerun_commands(cells: list[Cell]) -> None:
         log.info("  %s%s", rerun_command(runs[0]), seeds)
 
 
-def _log_table(run: Run, rows: list[dict]) -> None:
+def _log_table(trial: Trial, rows: list[dict]) -> None:
     """Log the sweep's table to a winner's W&B run, so that the sweep needs no W&B run of its own."""
     from meta_exp.jobs.tracking import log_sweep_table
 
-    log_sweep_table(run.folder, rows)
+    log_sweep_table(trial.folder, rows)
 
 
 @contextmanager

@@ -1,16 +1,21 @@
-"""A trial: its config, its name, and its folder within the sweep."""
+"""A trial: a run that a sweep has planned, with its resolved config, its name and its folder."""
 
-import copy
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+from meta_exp.base.findings import Finding
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides
-from meta_exp.config.keys import Config, uses_wandb
-from meta_exp.evaluation.selection import trial_hash
+from meta_exp.config.keys import GROUPS, Config, is_seed, uses_wandb
+from meta_exp.config.nested import ABSENT, select
+from meta_exp.config.paths import from_text
+from meta_exp.evaluation.selection import Run, trial_hash
 from meta_exp.runs.folder import RunFolder
-from meta_exp.sweeps.earlier import ANY_TRIAL, OldDefaults, with_experiments_compared
+from meta_exp.runs.seeds import short_hash
 
 SEED_AND_HASH = re.compile(r"-seed_\d+-[0-9a-f]{10}\b")  # the end of a trial's folder name
 
@@ -18,61 +23,96 @@ SEED_AND_HASH = re.compile(r"-seed_\d+-[0-9a-f]{10}\b")  # the end of a trial's 
 @dataclass(frozen=True)
 class Trial:
     name: str
-    config: Config
     folder: RunFolder
-    command: str  # the one that makes the same run without a sweep
-    overrides: list[str]  # from which the launcher composes the job's own settings
-    may_be_pruned: bool = False
+    config: Config  # Its `stage` and `prune` are the sweep's.
+    command: str = ""  # It makes the same run without a sweep, and is only for showing.
+    group: str = ""  # the name that it shares with its other seeds
+    given: dict[str, Any] = field(default_factory=dict)  # the values of its setting that aren't defaults
+    findings: list[Finding] = field(default_factory=list)  # what planning has found out
+    # These two say what one launch of the trial does, and aren't stored.
     is_winner: bool = False
     pause_at: int | None = None  # a meta-step
+
+    @property
+    def is_test(self) -> bool:
+        return self.config["stage"] == "test"
+
+    @property
+    def may_be_pruned(self) -> bool:
+        return self.config["prune"] == "halving"
+
+    @property
+    def has_started(self) -> bool:
+        return self.folder.results_file.exists()
+
+    def config_to_run(self) -> Config:
+        """Only a winner may read the test split."""
+        stage = self.config["stage"] if self.is_winner or self.is_test else "train"
+        config = self.config | {"stage": stage, "prune": "none"}
+        if uses_wandb(config) and (self.group or not config["logger"]["name"]):  # A stored run has its names.
+            logger = config["logger"]
+            name = " ".join(filter(None, [logger["name"], self.name]))
+            group = f"{logger['group'] or self.folder.path.parent.name} {self.group}".strip()
+            config["logger"] = logger | {"name": name, "group": group}
+        return config
+
+
+def trial_key(config: Config) -> str:
+    """The end of a trial's folder name. A test's includes the weights, so that it is repeated after more training."""
+    key = trial_hash(config)
+    return short_hash([key, config["provenance"].get("tested")]) if config["stage"] == "test" else key
+
+
+def values_of(config: Config, keys: Iterable[str]) -> dict[str, Any]:
+    values = {key: select(config, f"choices.{key}" if key in GROUPS else key) for key in keys}
+    return {key: None if value is ABSENT else value for key, value in values.items()}
+
+
+def stored_runs(sweep: Path) -> list[Run]:
+    """The readable runs that a sweep has trained. Its table names the damaged ones."""
+    runs = []
+    for file in sorted(sweep.glob("*/results.json")):
+        with suppress(ValueError, OSError, KeyError, TypeError):
+            runs.append(Run.read(RunFolder(file.parent)))
+    return [run for run in runs if not run.is_evaluation]
+
+
+def known_folders(sweep: Path, planned: Iterable[Trial]) -> dict[str, RunFolder]:
+    """Each trial's folder under every key that it has had: an extension or a comparison of experiments changes it."""
+    folders = {path.name.rpartition("-")[2]: RunFolder(path) for path in sweep.glob("*-*") if path.is_dir()}
+    for run in stored_runs(sweep):
+        for steps in {run.config["steps"], run.results.extended_from} - {None}:
+            config = run.config | {"steps": steps}
+            folders |= {trial_hash(each): run.folder for each in (config, with_experiments_compared(config))}
+    return {trial_key(trial.config): trial.folder for trial in planned} | folders
+
+
+def with_experiments_compared(config: Config) -> Config:
+    return config | {"compare": list(dict.fromkeys([*config["compare"], "experiment"]))}
 
 
 @dataclass(frozen=True)
 class TrialMaker:
-    """Makes the trials of one command. A search takes it along to wherever its jobs run."""
+    """Names the trials of one command. The same trial has one folder, however it was asked for."""
 
     sweep: Path
     command: Command
     swept_keys: list[str]
-    sweeps_by_default: bool = False  # the config itself turns multirun on
-    compares_experiments: bool = False
-    old_defaults: dict[str, OldDefaults] = field(default_factory=dict)  # by the hash of a trial's config today
-    renamed: dict[str, RunFolder] = field(default_factory=dict)  # by a hash other than the one in the folder's name
-    checkpoints_root: Path | None = None  # the folder that holds all the checkpoints of a sweep of tests
+    folders: dict[str, RunFolder]  # by the keys of the trials that the sweep has already
+    sweeps_by_default: bool = False  # The config itself turns multirun on.
 
-    def settle(self, today: Config) -> Config:
-        """The config that a trial gets in this folder, given the one that its overrides compose today."""
-        old = self.old_defaults.get(trial_hash(today)) or self.old_defaults.get(ANY_TRIAL)
-        config = old.apply_to(today) if old else today
-        return with_experiments_compared(config) if self.compares_experiments else config
-
-    def training(self, config: Config, overrides: list[str]) -> Trial:
-        words = [word for word in overrides if not word.startswith("prune=")]
-        rerun = replace(self.command, overrides=words + ["hydra.mode=RUN"] * self.sweeps_by_default)
-        trial = self.make(config | {"stage": "train", "prune": "none"}, overrides, rerun, trial_hash(config))
-        return replace(trial, may_be_pruned=config["prune"] == "halving")
-
-    def make(self, config: Config, overrides: list[str], rerun: Command, key: str) -> Trial:
-        """The folder is found by `key`, so that the same trial has one folder however it was asked for."""
-        config = copy.deepcopy(config)
-        name, group = self._names(config, overrides)
-        if uses_wandb(config):
-            config["logger"]["name"] = " ".join(filter(None, [config["logger"]["name"], name]))
-            config["logger"]["group"] = f"{config['logger']['group'] or self.sweep.name} {group}"
-        readable = re.sub(r"[^A-Za-z0-9._]+", "-", name.replace("=", "_").replace("+", ""))[:100]
-        found = next(map(RunFolder, self.sweep.glob(f"*-{key}")), None) or self.renamed.get(key)
-        return Trial(name, config, found or RunFolder(self.sweep / f"{readable}-{key}"), str(rerun), overrides)
-
-    def _names(self, config: Config, overrides: list[str]) -> tuple[str, str]:
-        """The trial's name, from what varies, and the name that it shares with its other seeds."""
+    def make(self, config: Config, overrides: list[str], suffix: str = "") -> Trial:
         values = {each.key_or_group: each.value() for each in parse_overrides(overrides)}
         words = {
-            key: f"{key.removeprefix('algorithm.')}={f'{value:.4g}' if isinstance(value, float) else value}"
+            key: f"{key.removeprefix('algorithm.')}={f'{value:.4g}' if isinstance(value, float) else from_text(value)}"
             for key, value in values.items()
-            if key in self.swept_keys and key != "algorithm"
+            if key in self.swept_keys and key not in ("algorithm", "checkpoint")
         }
-        if words.pop("checkpoint", None) and self.checkpoints_root:
-            words["checkpoint"] = f"of {Path(config['checkpoint']).relative_to(self.checkpoints_root).as_posix()}"
-        seed = words.pop("seed", None)
-        name = " ".join([config["choices"]["algorithm"], *words.values()])
-        return (f"{name} {seed}" if seed else name), SEED_AND_HASH.sub("", name)
+        seeds = [words.pop(key) for key in list(words) if is_seed(key)]
+        shared = " ".join(filter(None, [config["choices"]["algorithm"], *words.values(), suffix]))
+        name, key = " ".join([shared, *seeds]), trial_key(config)
+        readable = re.sub(r"[^A-Za-z0-9._]+", "-", name.replace("=", "_").replace("+", ""))[:100]
+        folder = self.folders.get(key) or RunFolder(self.sweep / f"{readable}-{key}")
+        alone = [word for word in overrides if not word.startswith("prune=")]
+        command = replace(self.command, overrides=alone + ["hydra.mode=RUN"] * self.sweeps_by_default)
+        return Trial(name, folder, config, str(command), SEED_AND_HASH.sub("", shared))

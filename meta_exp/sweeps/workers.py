@@ -6,23 +6,29 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import cast
 
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.findings import Kind
 from meta_exp.base.logs import log_to_terminal
 from meta_exp.config.compose import resolve
+from meta_exp.config.keys import Config
+from meta_exp.config.nested import overlay
 from meta_exp.evaluation.selection import Run, merit
 from meta_exp.runs.lock import is_running
 from meta_exp.runs.results import Results
 from meta_exp.sweeps.isolation import in_child
-from meta_exp.sweeps.trials import Trial, TrialMaker
+from meta_exp.sweeps.search import Search
+from meta_exp.sweeps.stale import is_stale
+from meta_exp.sweeps.trials import Trial
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +37,16 @@ log = logging.getLogger(__name__)
 class Worker:
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
-    def run_listed(self, trials: list[Trial], composed: DictConfig) -> None:
-        """The job's number says which of the trials to run."""
+    def run_listed(self, trials: list[Trial], number: int) -> None:
         self._enter()
-        run_trial(trials[HydraConfig.get().job.num], _shares_a_machine())
+        run_trial(trials[number], _shares_a_machine())
 
-    def run_suggested(self, maker: TrialMaker, composed: DictConfig) -> float:
+    def run_suggested(self, search: Search, composed: DictConfig) -> float:
         """Run the trial that a search suggests, and return the score for the search to maximise."""
         self._enter()
-        hydra = HydraConfig.get()
-        trial = maker.training(maker.settle(resolve(composed, hydra.runtime.choices)), list(hydra.overrides.task))
+        trial = search.trial(
+            resolve(composed), cast(list[str], OmegaConf.to_container(HydraConfig.get().overrides.task))
+        )
         if needs_running(trial):
             run_trial(trial, _shares_a_machine())
         try:
@@ -57,15 +63,34 @@ class Worker:
 def needs_running(trial: Trial) -> bool:
     """False for a trial that has ended or is damaged, with a line that says so."""
     try:
-        if not (trial.folder.results_file.exists() and Run.read(trial.folder).results.has_ended):
-            return True
+        results = Run.read(trial.folder).results if trial.has_started else Results()
     except UsageError as error:
         log.warning("Trial %s is skipped: %s", trial.name, error)
         return False
+    lacks_figures = (
+        trial.config["figures"] == "all" and results.status == "finished" and not trial.folder.figures.exists()
+    )
+    if not results.has_ended or lacks_figures:
+        return True
     log.info("Trial %s has already run.", trial.name)
-    if compare := trial.config["compare"]:  # Cells are made from what each run stores.
-        trial.folder.write_config(trial.folder.read_config() | {"compare": compare})
+    _annotate(trial)
     return False
+
+
+def _annotate(trial: Trial) -> None:
+    """Reports read only what each run stores, so it must store what the plan knows of it."""
+    stored, results = trial.folder.read_config(), trial.folder.read_results()
+    config = overlay(
+        stored, trial.config, ["init_from", "provenance.start", *["compare"] * bool(trial.config["compare"])]
+    )
+    config["provenance"]["patterns"] = stored["provenance"].get("patterns", {}) | trial.config["provenance"].get(
+        "patterns", {}
+    )
+    if config != stored:
+        trial.folder.write_config(config)
+    findings = [each for each in results.findings if each.kind not in (Kind.UNFINISHED_TRIALS, Kind.UNEQUAL_SEEDS)]
+    if findings + trial.findings != results.findings:
+        trial.folder.write_results(results.changed(findings=findings + trial.findings))
 
 
 def _shares_a_machine() -> bool:
@@ -74,17 +99,18 @@ def _shares_a_machine() -> bool:
 
 def run_trial(trial: Trial, shares_a_machine: bool = False) -> None:
     """A winner whose meta-test fails stays the winner, untested."""
-    folder, is_test = trial.folder, trial.config["stage"] != "train"
+    folder, config = trial.folder, trial.config_to_run()
+    is_test = config["stage"] != "train"
     doing = "Meta-testing" if is_test else "Drawing the figures of" if trial.is_winner else "Trial"
     log.info("\n%s %s", doing, trial.name)
     if (earlier := folder.find_results()) and earlier.extended_from is not None:
-        trial = replace(trial, config=trial.config | {"steps": folder.read_config()["steps"]})
+        config["steps"] = folder.read_config()["steps"]
     gpu_locks = folder.path.parent / ".gpus" if shares_a_machine else None
-    problem = in_child(partial(_run_here, trial, gpu_locks))
+    problem = in_child(partial(_run_here, trial, config, gpu_locks))
     if problem and is_running(folder.path):  # The folder belongs to another process.
         log.warning("%s", problem)
         return
-    results = folder.find_results() or Results.at_start(trial.config, trial.command)
+    results = folder.find_results() or Results.at_start(config, trial.command)
     if problem or results.status == "interrupted":
         results.status, results.error = "failed", problem or "Stopped by a signal."
     if results.status == "failed":
@@ -94,19 +120,24 @@ def run_trial(trial: Trial, shares_a_machine: bool = False) -> None:
                 status="finished", error=f"The {'meta-test' if is_test else 'figures'} failed: {results.error}"
             )
         if not folder.holds_run():
-            folder.write_config(trial.config)
+            folder.write_config(config)
         folder.write_results(results)
+    if trial.findings:
+        _annotate(trial)
 
 
-def _run_here(trial: Trial, gpu_locks: Path | None) -> None:
+def _run_here(trial: Trial, config: Config, gpu_locks: Path | None) -> None:
     from meta_exp.jobs.run import Manner, run
 
+    if not trial.folder.best_checkpoint.exists() and is_stale(config):
+        raise UsageError("The weights that it reads have been trained again since it was planned. Resume the sweep.")
+    sys.path.extend(filter(None, [config["provenance"].get("config_dir")]))
     # Figures can take longer than a short trial. Those that a trial has from before must not go stale.
     draws = trial.is_winner or trial.config["figures"] == "all" or trial.folder.figures.exists()
     with ExitStack() as stack:
         if gpu_locks and trial.config["device"]["kind"] in ("auto", "gpu"):
             stack.enter_context(_own_gpu(gpu_locks))
-        run(trial.config, trial.folder, trial.command, manner=Manner(gpu_locks is None, draws, trial.pause_at))
+        run(config, trial.folder, trial.command, manner=Manner(gpu_locks is None, draws, trial.pause_at))
 
 
 @contextmanager

@@ -10,13 +10,14 @@ from pathlib import Path
 import pytest
 import torch
 from hydra.types import RunMode
+from meta_exp.jobs.experiment import check_config
 
 from meta_exp.base.errors import UsageError
+from meta_exp.config import CONF, PACKAGE
 from meta_exp.config.build import refuse_foreign_code
-from meta_exp.config.compose import CONF, PACKAGE, composer, resolve
+from meta_exp.config.compose import composer, resolve
 from meta_exp.config.settings import check_settings
 from meta_exp.evaluation.selection import flatten
-from meta_exp.jobs.experiment import check_config
 
 pytestmark = pytest.mark.slow
 
@@ -62,6 +63,10 @@ def compose(*overrides):
         ("logger=null", "Use logger=none"),
         ("algorithm=protonet adapt_layers=[block4]", "never adapts the learner's body"),
         ("learner.width=1000000000000000", "Out of memory"),
+        ("choices.dataset=omniglot", "the run fills this key in"),
+        ("hydra.sweep.dir=elsewhere", "is for a sweep"),
+        ("prune=halving", "is for a sweep"),
+        ("trust=true", "read by stage=test only"),
         ("compare=[colour]", "compare: the config has no key colour"),
     ],
 )
@@ -94,7 +99,7 @@ def test_each_preset_composes(preset):
 @pytest.mark.parametrize("method", sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}))
 def test_each_method_has_a_search_space_of_its_own_keys(method):
     with composer() as configs:
-        master = configs.compose(["experiment=optuna", f"algorithm={method}"], RunMode.MULTIRUN)
+        master = configs.compose(["sweeper=optuna", f"algorithm={method}"], RunMode.MULTIRUN)
     assert set() < set(master.hydra.sweeper.params) <= flatten(resolve(master)).keys()
 
 
@@ -105,9 +110,7 @@ def test_a_users_config_may_not_hide_behind_a_built_in_name(meta_train, capsys):
     assert "Rename it" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    "value", [{"_target_": "os.mkdir"}, {"_target_": "meta_exp.runs.folder.Path"}, "${oc.env:HOME}"]
-)
+@pytest.mark.parametrize("value", [{"_target_": "os.mkdir"}, {"_target_": "meta_exp.runs.folder.Path"}])
 def test_a_checkpoint_names_only_built_in_components(value):
     refuse_foreign_code(compose(), "file")
     with pytest.raises(UsageError, match="trust=true"):

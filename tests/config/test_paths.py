@@ -10,7 +10,8 @@ from pictures import class_folders
 
 from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command, shell_override
-from meta_exp.config.compose import parse_overrides
+from meta_exp.config.compose import composer, parse_overrides, resolve
+from meta_exp.config.keys import flatten
 from meta_exp.config.paths import COLUMN_KEYS, PATH_KEYS
 
 NAMES = [
@@ -145,3 +146,35 @@ def test_a_number_for_a_key_of_the_users_own_source_stays_a_number():
 @pytest.mark.parametrize("name", ["Größe (m²)", "price [EUR]", "Kid's age", "final score"])
 def test_a_columns_name_is_taken_as_typed(name):
     assert paths_in(f"dataset.target={name}") == [name]
+
+
+def composed(*words):
+    with composer() as configs:
+        return flatten(resolve(configs.compose(Command.as_typed(words).overrides)))
+
+
+def test_what_names_no_key_is_text_and_what_names_one_is_an_interpolation():
+    config = composed(
+        "dataset=table",
+        "seed=7",
+        "dataset.path=${size}/${seed}.csv",
+        "dataset.target=${size}",
+        r"dataset.group=\${seed}",
+        "dataset.ignore=[${size},price ${EUR} (net)]",
+        "logger.name='${size} of ${seed}'",
+        "logger.tags=[${size}]",
+    )
+    assert Path(config["dataset.path"]).parts[-2:] == ("${size}", "7.csv")
+    assert [config[f"dataset.{key}"] for key in ("target", "group")] == ["${size}", "${seed}"]
+    assert config["dataset.ignore"] == ["${size}", "price ${EUR} (net)"]
+    assert (config["logger.name"], config["logger.tags"]) == ("${size} of 7", ["${size}"])
+    assert [key for key in config if "patterns" in key] == [
+        "provenance.patterns.dataset.path",
+        "provenance.patterns.logger.name",
+    ]
+
+
+@pytest.mark.parametrize("name", ["${size}", "${seed}", "${oc.env:HOME}", "a${", r"a\${b}", r"a\\${b} ${c}"])
+def test_a_printed_path_is_never_an_interpolation(name):
+    (word,) = shlex.split(shell_override("data_dir", name))
+    assert Path(composed(word)["data_dir"]).name == Command.as_typed([word]).value("data_dir") == name

@@ -9,11 +9,10 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.command import Command
-from meta_exp.config.compose import CONF, composer, resolve
+from meta_exp.config import CONF
+from meta_exp.config.compose import composer, resolve
 from meta_exp.config.keys import flatten
 from meta_exp.config.sections import config_names, find_section
-from meta_exp.sweeps.earlier import keys_in_own_files
 
 SNAPSHOT = yaml.safe_load((Path(__file__).parent / "snapshot.yaml").read_text())
 GLOBAL = "# @package _global_\n"
@@ -60,23 +59,17 @@ def test_each_recipe_names_a_real_pair_stands_alone_and_leaves_the_evaluation_al
         assert not forbidden & find_section(CONF, name).values.keys(), name
 
 
-def supervised_data_sets():
-    files = sorted((CONF / "dataset").glob("*.yaml"))
-    return [file.stem for file in files if "rl/tasks" not in file.read_text() and file.stem != "custom"]
-
-
-@pytest.mark.parametrize("dataset", supervised_data_sets())
-def test_a_users_method_gets_mamls_outer_loop(dataset):
-    """conf/outer_loop.yaml must follow conf/recipe/maml.yaml."""
-    maml = find_section(CONF, f"recipe/maml/{dataset}").values
-    own = find_section(CONF, f"outer_loop/{dataset}").values
-    assert own == {key: value for key, value in maml.items() if key != "algorithm"}
-
-
-def test_a_users_method_differs_from_maml_only_in_its_own_keys(compose):
-    mine, maml = (compose(f"dataset=sinusoid algorithm={name}", METHOD) for name in ("mine", "maml"))
-    assert (mine["meta_lr"], mine["schedule"], mine["algorithm.inner_lr"]) == (3e-3, "cosine", 0.1)
+@pytest.mark.parametrize("data", ["dataset=sinusoid", "dataset=omniglot ways=20way", "dataset=table dataset.path=x"])
+def test_a_users_method_differs_from_maml_only_in_its_own_keys(compose, data):
+    mine, maml = (compose(f"{data} algorithm={name}", METHOD) for name in ("mine", "maml"))
+    assert (mine["schedule"], mine["algorithm.inner_lr"]) == ("cosine", 0.1)
     assert [key for key in maml if mine.get(key) != maml[key] and "algorithm" not in key] == []
+
+
+def test_a_users_method_takes_neither_mamls_learner_nor_its_recipe_for_rl(compose):
+    features = compose("dataset=text dataset.path=x encoder=any algorithm=mine", METHOD)
+    assert (features["meta_lr"], features["learner.centre"]) == (3e-4, False)
+    assert compose("dataset=navigation algorithm=mine", METHOD)["schedule"] == "constant"
 
 
 def test_each_source_wins_over_the_ones_before_it(compose):
@@ -137,14 +130,6 @@ def test_a_users_recipe_loads_by_itself(compose, command, files, expected):
 def test_a_recipe_that_would_be_ignored_is_refused(compose, files, expected):
     with pytest.raises(UsageError, match=expected):
         compose("algorithm=mine", METHOD | files)
-
-
-def test_a_sweep_sees_the_keys_in_the_users_sections_as_the_users(tmp_path):
-    """A sweep that is run again keeps its old defaults, but follows an edit of the user's own files."""
-    (tmp_path / "recipe").mkdir()
-    (tmp_path / "recipe/mine.yaml").write_text("omniglot: {steps: 1}\nglyphs: {meta_lr: 1}")
-    own = keys_in_own_files(Command([], str(tmp_path)), {"recipe": "mine/glyphs"}, {"steps": 1, "meta_lr": 1})
-    assert own == {"meta_lr"}
 
 
 def test_the_examples_recipe_loads(monkeypatch):

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 from release.make_fixtures import outcome, outcomes, read_table, write_inputs
-from release.make_second_fixtures import HERE, RUNS, SWEEPS, predict
+from release.make_second_fixtures import HERE, RUNS, SWEEPS, WORK, predict
 from release.test_stored import assert_same, trained_weights
 
+from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report import cli
+from meta_exp.report.collect import collect_runs
 from meta_exp.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -46,12 +48,40 @@ def test_a_run_opens_whole_predicts_and_trains_on(meta_train, run):
     assert_same(outcome(run), EXPECTED[run]["resumed"])
 
 
-@pytest.mark.parametrize("sweep", ["grid", "halved", "extended", "search"])
-def test_a_sweep_resumes_without_training(meta_train, sweep):
-    before = trained_weights(sweep)
+def as_if_made_in(folder, sweep):
+    """Runs store absolute paths."""
+    for file in (
+        file for name in (sweep, "pre") for file in Path(name).rglob("*") if file.suffix in (".json", ".yaml")
+    ):
+        file.write_text(file.read_text().replace(str(WORK), folder.as_posix()))
+
+
+@pytest.mark.parametrize(
+    ("sweep", "has_moved"), [*((sweep, True) for sweep in SWEEPS), ("warm_seeds", False), ("tests", False)]
+)
+def test_a_sweep_resumes_and_is_run_again_without_training(meta_train, capsys, tmp_path, sweep, has_moved):
+    as_if_made_in(tmp_path / "gone" if has_moved else tmp_path, sweep)
+    before, table = trained_weights(sweep), Path(sweep, "summary.csv").read_bytes()
     assert meta_train(f"resume={sweep}") == 0
-    assert before == trained_weights(sweep) != {}
-    assert outcomes(sweep) == EXPECTED[sweep]
+    assert json.loads(Path(sweep, "sweep.json").read_text())["format"] == 2
+    assert meta_train(*SWEEPS[sweep].split(), f"hydra.sweep.dir={sweep}") == 0
+    assert trained_weights(sweep) == before
+    assert outcomes(sweep).keys() == EXPECTED[sweep].keys()
+    for name, trial in outcomes(sweep).items():
+        expected = EXPECTED[sweep][name]
+        if sweep == "warm_seeds":  # That release took the seeds for rivals, and tested only the luckier one.
+            assert trial["test"]["tasks"] == 6
+            expected = expected | {"test": expected["test"] or trial["test"]}
+        assert trial == expected
+    assert Path(sweep, "summary.csv").read_bytes() == table
+    assert "Defaults have changed" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_the_seeds_of_a_warm_start_are_one_setting_before_any_resume(tmp_path, has_moved):
+    as_if_made_in(tmp_path / "gone" if has_moved else tmp_path, "warm_seeds")
+    (cell,) = group_into_cells(collect_runs([Path("warm_seeds")])[0])
+    assert [[run.config["seed"] for run in setting.runs] for setting in cell.settings] == [[0, 1]]
 
 
 def test_a_report_reads_every_folder(capsys):

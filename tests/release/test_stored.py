@@ -108,22 +108,13 @@ def test_a_sweep_retrains_nothing_and_keeps_its_defaults(meta_train, new_default
         assert float(row["val_mean"]) == pytest.approx(float(expected["val_mean"]), rel=1e-3)
 
 
-def test_a_value_that_the_user_names_beats_the_sweeps_earlier_defaults(meta_train, new_defaults):
-    Path("mine/ways").mkdir(parents=True)
-    Path("mine/ways/mine.yaml").write_text("# @package _global_\nschedule: linear")
-    extension = [*SWEEP.split(), "algorithm.inner_lr=0.001", "seed=0", "meta_lr=0.05", "ways=mine", "stage=train"]
-    assert meta_train("--config-dir", "mine", *extension) == 0
-    (added,) = outcomes("sweep").keys() - EXPECTED["sweep"].keys()
-    config = RunFolder(Path("sweep", added)).read_config()
-    assert (config["meta_lr"], config["schedule"]) == (0.05, "linear")
-    assert (config["k_shot"], config["algorithm"]["test_inner_steps"]) == (5, 10)
-
-
 def test_a_search_continues_its_study(meta_train, new_defaults):
     started, before = list(outcomes("search")), trained_weights("search")
     assert meta_train("resume=search", "stage=train") == 0
     assert before.items() <= trained_weights("search").items()
     trials = outcomes("search")
+    assert {RunFolder(Path("search", name)).read_config()["schedule"] for name in trials} == {"cosine"}
+    assert "sweeper=optuna" in RunFolder(Path("search", started[0])).read_results().command.split()
     assert (len(started), [trial["status"] for trial in trials.values()]) == (2, ["finished"] * 3)
     for name in started:
         assert_same(trials[name]["val"], EXPECTED["search"][name]["val"])

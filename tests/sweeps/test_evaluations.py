@@ -1,6 +1,8 @@
 """Meta-tests of checkpoints on other problems, one at a time and as a sweep."""
 
 import csv
+import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,16 +12,11 @@ from processes import forked
 from toys import GLYPHS, read_results
 
 import meta_exp
-from meta_exp.config.command import Command
-from meta_exp.config.compose import composer
-from meta_exp.config.keys import flatten
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Glyphs
 from meta_exp.evaluation.selection import group_into_cells
-from meta_exp.jobs.stored import StoredTest
 from meta_exp.report.collect import collect_runs
-from meta_exp.sweeps import evaluations
 
 pytestmark = pytest.mark.slow
 
@@ -28,24 +25,12 @@ pytestmark = pytest.mark.slow
 def sweep(tmp_path_factory):
     """Two methods on glyphs, of which MAML has a losing setting too."""
     root = tmp_path_factory.mktemp("trained")
-    grid = ["algorithm=maml,nearest_neighbor", "algorithm.inner_lr=0.1,0.4", "val_every=3", "stage=train"]
-    code, output = forked("-m", *GLYPHS, "logger=none", *grid, "hydra.sweep.dir=sweep", cwd=root)
+    grid = ["algorithm=maml,nearest_neighbor", "algorithm.inner_lr=0.1,0.4", "stage=train"]
+    code, output = forked(
+        "-m", *GLYPHS, "logger=none", "engine=loop", "steps=1", *grid, "hydra.sweep.dir=sweep", cwd=root
+    )
     assert code == 0, output
     return root / "sweep"
-
-
-def test_another_data_set_changes_nothing_but_the_data(sweep):
-    test = StoredTest.load(next(sweep.glob("maml-*")), Command([]))
-    before, after = (flatten(test.config_for(words)) for words in ([], ["dataset=omniglot", "k_shot=5"]))
-    changed = {key for key in after if after[key] != before.get(key) and not key.startswith("dataset.")}
-    assert changed == {"choices.dataset", "k_shot"}
-    assert after["dataset._target_"].endswith("Omniglot")
-
-
-def test_the_augmentation_of_training_is_remembered_on_another_data_set(sweep):
-    test = StoredTest.load(next(sweep.glob("maml-*")), Command([]))
-    test.config["dataset"]["augment"]["mirror_classes"] = True
-    assert test.config_for(["dataset=omniglot"])["dataset"]["augment"]["mirror_classes"]
 
 
 def test_other_ways_are_scored_as_meta_predict_would(meta_train, sweep):
@@ -82,16 +67,17 @@ def test_a_sweep_tests_every_winner_on_every_problem_and_selects_none(meta_train
         assert [(row["winner"], bool(row["test_mean"])) for row in csv.DictReader(file)] == [("False", True)] * 4
     assert "glyphs 5-way → four 4-way" in Path("tests/report.html").read_text(encoding="utf-8")
 
-    code, output = forked("resume=tests", cwd=tmp_path)
-    assert (code, output.count("has already run")) == (0, 4), output
 
-
-def test_the_tests_of_two_checkpoints_are_named_after_them(sweep, monkeypatch):
-    monkeypatch.setattr(evaluations, "check_before_launch", lambda *_, **__: None)
-    runs = sorted(sweep.glob("maml-*"))
-    with composer() as configs:
-        plan = evaluations.plan_evaluations(configs, Command(["stage=test", f"checkpoint={runs[0]},{runs[1]}"]))
-    assert [trial.name for trial in plan.trials] == [f"maml of {run.name}" for run in runs]
+def test_the_tests_of_two_checkpoints_are_named_after_them_and_repeated_after_more_training(
+    made_up, pretrained, capsys
+):
+    shutil.copytree(pretrained / "pre", "pre")
+    assert made_up.command("stage=test", "checkpoint=pre/0,pre/1", "hydra.sweep.dir=sweep") == 0
+    assert re.findall("Meta-testing (.*)", capsys.readouterr().out) == ["maml of 0", "maml of 1"]
+    shutil.copytree("pre/2", "pre/1", dirs_exist_ok=True)
+    assert (made_up.resume(), [config["seed"] for config in made_up.tested], made_up.seeds()) == (0, [2], [[2]])
+    shutil.move("pre", "moved")
+    assert (made_up.resume(), made_up.tested) == (0, [])
 
 
 def test_a_search_over_tests_is_refused(meta_train, sweep, capsys):
@@ -102,7 +88,10 @@ def test_a_search_over_tests_is_refused(meta_train, sweep, capsys):
 def test_checkpoints_that_differ_only_in_a_callback_are_not_taken_for_seeds(meta_train):
     timer = "pytorch_lightning.callbacks.Timer"
     for name, words in {"plain": [], "called": [f"+callbacks.timer._target_={timer}"]}.items():
-        assert meta_train(*GLYPHS, *words, "stage=train", f"hydra.run.dir={name}") == 0
+        assert (
+            meta_train(*GLYPHS, *words, "steps=0", "engine=loop", "logger=none", "stage=train", f"hydra.run.dir={name}")
+            == 0
+        )
         assert meta_train("stage=test", f"checkpoint={name}", f"hydra.run.dir={name}-test") == 0
     cells = group_into_cells(collect_runs([Path("plain-test"), Path("called-test")])[0])
     assert [cell.values.get("callbacks.timer._target_") for cell in cells] == [None, timer]

@@ -9,16 +9,15 @@ from meta_exp.config.command import Command
 from meta_exp.config.compose import composer
 from meta_exp.config.keys import flatten
 from meta_exp.evaluation.selection import Run, group_into_cells
-from meta_exp.sweeps import plan
+from meta_exp.sweeps.plan import compose_master, make_plan
 
 
 @pytest.fixture
-def planned(meta_train, monkeypatch):
-    monkeypatch.setattr(plan, "check_before_launch", lambda *arguments: None)
-
+def planned(meta_train):
     def planned(words, config_dir=None):
+        command = Command([*SINUSOID, *words.split()], config_dir)
         with composer(config_dir=config_dir) as configs:
-            return plan.plan_sweep(configs, Command([*SINUSOID, *words.split()], config_dir), is_resumed=False)
+            return make_plan(configs, command, compose_master(configs, command), [])[0]
 
     return planned
 
@@ -55,10 +54,10 @@ def test_a_key_goes_to_the_algorithms_that_have_it_or_that_it_names(planned):
     assert "lstm.meta_lr" not in sweep.trials[-1].command
 
 
+@pytest.mark.slow
 def test_a_preset_combines_with_a_search_and_a_launcher(planned):
     sweep = planned("experiment=maml_sinusoid_paper sweeper=optuna launcher=joblib")
-    assert sweep.is_search
-    assert "joblib" in sweep.master.hydra.launcher._target_
+    assert sweep.study
     assert set(values(sweep, "choices.experiment", "meta_lr")) == {
         ("maml_sinusoid_paper", rate) for rate in (3e-4, 2e-2)
     }

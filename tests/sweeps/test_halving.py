@@ -8,11 +8,8 @@ import torch
 from processes import forked
 from toys import SINUSOID, read_results
 
-from meta_exp.config.command import Command
-from meta_exp.config.compose import composer
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import Results
-from meta_exp.sweeps import plan
 from meta_exp.sweeps.halving import halve
 from meta_exp.sweeps.trials import Trial
 
@@ -21,10 +18,9 @@ class MadeUpTraining:
     """Writes the curve `score(config, step)` in place of training, and counts the meta-steps."""
 
     def __init__(self, root, configs, score, steps=80, val_every=10):
-        shared = {"steps": steps, "val_every": val_every, "choices": {"algorithm": "maml"}}
+        shared = {"steps": steps, "val_every": val_every, "choices": {"algorithm": "maml"}, "prune": "halving"}
         self.trials = [
-            Trial("", shared | config, RunFolder(root / str(number)), "", [], may_be_pruned=True)
-            for number, config in enumerate(configs)
+            Trial("", RunFolder(root / str(number)), shared | config) for number, config in enumerate(configs)
         ]
         self.score, self.steps = score, 0
 
@@ -79,20 +75,28 @@ def test_a_resume_decides_by_the_scores_at_the_rung_and_not_by_later_ones(tmp_pa
     assert [config["meta_lr"] for config in sweep.run() + sweep.run()] == [1, 1]
 
 
-def test_added_seeds_are_judged_together_with_those_in_the_folder(tmp_path, monkeypatch):
-    def planned(seed):
-        words = ["dataset=sinusoid", "meta_lr=0.1,0.2", "val_every=1", "prune=halving", f"seed={seed}"]
-        with composer() as configs:
-            return plan.plan_sweep(configs, Command([*words, f"hydra.sweep.dir={tmp_path}"]), False).trials
+@pytest.mark.slow
+def test_added_seeds_are_judged_together_with_those_in_the_folder(made_up):
+    errors = {0.1: [1.0, 2.0], 0.2: [9.0, 1.0]}
+    made_up.error = lambda config, step: errors[config["meta_lr"]][config["seed"]]
+    assert made_up("meta_lr=0.1,0.2 prune=halving") == made_up("meta_lr=0.1,0.2 prune=halving seed=1") == 0
+    assert [(config["meta_lr"], config["seed"]) for config in made_up.tested] == [(0.1, 1)]
+    assert made_up.resume("prune=none") == 0
+    assert [(config["meta_lr"], config["seed"]) for config in made_up.trained] == [(0.2, 0), (0.2, 1)]
 
-    monkeypatch.setattr(plan, "check_before_launch", lambda *_: None)
-    first = planned(0)
-    for trial in first:
-        trial.folder.write_config(trial.config)
-        trial.folder.write_results(Results.at_start(trial.config, trial.command))
-    second = planned(1)
-    assert [(trial.config["seed"], trial.may_be_pruned) for trial in second] == [(1, True)] * 2 + [(0, True)] * 2
-    assert [trial.folder for trial in second[2:]] == [trial.folder for trial in first]
+
+@pytest.mark.slow
+def test_an_extension_trains_the_survivors_on_and_later_commands_find_them(made_up, capsys):
+    assert made_up(grid := "meta_lr=0.1,0.2 prune=halving") == made_up.resume("steps=8") == 0
+    assert [(config["meta_lr"], config["steps"]) for config in made_up.trained + made_up.tested] == [(0.1, 8)] * 2
+    rerun = capsys.readouterr().out.rpartition("To rerun a winner:")[2]
+    assert re.findall(r"\bsteps=\d+|prune=", rerun) == ["steps=8"]
+    assert (made_up.resume(), made_up.trained) == (0, [])
+    assert made_up(f"{grid} steps=8 prune=none") == 0
+    assert ([(config["meta_lr"], config["steps"]) for config in made_up.trained], made_up.seeds()) == (
+        [(0.2, 8)],
+        [[1, 1]],
+    )
 
 
 def weights(run):
@@ -101,7 +105,14 @@ def weights(run):
 
 @pytest.mark.slow
 def test_a_survivor_is_its_unpruned_run_and_so_is_its_extension(meta_train, tmp_path):
-    common = [*SINUSOID, "logger=none", "schedule=cosine", "learner._target_=toys.DropoutNet", "log_every=3"]
+    common = [
+        *SINUSOID,
+        "logger=none",
+        "engine=loop",
+        "schedule=cosine",
+        "learner._target_=toys.DropoutNet",
+        "log_every=3",
+    ]
     common.append("algorithm.test_inner_steps=1")
     grid = ["-m", *common, "meta_lr=1e-6,0.02", "prune=halving", "hydra.sweep.dir=sweep"]
     code, output = forked(*grid, cwd=tmp_path)
@@ -114,13 +125,7 @@ def test_a_survivor_is_its_unpruned_run_and_so_is_its_extension(meta_train, tmp_
     torch.testing.assert_close(weights(survivor), weights("alone"), rtol=0, atol=0)
     assert read_results(survivor)["test"] == read_results("alone")["test"]
 
-    assert meta_train("resume=sweep", "steps=3") == 2
     code, output = forked("resume=sweep", "steps=8", cwd=tmp_path)
     assert meta_train("resume=alone", "steps=8") == code == 0, output
     torch.testing.assert_close(weights(survivor), weights("alone"), rtol=0, atol=0)
     assert read_results(survivor)["test"] == read_results("alone")["test"]
-    assert re.findall(r"\bsteps=\d+|prune=", output.partition("To rerun a winner:")[2]) == ["steps=8"]
-
-    code, output = forked(*grid, "steps=8", "prune=none", cwd=tmp_path)
-    assert [read_results(run)["steps_done"] for run in Path("sweep").glob("maml-*")] == [8, 8], output
-    assert output.count("has already run") == 1

@@ -13,7 +13,7 @@ from processes import forked
 from toys import SINUSOID, read_results
 from wandb_server import WandbServer
 
-from meta_exp.config.compose import CONF
+from meta_exp.config import CONF
 from meta_exp.sweeps.workers import free_slot
 
 pytestmark = pytest.mark.slow
@@ -87,7 +87,7 @@ def test_a_winner_whose_test_is_killed_stays_the_winner_beside_a_damaged_trial(t
 
 def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_path):
     stop = {"TOY_SIGNAL": "SIGTERM", "TOY_TARGET": "parent", "TOY_DRAW": "4", "TOY_MARK": "mark"}
-    search = ["experiment=optuna", "hydra.sweeper.n_trials=3", "algorithm.inner_lr=interval(0.001,0.002)"]
+    search = ["sweeper=optuna", "hydra.sweeper.n_trials=3", "algorithm.inner_lr=interval(0.001,0.002)"]
     code, output = forked(*STOPPABLE, *search, "hydra.sweeper.sampler.seed=0", cwd=tmp_path, **stop)
     assert (code, [trial["steps_done"] for trial in trials(tmp_path).values()]) == (130, [3]), output
 
@@ -104,7 +104,7 @@ def test_joblib_gives_each_trial_its_share_of_the_cores_and_prunes(tmp_path, mon
     sweep = [
         *BRIEF,
         "logger=none",
-        "experiment=joblib",
+        "launcher=joblib",
         "hydra.launcher.n_jobs=2",
         "prune=halving",
         "meta_lr=0.01,0.02",
@@ -133,8 +133,7 @@ def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(
     [
         ("algorithm=maml,lstm algorithm.innr_lr=0.1,0.4", "Did you mean algorithm.inner_lr?"),
         ("algorithm=maml,lstm anil.meta_lr=0.1,0.4", "no trial has algorithm=anil"),
-        ("experiment=omniglot_fast experiment=optuna", "Write sweeper=optuna"),
-        ("experiment=maml_sinusoid_paper,joblib", "one launcher for all its trials"),
+        ("--config-dir mine experiment=maml_sinusoid_paper,parallel", "one launcher for all its trials"),
         ("prune=halving seed=0,1", "no cell has two settings"),
         ("prune=halving meta_lr=0.1,0.2 steps=16 val_every=16", "Set val_every=2"),
         ("prune=halving sweeper=optuna", "not on a search"),
@@ -144,12 +143,13 @@ def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(
         ("algorithm.inner_steps=1,10000", "the limit in training is 1,000"),
         ("meta_lr=0.1,-1", "meta_lr=-1"),
         ("meta_lr=interval(0.1,1.0)", "sweeper=optuna"),
-        ("experiment=optuna k_shot=1,5", "one search for each k_shot"),
-        ("experiment=optuna seed=0,1", "one search for each seed"),
+        ("sweeper=optuna k_shot=1,5", "one search for each k_shot"),
         ("seed=range(1000000000)", "over 10,000 trials"),
     ],
 )
 def test_mistakes_are_refused_before_the_first_trial(meta_train, capsys, arguments, expected):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/parallel.yaml").write_text("# @package _global_\ndefaults: [override /launcher: joblib]")
     assert meta_train(*SWEEP, *arguments.split()) == 2
     assert expected in capsys.readouterr().err
     assert not Path("sweep").exists()

@@ -3,6 +3,7 @@
 The rest of the package knows only today's formats.
 """
 
+import re
 import shlex
 from contextlib import suppress
 from typing import Any
@@ -18,12 +19,21 @@ def results_from_format_1(results: Stored) -> Stored:
         "higher_is_better": results.get("metric") != "mse",
         "transductive": _used_statistics_of_queries(results.get("test") or results.get("val")) or None,
     }
-    return implied | {key: value for key, value in results.items() if value is not None} | {"format": 2}
+    upgraded = implied | {key: value for key, value in results.items() if value is not None} | {"format": 2}
+    command = upgraded.get("command", "")
+    return upgraded | {"command": with_launch_groups(command) if isinstance(command, str) else command}
 
 
 def _used_statistics_of_queries(scores: Any) -> bool:
     """The other norm was scored only where batch norm made a difference. Any other transduction went unmeasured."""
     return isinstance(scores, dict) and scores.get("query_norm") == "batch" and bool(scores.get("other_norm"))
+
+
+def with_launch_groups(command: str) -> str:
+    """Three experiments did nothing but choose a sweeper or a launcher. `command` may be one override."""
+    for name, group in {"optuna": "sweeper", "joblib": "launcher", "slurm": "launcher"}.items():
+        command = re.sub(rf"(?<!\S)experiment={name}(?!\S)", f"{group}={name}", command)
+    return command
 
 
 def words_of(command: str) -> list[str]:
