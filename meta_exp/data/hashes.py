@@ -26,7 +26,7 @@ def hash_arrays(arrays: Sequence[np.ndarray], names: Sequence[str]) -> tuple[np.
         bits = _bits(array.ravel())
         return hash_bytes(bits[: len(bits) // 2].data), hash_bytes(bits[len(bits) // 2 :].data)
 
-    return _joined(*np.array([halves(array) for array in arrays], np.int64).T, names)
+    return _joined(np.array([halves(array) for array in arrays], np.int64).T, arrays[0].size, names)
 
 
 def hash_columns(columns: Iterable[np.ndarray], n_columns: int, names: Sequence[str]) -> tuple[np.ndarray, bool]:
@@ -35,7 +35,7 @@ def hash_columns(columns: Iterable[np.ndarray], n_columns: int, names: Sequence[
     for place, column in enumerate(columns):
         half = int(place >= n_columns // 2)
         halves[half] = _mixed(halves[half], _bits(column) if column.dtype.kind == "f" else column)
-    return _joined(*halves, names)
+    return _joined(halves, n_columns, names)
 
 
 def places_of(names: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -55,17 +55,18 @@ def digest_of(*parts: object) -> str:
     return digest.hexdigest()[:16]
 
 
-def _joined(left: np.ndarray, right: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, bool]:
+def _joined(halves: np.ndarray, width: int, names: Sequence[str]) -> tuple[np.ndarray, bool]:
     """Where rows can be equal by chance, many more of them are equal in just one half. A copy makes no such near miss.
 
     So the near misses tell how many equal rows to expect: the share of pairs that agree in the left half, times the
     share that agree in the right one. Rows of one class resemble each other, so each class is counted too.
     """
+    left, right = halves
     hashes, places = _mixed(left, right), places_of(names)[1]
     different = np.unique(hashes, return_index=True)[1]
     if np.ptp(left) == 0 or np.ptp(right) == 0 or BEYOND_CHANCE * len(different) < len(hashes):
         return hashes, True
-    expected = 0.0
+    expected = 0.5 * (width < 3)  # One of two values may follow from the other, which leaves no near miss to count.
     for parts in (np.zeros_like(places), places):
         rows = np.unique(_mixed(parts, hashes), return_index=True)[1]
         on_left, on_right, pairs = (_equal_pairs(parts[rows], key[rows]) for key in (left, right, parts))

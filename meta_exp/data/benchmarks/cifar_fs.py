@@ -113,5 +113,5 @@ def _read_archive(root: Path, download: bool) -> Contents:
     labels = np.concatenate([part.targets for part in parts])
     counts = dict(zip(parts[0].classes, np.bincount(labels).tolist(), strict=True))
     images = (pixels[row] for row in np.argsort(labels, kind="stable"))
-    pictures = (Picture(image.transpose(2, 0, 1), hash_image(Image.fromarray(image))) for image in images)
+    pictures = (Picture(image.transpose(2, 0, 1), hash_image(Image.fromarray(image)), 32 * 32) for image in images)
     return Contents(counts, PREPROCESSING.shape, pictures)

@@ -122,7 +122,8 @@ def _decode(files: list[Path | zipfile.Path]) -> Iterator[Picture]:
                 image = Image.open(stream).convert("L")  # Pillow wouldn't filter a one-bit image when resizing it.
         except (OSError, zipfile.BadZipFile) as error:
             raise UsageError(f"{file} can't be read ({error}). Replace it with a good copy.") from error
-        yield Picture(255 - np.asarray(image.resize((SIZE, SIZE), Image.Resampling.LANCZOS)), hash_image(image))
+        pixels = 255 - np.asarray(image.resize((SIZE, SIZE), Image.Resampling.LANCZOS))
+        yield Picture(pixels, hash_image(image), image.width * image.height)
 
 
 def _split_alphabets(names: list[str]) -> dict[Split, list[str]]:

@@ -20,14 +20,20 @@ ORDERS, NEIGHBOURS, BITS = 6, 2, 62
 SAMPLE_PAIRS, VALUES_AT_ONCE = 1000, 2**21
 
 
-def unify_copies(images: Tensor, counts: Sequence[int], hashes: np.ndarray) -> np.ndarray:
-    """The hashes, with one for each picture and all its copies. `images` is sorted by class, as `counts` says."""
-    if len(images) < 2:
+def unify_copies(images: Tensor, counts: Sequence[int], hashes: np.ndarray, exact_areas: np.ndarray) -> np.ndarray:
+    """The hashes, with one for each picture and all its copies. `images` is sorted by class, as `counts` says.
+
+    Two pictures of one size in formats that lose nothing are copies only if they are equal. Otherwise two people's
+    drawings of a plain stroke would be.
+    """
+    if len(images) < 2 or 0 < exact_areas.min() == exact_areas.max():
         return hashes
     classmates = _classmates(torch.tensor(counts))
     coarse = _sketches(images, torch.arange(len(images)), COARSE)
     pairs = _close_neighbours(coarse, _usual(*coarse[classmates]))
-    pairs = pairs[:, torch.from_numpy(hashes[pairs[0].numpy()] != hashes[pairs[1].numpy()])]
+    first, second = pairs.numpy()
+    may_differ = (exact_areas[first] != exact_areas[second]) | (exact_areas[first] == 0)
+    pairs = pairs[:, torch.from_numpy(may_differ & (hashes[first] != hashes[second]))]
     if not pairs.numel():
         return hashes
     usual = _usual(*(_sketches(images, rows, FINE) for rows in classmates))
@@ -63,7 +69,8 @@ def _are_close(first: Tensor, second: Tensor, usual: float, side: int) -> Tensor
     """Two unrelated pictures are about √2 times their contrast apart."""
     distances = (first - second).norm(dim=1)
     is_close = distances <= CLOSE * usual
-    contrasts = first[is_close, : side**2].std(dim=1) * side * 2**0.5
+    grey = first[is_close, : side**2]
+    contrasts = (grey - grey.mean(dim=1, keepdim=True)).norm(dim=1) * 2**0.5
     return is_close.masked_scatter(is_close, distances[is_close] <= CLOSE * contrasts)
 
 

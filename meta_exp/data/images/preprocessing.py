@@ -38,6 +38,7 @@ FORMATS = {
     "PPM": (".pbm", ".pgm", ".ppm", ".pnm"),
 }
 SUFFIXES = tuple(chain.from_iterable(FORMATS.values()))
+LOSSLESS = ("PNG", "BMP", "TIFF", "PPM")
 MAX_PIXELS = 150_000_000
 FILES_AHEAD = 256
 DEEP_COLOUR = re.compile(r"RGB[AX]?;16[BLN]")  # Pillow's names for 16 bits a channel, in each order of bytes
@@ -65,6 +66,7 @@ class Embedded(str):
 class Picture(NamedTuple):
     pixels: np.ndarray  # uint8 `[channels, rows, columns]`, as the learner gets them
     hash: int  # of the image as it was before any resizing
+    exact_area: int = 0  # its number of pixels then, if its format loses nothing
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,10 @@ class Preprocessing:
                 # A JPEG's pixels depend on the size that it is decoded at, and a deep image's on its levels.
                 by_file = image.format in ("JPEG", "MPO") or usual_levels(image)
                 contents = _hash_file(file) if by_file else hash_image(image)
+                area = image.width * image.height * (image.format in LOSSLESS)
                 image.draft(None, (4 * self.size, 4 * self.size))  # a large JPEG decodes far faster at a smaller scale
                 opaque = _opaque(_eight_bit(image, file, self.levels), self.background or "white")
-                return Picture(self._pixels(opaque), contents)
+                return Picture(self._pixels(opaque), contents, area)
         except Exception as error:  # Pillow's decoders raise all kinds of error on a damaged file
             return Unreadable(_explain(error, file))
 

@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 import warnings
+from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -178,7 +179,7 @@ def _refuse_too_large(n_images: int, image_shape: tuple[int, int, int], cache: P
 def _fill(folder: Path, name: str, contents: Contents) -> None:
     total = sum(contents.counts.values())
     _refuse_too_large(total, contents.image_shape, folder.parent)
-    counts, unreadable, hashes = dict(contents.counts), [], []
+    counts, unreadable, hashes, areas = dict(contents.counts), [], array("q"), array("q")
     classes = chain.from_iterable(repeat(*pair) for pair in contents.counts.items())
     images = track(contents.images, f"Caching {name}", total)
     draft = folder.with_suffix(".partial")
@@ -190,15 +191,17 @@ def _fill(folder: Path, name: str, contents: Contents) -> None:
                     unreadable.append((place, image.reason))
                     counts[class_name] -= 1
                 else:
-                    values = image.pixels if isinstance(image, Picture) else image
-                    data = values.astype(np.uint8, copy=False).reshape(contents.image_shape).tobytes()
-                    hashes.append(image.hash if isinstance(image, Picture) else hash_bytes(data))
+                    if not isinstance(image, Picture):
+                        image = Picture(image, hash_bytes(image.tobytes()), image.size)
+                    data = image.pixels.astype(np.uint8, copy=False).reshape(contents.image_shape).tobytes()
+                    hashes.append(image.hash)
+                    areas.append(image.exact_area)
                     pixels.write(data)
                     digests.write(_digest(data))
         shape = (total - len(unreadable), *contents.image_shape)
         index = {"format": FORMAT, "shape": shape, "counts": counts, "unreadable": unreadable}
         (draft / "index.json").write_text(json.dumps(index))
-        unified = unify_copies(_mapped(draft, shape), list(counts.values()), np.array(hashes, np.int64))
+        unified = unify_copies(_mapped(draft, shape), list(counts.values()), np.array(hashes), np.array(areas))
         unified.tofile(draft / "hashes")
         (draft / "checksum").write_bytes(_checksum(draft))
         draft.rename(folder)

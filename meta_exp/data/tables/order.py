@@ -15,7 +15,7 @@ TIME_NAMES = ("time", "timestamp", "date", "datetime", "year", "quarter", "month
 
 def choose_time(table: Table, given: Column, group: str | None, target: str, is_unchecked: bool) -> str | None:
     """The column that the user has `given` as `dataset.time`, or else the one that plainly orders the rows."""
-    if str(given).lower() == NONE or (given is None and not group):
+    if given == NONE or (given is None and not group):
         return None
     if not group:
         raise UsageError("dataset.time orders the rows of each group. Add dataset.group=COLUMN, or leave it out.")
