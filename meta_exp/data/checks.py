@@ -44,6 +44,10 @@ def examples_to_use(
             f"Some examples are copies of others ({len(copies):,} of {len(places):,}), such as {pairs}. {effect}.",
         )
         is_used[copies] = only_reports
+        if emptied := {*ranks[copies]} - {*ranks[is_used]}:
+            raise UsageError(
+                f"Every example of the {SPLITS[min(emptied)]} split is a copy of one in another split, such as {pairs}."
+            )
     return is_used
 
 

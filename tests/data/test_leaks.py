@@ -4,6 +4,7 @@ import io
 import itertools
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -108,11 +109,17 @@ def test_one_class_under_two_names_is_refused(kind, tmp_path, found):
     assert sum(map(len, letters.splits.values())) == 6 and not found
 
 
+def test_a_split_of_nothing_but_copies_is_refused(table):
+    columns = {name: np.tile(column[:40], 15) for name, column in shops(n_rows=40).items()}
+    with pytest.raises(UsageError, match="Every example of the val split is a copy"):
+        table(columns | {"shop": np.arange(600) // 40}, target="sales", group="shop")
+
+
 def test_a_stored_run_keeps_its_copies_and_says_so(table, found):
     columns = {name: np.repeat(column, 2) for name, column in blobs().items()}
     new = table(columns)
     released = Trained(
-        new.describe_data(Shape(5, 1, 1)).restore(new.describe_data(Shape(5, 1, 1)).stored() | {"is_unchecked": True}),
+        replace(new.describe_data(Shape(5, 1, 1)), is_unchecked=True),
         "resume",
     )
     resumed, tested = table(columns, trained=released), table(columns, trained=Trained(released.data, "test"))

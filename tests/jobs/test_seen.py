@@ -10,6 +10,7 @@ import torch
 from own_tables import blobs, shops, write_table
 from pictures import class_folders, save
 from PIL import Image
+from processes import forked
 from toys import TINY, Patterns, read_results
 
 from meta_exp.runs.checkpoint import Checkpoint
@@ -40,7 +41,8 @@ class Data:
             columns = blobs(30, 6, seed)
             rows = [row for row in range(180) if row // 6 in names][:: -1 if again else 1]
             columns = {name: np.array(column)[rows] for name, column in columns.items()}
-            return f"dataset.path={write_table(Path(f'{stem}.csv'), columns | {'label': [names[row // 6] for row in rows]})}"
+            columns["label"] = [names[row // 6] for row in rows]
+            return f"dataset.path={write_table(Path(f'{stem}.csv'), columns)}"
         for number, name in names.items():
             for place, pixels in enumerate(np.random.default_rng([seed, number]).integers(256, size=(4, 16, 16, 3))):
                 save(Path(stem, name, f"{9 - place}.bmp" if again else f"{place}.png"), pixels.astype(np.uint8))
@@ -180,7 +182,9 @@ def test_groups_are_told_by_their_rows_in_a_sweep_of_tests(meta_train):
     words = ["dataset=table", "dataset.path=shops.csv", "dataset.target=sales", "dataset.group=shop", *QUICK]
     assert meta_train(*words, "algorithm=maml", "hydra.run.dir=first") == 0
     sweep = ["-m", "stage=test", "checkpoint=first", "dataset.path=renamed.csv", "seen=leave_out,keep"]
-    assert meta_train(*sweep, "hydra.sweep.dir=tests") == 0
+    assert (
+        forked(*sweep, "hydra.sweep.dir=tests", cwd=Path.cwd())[0] == 0
+    )  # A fork of this one would lack Polars' threads.
     tested = sorted((splits_of(file.parent)["test"] for file in Path("tests").glob("*/splits.json")), key=len)
     assert tested[0] == [f"{name}!" for name in splits_of("first")["test"]] and len(tested[1]) == 30
 
