@@ -51,7 +51,7 @@ def write_kind(kind, folder, labels, contents):
     folder.mkdir(exist_ok=True)
     x = np.array([np.random.default_rng(each).normal(size=6) for each in contents])
     if kind == "table":
-        return Tabular(write_table(folder / "a.csv", {"label": labels} | dict(zip("uvwxyz", x.T, strict=True))))
+        return Tabular(write_table(folder / "a.csv", {"label": labels} | dict(zip("pqrstu", x.T, strict=True))))
     if kind == "arrays":
         np.savez(folder / "a.npz", x=x, y=labels)
         return Arrays(str(folder / "a.npz"))
