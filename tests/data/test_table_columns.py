@@ -79,6 +79,11 @@ def test_an_honest_predictor_stays(fit, case):
     assert "extra" in reader.numbers and not found
 
 
+def test_a_series_keeps_the_points_that_tell_its_classes_apart(fit):
+    reader, found = fit({"label": BLOBS["label"]} | {f"t{n}": np.sin(n / 4 + CLASS) for n in range(40)})
+    assert reader.is_series and len(reader.numbers) == 40 and not found
+
+
 @pytest.mark.parametrize(("name", "place"), [("{}", 24), ("{}", 0), ("Total", 24)])
 def test_subtotals_are_refused_by_row(fit, name, place):
     columns = {"shop": [], "sales": []}

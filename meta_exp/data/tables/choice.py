@@ -45,7 +45,19 @@ def fit_reader(
     """Choose the columns that the learner reads, and scale them by the training rows. The notes are for the user."""
     categories = _match(table, categorical, "categorical")
     columns, left_out = _choose_columns(table, roles, features, ignore, categories)
-    found = giveaways(table, columns, roles.target, roles.group, roles.has_classes, is_training)
+
+    def fit(names: list[str]) -> tuple[TableReader, list[str]]:
+        if not names:
+            raise UsageError(
+                f"{table.path} has no column left to learn from. Name some with dataset.features, or for sentences use "
+                f"dataset=text. It has {quote_some(table.names, 30)}."
+            )
+        return fit_columns(table, roles.target, names, is_training, categories, series)
+
+    reader, notes = fit(columns)
+    # A point of a series is a measurement, however well it tells the classes apart.
+    suspects = [] if reader.is_series else columns
+    found = giveaways(table, suspects, roles.target, roles.group, roles.has_classes, is_training)
     for name, reason in found.items():
         if name in _listed(features):
             findings.report(
@@ -58,12 +70,8 @@ def fit_reader(
                 f'The column "{name}" {reason}, so it is left out. If it is known before the target is, name it in '
                 "dataset.features.",
             )
-    if not columns:
-        raise UsageError(
-            f"{table.path} has no column left to learn from. Name some with dataset.features, or for sentences use "
-            f"dataset=text. It has {quote_some(table.names, 30)}."
-        )
-    reader, notes = fit_columns(table, roles.target, columns, is_training, categories, series)
+    if found:
+        reader, notes = fit(columns)
     reader = replace(reader, group=roles.group, has_classes=roles.has_classes)
     return _fit_target(reader, table, is_training) if roles.group else reader, notes + left_out
 
