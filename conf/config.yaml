@@ -1,22 +1,22 @@
-# Later entries win, and the command line wins over all. The optional entries load by themselves: `recipe`, for
+# Later entries win, and the command line wins over all. Entries with a $ load by themselves: `recipe_for`, for
 # example, is the data set's section of conf/recipe/ALGORITHM.yaml.
 # `meta-train --explain KEY` shows what a key means, and each file that set it.
 defaults:
   - _self_
   - launch
-  - optional outer_loop: ${if_own_method:${algorithm},${recipe_section:${dataset},${learner}}}
+  - optional outer_loop: ${algorithm}+${dataset}+${learner}
   - learner: conv4
   - algorithm: maml
   - optional rl: null  # an RL data set picks the RL form of the algorithm
   - dataset: glyphs
   - device: auto
   - logger: wandb
-  - optional recipe: ${algorithm}/${recipe_section:${dataset},${learner}}
+  - recipe_for: ${algorithm}+${dataset}+${learner}
   - optional learner_recipe: ${learner}
   - ways: null
   - shots: null
   - launcher: null
-  - sweeper: null
+  - sweeper: grid
   - optional search: ${sweeper}/${algorithm}
   - experiment: null
   - debug: null

@@ -18,7 +18,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from meta_exp.base.errors import UsageError
 from meta_exp.config import CONF
-from meta_exp.config.hydra_internals import OWN_FOLDER, Application
+from meta_exp.config.hydra_internals import OWN_FOLDER, Application, register_resolvers
 from meta_exp.config.keys import FILLED_IN, GROUPS, Config, flatten, is_seed, with_implied_values
 from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user, in_quotes
@@ -38,16 +38,6 @@ def nearest(value: Any, table: dict[Any, Any]) -> Any:
     return table[min(table, key=lambda setting: abs(float(setting) - number))]
 
 
-def if_own_method(algorithm: str, dataset: str) -> str:
-    """The section of MAML's outer loop to load. A built-in method has recipes instead, and loads none."""
-    return "none" if (CONF / "algorithm" / f"{algorithm}.yaml").exists() else dataset
-
-
-def recipe_section(dataset: str, learner: str) -> str:
-    """Once an encoder has read them, texts and images are alike, so one section of a recipe serves both."""
-    return "features" if learner == "features" else dataset
-
-
 def if_groups(then: Any, otherwise: Any, *, _root_: DictConfig) -> Any:
     """`${if_groups:0.01, 2.0}`: one value where a table's tasks are groups, and another where they are classes."""
     return otherwise if OmegaConf.select(_root_, "dataset.group") is None else then
@@ -58,8 +48,7 @@ def if_contains(text: object, part: str, value: Any) -> Any:
     return value if part in str(text) else None
 
 
-for resolver in (nearest, if_own_method, recipe_section, if_groups, if_contains):
-    OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
+register_resolvers(nearest, if_groups, if_contains)
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+import omegaconf
 from hydra import __version__, version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -34,6 +35,17 @@ from meta_exp.config.sections import AUTOMATIC_GROUPS, find_section, read_config
 
 SCHEME, OWN_FOLDER = "sections", "--config-dir"
 command_line_parser = get_args_parser
+
+
+def register_resolvers(*resolvers: Callable[..., Any]) -> None:
+    """Hydra 1.4 comes with OmegaConf 2.4, which has renamed the function."""
+    for resolver in resolvers:
+        if omegaconf.__version__.startswith("2.3."):
+            OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)
+        else:
+            cast(Any, OmegaConf).register_resolver(
+                resolver.__name__, resolver, replace=True, annotation_validation="off"
+            )
 
 
 class SectionSource(FileConfigSource):

@@ -18,8 +18,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.config.keys import Config
 
 # The groups whose configs load by themselves. The number says how many parts of a config's name lead to its file:
-# recipe/maml/omniglot is in recipe/maml.yaml, and rl/maml is in rl.yaml.
-AUTOMATIC_GROUPS = {"recipe": 2, "search": 2, "rl": 1, "learner_recipe": 1, "outer_loop": 1}
+# recipe/maml/omniglot is in recipe/maml.yaml, and rl/maml is in rl.yaml. Those with 0 have no file.
+AUTOMATIC_GROUPS = {"recipe": 2, "search": 2, "rl": 1, "learner_recipe": 1, "outer_loop": 0, "recipe_for": 0}
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,10 @@ class Section:
 
 def find_section(folder: Path, config_name: str) -> Section | None:
     """The section that stands for a config such as `recipe/maml/omniglot`, if `folder` has it."""
-    return _sections_near(folder, config_name).get(config_name.removesuffix(".yaml"))
+    group, _, choices = (name := config_name.removesuffix(".yaml")).partition("/")
+    if AUTOMATIC_GROUPS.get(group) == 0 and choices.count("+") == 2 and (folder / "launch.yaml").exists():
+        return _for_choices(folder, group, *choices.split("+"))
+    return _sections_near(folder, name).get(name)
 
 
 def read_config(folder: Path, config_name: str) -> Config:
@@ -61,22 +64,26 @@ def _sections_near(folder: Path, config_name: str) -> dict[str, Section]:
     """All sections of the file that would hold `config_name`, each under Hydra's name for it."""
     parts = config_name.split("/")
     stem = "/".join(parts[: AUTOMATIC_GROUPS.get(parts[0], 0)])
-    if stem == "outer_loop":
-        return _outer_loops(folder) if (folder / "algorithm/maml.yaml").exists() else {}
     file = folder / f"{stem}.yaml"
     return _split(file, stem, file.read_text(encoding="utf-8")) if stem and file.is_file() else {}
 
 
-@cache
-def _outer_loops(built_in: Path) -> dict[str, Section]:
-    """A user's method starts from MAML's outer loop, so that a sweep over both compares methods and not budgets."""
-    return {
-        f"outer_loop/{section.name}": replace(
-            section, values={key: value for key, value in section.values.items() if key not in ("algorithm", "learner")}
-        )
-        for section in _sections_near(built_in, "recipe/maml").values()
-        if "/rl/tasks@_global_" not in read_config(built_in, f"dataset/{section.name}").get("defaults", ())
-    }
+def _for_choices(built_in: Path, group: str, algorithm: str, dataset: str, learner: str) -> Section | None:
+    """What a combination of choices loads. A defaults list can name it, but can't decide it."""
+    data = "features" if learner == "features" else dataset  # Once encoded, texts and images are alike.
+    if group == "recipe_for":
+        return Section(built_in / "config.yaml", data, {"defaults": [{"optional /recipe": f"{algorithm}/{data}"}]})
+    # A user's method starts from MAML's outer loop, so that a sweep over both compares methods and not budgets.
+    is_rl = "/rl/tasks@_global_" in read_config(built_in, f"dataset/{data}").get("defaults", ())
+    if (
+        is_rl
+        or read_config(built_in, f"algorithm/{algorithm}")
+        or not (maml := find_section(built_in, f"recipe/maml/{data}"))
+    ):
+        return None
+    return replace(
+        maml, values={key: value for key, value in maml.values.items() if key not in ("algorithm", "learner")}
+    )
 
 
 @cache

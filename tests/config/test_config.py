@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import torch
 from hydra.types import RunMode
-from meta_exp.jobs.experiment import check_config
 
 from meta_exp.base.errors import UsageError
 from meta_exp.config import CONF, PACKAGE
@@ -18,6 +17,7 @@ from meta_exp.config.build import refuse_foreign_code
 from meta_exp.config.compose import composer, resolve
 from meta_exp.config.settings import check_settings
 from meta_exp.evaluation.selection import flatten
+from meta_exp.jobs.build import check_config
 
 pytestmark = pytest.mark.slow
 

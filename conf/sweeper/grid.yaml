@@ -1,0 +1,2 @@
+# @package _global_
+# Every combination of the values that you list.
