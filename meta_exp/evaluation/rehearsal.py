@@ -1,5 +1,6 @@
 """What a support set tells of a method's answers, when the method adapts to a part of it and answers the rest."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -12,8 +13,8 @@ from meta_exp.core.episode import Examples
 from meta_exp.evaluation.calibration import Evening, ways_and_shots
 
 FOLDS, THINNINGS = 5, 8
-MANY_CLASSES = 256  # Among more, one thinning already has enough of them.
-MOST_SCORED = 2000  # More examples would tell little more, and their cost would grow with the square of the classes.
+# More would tell little more, and their cost would grow with the square of the number of classes.
+MOST_SCORED, MOST_CLASSES = 2000, 500
 
 
 class HeldOut(NamedTuple):
@@ -40,7 +41,9 @@ class Rehearsal:
         self.places = _places_in_class(self.y)
         self.is_equal = bool(self.sizes.min() == self.sizes.max())
         self.quota = max(1, MOST_SCORED // len(self.sizes))  # of each class's examples that are scored
-        self.probes = self.places < max(2, self.quota // 4)
+        # Where the classes are too many for all to have examples scored, some that are evenly spaced do.
+        self.is_scored = self.y % math.ceil(len(self.sizes) / MOST_CLASSES) == 0
+        self.probes = self.is_scored & (self.places < max(2, self.quota // 4))
 
     def evening(self, sizes: Tensor) -> Evening:
         return Evening(sizes, self.handicap, ways_and_shots(self.sizes.tolist())[1])
@@ -84,13 +87,13 @@ class Rehearsal:
         elif (n_folds := min(int(self.sizes.max()), FOLDS)) > 1:
             for fold in range(min(n_folds, self.quota)):
                 left = (self.sizes[self.y] > 1) & (self.places % n_folds == fold)
-                yield ~left, left & (self.places < self.quota)
+                yield ~left, left & self.is_scored & (self.places < self.quota)
 
     @cached_property
     def _thinnings(self) -> list[tuple[Tensor, Tensor, Tensor]]:
         """Each has a few classes, the examples left when those are thinned to the least size, and the scores."""
         least, larger, thinnings = self.sizes.min(), (self.sizes > self.sizes.min()).nonzero().flatten(), []
-        for turn in range(min(THINNINGS, 1 + MANY_CLASSES // len(larger)) if len(larger) else 0):
+        for turn in range(min(THINNINGS, 1 + MOST_CLASSES // len(larger)) if len(larger) else 0):
             thinned = torch.isin(torch.arange(len(self.sizes)), larger[turn % len(larger) :: THINNINGS])
             kept = ~thinned[self.y] | ((self.places + turn * least) % self.sizes[self.y] < least)
             thinnings.append((thinned, kept, self._scores(kept, self.probes, int(self.sizes.max()))))

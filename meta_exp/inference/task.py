@@ -18,6 +18,7 @@ from meta_exp.evaluation.rehearsal import Rehearsal
 from meta_exp.inference.familiarity import Activations, Familiarity, evened_out, recording
 from meta_exp.inference.network import AdaptedMethod, NotPlainError, adapt_a_copy, plain_network
 
+SCORES_AT_ONCE = 2**20
 ENOUGH_HELD_OUT = 200  # With this many spare examples, a support set says more of its task than other tasks do.
 
 
@@ -51,7 +52,9 @@ class Task:
             self.rehearsal = Rehearsal(self.algorithm, self.support, times)
             self.sizes = sizes = self.rehearsal.sizes  # of the classes
             self.mix = sizes / sizes.max() if mix == "support" else torch.ones(len(sizes))
-            self.familiarity = Familiarity(self._observe(support.x)[1], support.y.cpu())
+            parts = torch.arange(len(support.y)).tensor_split(1 + len(support.y) * len(sizes) // SCORES_AT_ONCE)
+            activations = zip(*(self._observe(support.select(rows).x)[1] for rows in parts), strict=True)
+            self.familiarity = Familiarity([*map(torch.cat, activations)], support.y.cpu())
             if not self.rehearsal.is_equal:
                 self.evening = self.rehearsal.evening(sizes).to(self.device)
             if calibration is not None or not self.rehearsal.is_equal:
