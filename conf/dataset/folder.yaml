@@ -11,7 +11,7 @@ dataset:
   image_size: null  # 84, or the images' own size if that is smaller
   channels: 3
   fit: crop  # or stretch
-  levels: null  # [black, white] in grey images of more than 8 bits
+  levels: null  # [black, white] in images of more than 8 bits
   background: null  # behind transparent images: white, grey or black
   val_classes: null  # 16% of the classes
   test_classes: null  # 20%

@@ -12,7 +12,7 @@ from torch import nn
 
 from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.base.tracebacks import describe_error
-from meta_exp.config.keys import Config
+from meta_exp.config.keys import HUB_DATA, Config
 from meta_exp.config.settings import explain, unknown_key
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
@@ -102,7 +102,7 @@ def _is_built_in(path: str) -> bool:
     except ImportError:
         return False
     is_component = isinstance(target, type) and issubclass(target, nn.Module | TaskSource)
-    return is_component and target.__module__.startswith("meta_exp.")
+    return path == HUB_DATA or (is_component and target.__module__.startswith("meta_exp."))
 
 
 def _locate(section: str, node: Config) -> Callable[..., Any]:

@@ -19,7 +19,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from meta_exp.base.errors import UsageError
 from meta_exp.config import CONF
 from meta_exp.config.hydra_internals import OWN_FOLDER, Application, register_resolvers
-from meta_exp.config.keys import FILLED_IN, GROUPS, Config, flatten, is_seed, with_implied_values
+from meta_exp.config.keys import FILLED_IN, GROUPS, HUB_DATA, Config, flatten, is_seed, with_implied_values
 from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user, in_quotes
 from meta_exp.config.sections import config_names, find_section
@@ -48,7 +48,12 @@ def if_contains(text: object, part: str, value: Any) -> Any:
     return value if part in str(text) else None
 
 
-register_resolvers(nearest, if_groups, if_contains)
+def if_set(key: object, value: Any) -> Any:
+    """`${if_set:${dataset.text},NAME}`: a default that only another key calls for."""
+    return None if key is None else value
+
+
+register_resolvers(nearest, if_groups, if_contains, if_set)
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:
@@ -91,7 +96,8 @@ class Composer:
     def with_learner(self, overrides: Sequence[str]) -> list[str]:
         """`encoder=NAME` brings its learner, which a defaults list can't do for a key that isn't a group."""
         given = dict(word.lstrip("+").partition("=")[::2] for word in overrides)
-        needs_one = self.hydra.config_name != STORED and given.get("encoder", "null") != "null"
+        has_texts = given.get("dataset") == "hub" and "dataset.text" in given  # These have an encoder by default.
+        needs_one = self.hydra.config_name != STORED and (has_texts or given.get("encoder", "null") != "null")
         return ["learner=features"] * (needs_one and "learner" not in given) + [*overrides]
 
     def turns_multirun_on(self, overrides: Sequence[str]) -> bool:
@@ -146,8 +152,11 @@ def resolve(config: DictConfig) -> Config:
         raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}.{hint}") from None
     patterns = _seed_patterns(flatten(cast(Config, OmegaConf.to_container(job))))
     models = ["encoder", *["dataset.tokenizer", "learner.name"] * isinstance(select(plain, "dataset.tokenizer"), str)]
-    for key in (*PATHS, *models):  # A model is a folder, or else a name on the hub.
-        if type(path := select(plain, key)) in (str, int) and (key in PATHS or Path(str(path)).expanduser().is_dir()):
+    names = {*models, *["dataset.path"] * (select(plain, "dataset._target_") == HUB_DATA)}
+    for key in (*PATHS, *models):  # Each of the `names` is a path, or else a name on the hub.
+        if type(path := select(plain, key)) in (str, int) and (
+            key not in names or Path(str(path)).expanduser().exists()
+        ):
             section, _, leaf = key.rpartition(".")
             (plain[section] if section else plain)[leaf] = _absolute(path)
             patterns |= {key: _absolute(patterns[key])} if key in patterns else {}

@@ -293,6 +293,7 @@ class Settings(Section):
     ]
 
 
+HUB_DATA = "meta_exp.data.from_hub"
 FOLDER = ("meta_exp.data.Folder",)
 # A key within a section has the section's role, unless it is listed here. A constructor's annotations give the types.
 NESTED_KEYS = {
@@ -321,13 +322,14 @@ NESTED_KEYS = {
         targets=(*FOLDER, "meta_exp.data.Tabular", "meta_exp.data.Text"),
     ),
     "dataset.levels": Key(
-        "The values of black and white in grey images of more than 8 bits.",
+        "The values of black and white in images of more than 8 bits.",
         PROBLEM,
         IN_TEST,
         implied=None,
         targets=FOLDER,
     ),
     "dataset.background": Key("The colour behind transparent images.", PROBLEM, IN_TEST, implied=None, targets=FOLDER),
+    "dataset.subset": Key("The configuration of a Hugging Face data set.", PROBLEM, IN_TEST),
     "dataset.time": Key(
         "The column that orders each group's rows, so that the support rows come before the queries, or none.",
         PROBLEM,

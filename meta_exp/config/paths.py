@@ -19,7 +19,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.config.keys import KEYS
 
 SWEEPABLE_PATHS = ("dataset.path", "data_dir", "checkpoint", "init_from", "learner.weights", "learner.name", "encoder")
-COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("text", "image", "label", "target", "group", "split"))  # as typed, too
+# These are taken as typed, too.
+COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("text", "image", "label", "target", "group", "split", "time", "sheet"))
 COLUMN_LISTS = ("dataset.features", "dataset.ignore", "dataset.categorical")
 PATH_KEYS = (*SWEEPABLE_PATHS, *COLUMN_KEYS, "dataset.image_folder", "resume", "hydra.run.dir", "hydra.sweep.dir")
 

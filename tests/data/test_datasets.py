@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import tiny_models
 import torch
 from dataset_server import DatasetHub
@@ -15,15 +16,21 @@ from pictures import save
 from torch.utils.data import Subset, TensorDataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
+from toys import TINY, read_results
 
+from meta_exp.algorithms import ProtoNet
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
+from meta_exp.config.compose import composer, resolve
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import drawn_tasks
 from meta_exp.data import Folder, Text, from_dataset, from_hub, restore_reader
+from meta_exp.learners import MLP
+from meta_exp.training import EpisodeDataModule, MetaLearner
 
 NAMES = [f"kind {letter}" for letter in "abcdefghijklmno"]
 LABELS = np.arange(60) // 4
+BRIEF = [*TINY, "algorithm=protonet", "learner.width=4", "n_query=2", "logger=none", "engine=loop"]
 SHAPE = Shape(5, 1, 2)
 TEXTS = [f"w{label} says {row}" for row, label in enumerate(LABELS)]
 
@@ -199,9 +206,42 @@ def hub(datasets, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_data_set_is_fetched_by_name(hub, pictures, photos, tmp_path):
+def test_a_data_set_is_fetched_by_name(hub, pictures, photos, tmp_path, meta_train):
     pictures.to_parquet(tmp_path / "train.parquet")
     hub.upload("zoo/pets", {"README.md": b"# Pets", "train.parquet": (tmp_path / "train.parquet").read_bytes()})
     assert_same_episodes(from_hub("zoo/pets"), Folder(str(photos)))
     with pytest.raises(UsageError, match=r"zoo/none can't be read: .*doesn't exist"):
         from_hub("zoo/none")
+
+    assert meta_train("dataset=hub", "dataset.path=zoo/pets", *BRIEF, "hydra.run.dir=run") == 0
+    assert meta_train("stage=test", "checkpoint=run", "hydra.run.dir=tested") == 0
+    assert meta_train("dataset=folder", f"dataset.path={photos}", *BRIEF, "hydra.run.dir=folder") == 0
+    assert read_results("run")["test"] == read_results("tested")["test"] == read_results("folder")["test"]
+
+
+def test_a_column_of_texts_brings_the_encoder_and_its_learner():
+    with composer() as configs:
+        hub, table = (
+            resolve(configs.compose([f"dataset={name}", "dataset.path=a/b", "dataset.text=x"]))
+            for name in ("hub", "text")
+        )
+    keys = ("encoder", "learner", "algorithm", "meta_lr")
+    assert [hub[key] for key in keys] == [table[key] for key in keys] and hub["dataset"]["path"] == "a/b"
+
+
+@pytest.mark.slow
+def test_a_torch_data_set_trains_from_the_command_line(photos, meta_train):
+    source = ["dataset=custom", "dataset._target_=meta_exp.data.from_dataset"]
+    source += ["+dataset.dataset._target_=torchvision.datasets.ImageFolder", f"+dataset.dataset.root={photos}"]
+    assert meta_train(*source, *BRIEF, "hydra.run.dir=run") == 0
+    assert read_results("run")["findings"] == []
+
+
+@pytest.mark.slow
+def test_a_torch_data_set_trains_under_a_users_trainer(tmp_path):
+    x = torch.eye(15)[LABELS] + 0.01 * torch.randn(60, 15, generator=torch.Generator().manual_seed(0))
+    data = EpisodeDataModule(from_dataset(TensorDataset(x, torch.from_numpy(LABELS))), SHAPE, val_tasks=4, test_tasks=4)
+    module = MetaLearner(ProtoNet(MLP((15,), 5), n_outputs=5), engine="loop")
+    trainer = pl.Trainer(max_steps=2, logger=False, enable_checkpointing=False, default_root_dir=tmp_path)
+    trainer.fit(module, data)
+    assert trainer.test(module, data)[0]["test/accuracy"] == 1
