@@ -41,7 +41,7 @@ def open_and_sample(root: Path, cache: Path, finds_copies: bool) -> tuple[float,
         if not finds_copies:
             patches.enter_context(patch("meta_exp.data.images.preprocessing.hash_bytes", lambda data: 0))
             patches.enter_context(patch("meta_exp.data.images.store.unify_copies", lambda *given: given[2]))
-            patches.enter_context(patch.object(Folder, "is_benchmark", True))
+            patches.enter_context(patch.object(Folder, "equal_by_chance", True))
         training_tasks(source := Folder(str(root)), Shape(5, 1, 5), 1, seed=0, step=0)
     seconds, grown = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
     return seconds, grown / 1024, len(source.images) - len(source.sampler.order)

@@ -149,6 +149,7 @@ class TaskSource(ABC):
     input_shape: tuple[int, ...] = ()
     fixed_classes: list[str] | None = None
     data_digest: str | None = None
+    own_figure: str | None = None  # "sinusoids" or "paths", for the two sources whose tasks can be drawn
 
     @abstractmethod
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from torch import Tensor
 
+BLOCKS = 8  # An example's values are hashed in this many parts.
 BEYOND_CHANCE = 20  # Equal rows are copies if there are this many times as many as chance explains.
 
 
@@ -22,20 +23,20 @@ def hash_texts(texts: Sequence[str]) -> np.ndarray:
 def hash_arrays(arrays: Sequence[np.ndarray], names: Sequence[str]) -> tuple[np.ndarray, bool]:
     """The `hashes` and `equal_by_chance` of `LabelledExamples`. `names` has each example's class or group."""
 
-    def halves(array: np.ndarray) -> tuple[int, int]:
-        bits = _bits(array.ravel())
-        return hash_bytes(bits[: len(bits) // 2].data), hash_bytes(bits[len(bits) // 2 :].data)
+    def blocks(array: np.ndarray) -> list[int]:
+        bits, n = _bits(array.ravel()).data, array.size
+        return [hash_bytes(bits[place * n // BLOCKS : (place + 1) * n // BLOCKS]) for place in range(BLOCKS)]
 
-    return _joined(np.array([halves(array) for array in arrays], np.int64).T, arrays[0].size, names)
+    return _joined(np.fromiter(map(blocks, arrays), (np.int64, BLOCKS), len(arrays)).T, names)
 
 
 def hash_columns(columns: Iterable[np.ndarray], n_columns: int, names: Sequence[str]) -> tuple[np.ndarray, bool]:
     """The same for the rows of a table. A column holds real numbers, or the hashes of texts."""
-    halves = np.zeros((2, len(names)), np.int64)
+    blocks = np.zeros((BLOCKS, len(names)), np.int64)
     for place, column in enumerate(columns):
-        half = int(place >= n_columns // 2)
-        halves[half] = _mixed(halves[half], _bits(column) if column.dtype.kind == "f" else column)
-    return _joined(halves, n_columns, names)
+        block = place * BLOCKS // n_columns
+        blocks[block] = _mixed(blocks[block], _bits(column) if column.dtype.kind == "f" else column)
+    return _joined(blocks, names)
 
 
 def places_of(names: Sequence[str]) -> tuple[list[str], np.ndarray]:
@@ -55,23 +56,31 @@ def digest_of(*parts: object) -> str:
     return digest.hexdigest()[:16]
 
 
-def _joined(halves: np.ndarray, width: int, names: Sequence[str]) -> tuple[np.ndarray, bool]:
-    """Where rows can be equal by chance, many more of them are equal in just one half. A copy makes no such near miss.
+def _joined(blocks: np.ndarray, names: Sequence[str]) -> tuple[np.ndarray, bool]:
+    """Where rows can be equal by chance, many more are equal in all blocks but one. A copy makes no such near miss.
 
-    So the near misses tell how many equal rows to expect: the share of pairs that agree in the left half, times the
-    share that agree in the right one. Rows of one class resemble each other, so each class is counted too.
+    So the near misses tell how many equal rows to expect: the pairs that agree outside a block, times the share of
+    pairs that agree in it. That is too few for a block that follows from the others, so the largest estimate counts.
     """
-    left, right = halves
-    hashes, places = _mixed(left, right), places_of(names)[1]
-    different = np.unique(hashes, return_index=True)[1]
-    if np.ptp(left) == 0 or np.ptp(right) == 0 or BEYOND_CHANCE * len(different) < len(hashes):
+    blocks = np.stack([_mixed(block, np.full_like(block, place)) for place, block in enumerate(blocks)])
+    hashes = blocks.sum(axis=0)
+    counts = np.unique(hashes, return_counts=True)[1]
+    if len(counts) == len(hashes):
+        return hashes, False
+    varying, places = [block for block in blocks if (block != block[0]).any()], places_of(names)[1]
+    # One of just two values may follow from the other, which leaves no near miss. But chance repeats across classes.
+    n_within = len(hashes) - len(np.unique(_mixed(places, hashes)))
+    fewest_blocks = 2 if 2 * n_within > len(hashes) - len(counts) else 3
+    if len(varying) < fewest_blocks or BEYOND_CHANCE * len(counts) < len(hashes):
         return hashes, True
-    expected = 0.5 * (width < 3)  # One of two values may follow from the other, which leaves no near miss to count.
-    for parts in (np.zeros_like(places), places):
+    expected = 0.0
+    for parts in (np.zeros_like(places), places):  # Rows of one class are more often alike.
         rows = np.unique(_mixed(parts, hashes), return_index=True)[1]
-        on_left, on_right, pairs = (_equal_pairs(parts[rows], key[rows]) for key in (left, right, parts))
-        expected += float((on_left * on_right / pairs.clip(min=1)).sum())
-    return hashes, BEYOND_CHANCE * expected > max(1, len(hashes) - len(different))
+        pairs = _equal_pairs(parts[rows], parts[rows]).clip(min=1)
+        for block in varying:
+            inside, outside = (_equal_pairs(parts[rows], key[rows]) for key in (block, hashes - block))
+            expected = max(expected, float((inside * outside / pairs).sum()))
+    return hashes, BEYOND_CHANCE * expected > int((counts > 1).sum())
 
 
 def _equal_pairs(parts: np.ndarray, keys: np.ndarray) -> np.ndarray:

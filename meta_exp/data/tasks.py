@@ -42,7 +42,7 @@ class ExampleTasks(TaskSource):
         targets: Where tasks are groups: scaled numbers `[examples, 1]`, or places `[examples]` in `fixed_classes`.
 
     Attributes:
-        is_benchmark: A benchmark's episodes are those of the literature, so it keeps any copies, and has no baseline.
+        is_benchmark: A benchmark is compared with published scores, and has no baseline.
         few_classes_advice: What to do if all the classes together are too few for the episodes.
     """
 
@@ -66,9 +66,7 @@ class ExampleTasks(TaskSource):
         n_way = len(self.fixed_classes or [None])
         if self.fixed_classes and targets is not None:
             cells = cells * n_way + targets.numpy()
-        is_used = np.ones(len(cells), bool)
-        if not self.is_benchmark:
-            is_used = examples_to_use(examples, splits, self.class_contents(), bool(trained and trained.is_unchecked))
+        is_used = examples_to_use(examples, splits, self.class_contents(), bool(trained and trained.is_unchecked))
         self._pool = Pool(names, cells, is_used, n_way, examples.times)
         self.sampler = self._make_sampler()
 
@@ -147,7 +145,7 @@ class ExampleTasks(TaskSource):
     def leave_out_of_test(self, names: Collection[str], hashes: Tensor, spared: Collection[str]) -> bool:
         self.splits = self.splits | {"test": [name for name in self.splits["test"] if name not in names]}
         pool, examples = self._pool, self.examples
-        if examples.hashes is not None and not (examples.equal_by_chance or self.is_benchmark):
+        if examples.hashes is not None and not examples.equal_by_chance:
             is_tested = np.isin(pool.names, [name for name in self.splits["test"] if name not in spared])
             is_seen = pool.is_used & is_tested[pool.cells // pool.n_way] & np.isin(examples.hashes, hashes.numpy())
             if len(rows := np.flatnonzero(is_seen)):

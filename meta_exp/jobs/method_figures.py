@@ -7,7 +7,6 @@ from meta_exp.base.ranges import Split
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
 from meta_exp.core.objective import Regression
-from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.figures.baselines import sinusoid_baselines
 from meta_exp.figures.episode import episode_figure
@@ -15,7 +14,6 @@ from meta_exp.figures.meta_gradients import cosine_figure
 from meta_exp.figures.rules import rule_figures
 from meta_exp.figures.sinusoid import sinusoid_figures
 from meta_exp.jobs.build import Job
-from meta_exp.rl.navigation import Navigation
 from meta_exp.rl.paths import paths_figure
 from meta_exp.training import MetaLearner, PolicyMetaLearner
 
@@ -27,7 +25,7 @@ def method_figures(job: Job) -> dict[str, Figure]:
     module = job.module
     if isinstance(module, MetaLearner):
         return _supervised_figures(job, can_batch=bool(module.engine and module.engine.is_batched))
-    if isinstance(module, PolicyMetaLearner) and isinstance(job.source, Navigation):
+    if isinstance(module, PolicyMetaLearner) and job.source.own_figure == "paths":
         goals = job.data.evaluation_batch("val", range(PATH_TASKS))
         return {"paths": paths_figure(goals.tasks, module.explore(goals))}
     return {}
@@ -45,7 +43,7 @@ def _supervised_figures(job: Job, can_batch: bool) -> dict[str, Figure]:
         return episodes.map(lambda tensor: tensor.to(job.device))
 
     figures: dict[str, Figure] = {}
-    if isinstance(job.source, Sinusoid) and type(job.source.objective) is Regression:
+    if job.source.own_figure == "sinusoids" and type(job.source.objective) is Regression:
         baselines = sinusoid_baselines(tasks("val", min(available["val"], TUNING_TASKS)), settings.steps, algorithm)
         methods = {str(settings.choices["algorithm"]): engine}
         methods |= {name: VmapEngine(baseline, TUNING_TASKS) for name, baseline in baselines.items()}

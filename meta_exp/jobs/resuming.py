@@ -92,13 +92,16 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
                 f"The data or the encoder has changed since {folder.path} was scored, so new scores can't be ranked "
                 "against the stored ones. Restore it, or start anew in another folder."
             )
-        return
+        # Equal data may still give a test other episodes, if an earlier version let a leak into them. An encoder's
+        # features can't be compared, as each machine rounds them otherwise.
+        if not config["checkpoint"] or config["encoder"]:
+            return
     splits: tuple[Split, ...] = ("val",) if config["stage"] == "train" else ("val", "test")
     for split in splits:
         if (scores := results.scores(split)) and scores.episodes != _hash_episodes(source, split, shape, scores):
             problem = (
-                f"The data has changed since {folder.path} was scored: its {split} episodes are no longer the same, "
-                "so new scores can't be ranked against the stored ones."
+                f"The data, or how it is checked for leaks, has changed since {folder.path} was scored: its {split} "
+                "episodes are no longer the same, so new scores can't be ranked against the stored ones."
             )
             if any(classes.values()):
                 raise UsageError(f"{problem} Restore the data, or start anew in another folder.")

@@ -26,6 +26,7 @@ class Navigation(TaskFamily):
 
     observation_size = action_size = goal_size = 2
     capacity = 4096
+    own_figure = "paths"
 
     def __init__(self, horizon: Horizon = 100) -> None:
         self.horizon = horizon

@@ -12,6 +12,7 @@ import torchvision
 from pictures import class_folders, save
 from PIL import Image
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.data import CifarFS, MiniImageNet
 from meta_exp.data.benchmarks import cifar_fs
@@ -28,12 +29,15 @@ def test_mini_imagenet_with_the_real_index(tmp_path):
         pytest.skip("needs the index of mini-ImageNet")
     root, classes = tmp_path / "mini-imagenet", {}
     root.mkdir()
+    random = np.random.default_rng(0)
     for split in SPLITS:
         rows = list(csv.DictReader(Path(shutil.copy(INDEX / f"{split}.csv", root)).read_text().splitlines()))
         classes[split] = sorted({row["label"] for row in rows})
         for row in rows[::200]:
             shade = 2 * classes[split].index(row["label"]) + 60 * SPLITS.index(split)
-            save(root / "images" / row["filename"], np.full((9, 12), shade, np.uint8))
+            pixels = np.full((9, 84), shade, np.uint8)
+            pixels[:, 42:] = random.integers(256, size=(9, 42))  # or they would be copies
+            save(root / "images" / row["filename"], pixels, quality=95)
     with pytest.raises(UsageError, match=r"Unreadable images \(59,700\)"):
         MiniImageNet(str(tmp_path))
     source = MiniImageNet(str(tmp_path), skip_unreadable=True)
@@ -42,6 +46,16 @@ def test_mini_imagenet_with_the_real_index(tmp_path):
     assert source.images.shape == (300, 3, 84, 84)
     firsts = source.sampler.order[source.sampler.starts["test"][:, 0]]
     assert source.images[firsts, 0, 0, 0].tolist() == pytest.approx(range(120, 160, 2), abs=0.9)
+
+
+def test_a_picture_in_two_splits_of_a_benchmark_stays_only_in_training(tmp_path):
+    for split in SPLITS:
+        class_folders(tmp_path / "mini_imagenet" / split, [f"{split}1", f"{split}2"])
+    shutil.copy(tmp_path / "mini_imagenet/train/train1/0.png", tmp_path / "mini_imagenet/test/test1/a.png")
+    with findings.collecting() as found:
+        source = MiniImageNet(str(tmp_path))
+    assert [counts.sum() for counts in source.sampler.counts.values()] == [6, 6, 6]
+    assert [each.kind for each in found] == ["copies", "unusual_data"]
 
 
 def test_both_layouts_of_mini_imagenet_agree(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from meta_exp.base import findings
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import evaluation_tasks, training_tasks
 from meta_exp.data import Glyphs, Omniglot, Sinusoid
@@ -52,7 +53,9 @@ def test_sampled_images_stay_in_their_split_class_and_set(source):
 def test_omniglot_splits():
     if not (SHARED_DATA / "omniglot").exists():
         pytest.skip("needs Omniglot")
-    papers = Omniglot(str(SHARED_DATA))
+    with findings.collecting() as found:
+        papers = Omniglot(str(SHARED_DATA))
+    assert not found and len(papers.sampler.order) == 1623 * 20
     assert [len(names) for names in papers.class_names().values()] == [1100, 100, 423]
     assert papers.images.float().mean() < 64  # ink is bright, paper dark
     splits = Omniglot(str(SHARED_DATA), split="alphabets").class_names().values()

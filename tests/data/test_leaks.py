@@ -133,8 +133,13 @@ def rows_by_chance():
     grade = random.normal(size=1200).round(2)
     yield "few categories", random.integers(3, size=(3, 1200))
     yield "one column", [random.normal(label / 10).round(2)]
-    yield "one column in two units", [grade, 32 + 1.8 * grade][:2]
+    yield "one column in two units", [grade, 32 + 1.8 * grade]
     yield "redundant columns", [grade, grade - 6, random.integers(12, size=1200), random.integers(2, size=1200)]
+    coarse = grade.round(1)
+    yield (
+        "redundant columns far apart",
+        [label // 3, coarse, *random.integers(6, size=(3, 1200)), coarse - 6, label // 3],
+    )
     yield "days and loads", [np.arange(1200) % 40, random.normal(size=1200).round(2), np.ones(1200)]
     for width in (12, 40, 160):
         yield f"{width} traits", (random.integers(2, size=(30, width))[label] ^ (random.random((1200, width)) < 0.02)).T
@@ -143,7 +148,9 @@ def rows_by_chance():
 @pytest.mark.parametrize("columns", [pytest.param(columns, id=name) for name, columns in rows_by_chance()])
 def test_rows_that_are_equal_by_chance_are_no_copies(columns):
     hashes, by_chance = hash_columns(np.array(columns, float), len(columns), [str(n // 40) for n in range(1200)])
-    assert len(set(hashes)) == len(np.unique(np.array(columns), axis=1).T) < 1200 and by_chance
+    n_different = len(np.unique(np.array(columns), axis=1).T)
+    assert len(set(hashes)) == n_different < 1200
+    assert by_chance
 
 
 def test_a_single_copy_among_many_coarse_columns_is_one():

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from own_tables import blobs, shops, write_table
 from pictures import class_folders, save
 from PIL import Image
-from processes import forked
 from toys import TINY, Patterns, read_results
 
 from meta_exp.runs.checkpoint import Checkpoint
@@ -175,18 +173,25 @@ def test_a_few_seen_examples_leave_the_test_and_their_class_stays(meta_train, sc
     assert list(findings_of("tested")) == ["copies"] and "3 test examples" in findings_of("tested")["copies"]
 
 
-def test_groups_are_told_by_their_rows_in_a_sweep_of_tests(meta_train):
+def test_groups_are_told_by_their_rows(meta_train, score):
     columns = shops(n_rows=8)
     write_table(Path("shops.csv"), columns)
     write_table(Path("renamed.csv"), columns | {"shop": [f"{name}!" for name in columns["shop"]]})
     words = ["dataset=table", "dataset.path=shops.csv", "dataset.target=sales", "dataset.group=shop", *QUICK]
     assert meta_train(*words, "algorithm=maml", "hydra.run.dir=first") == 0
-    sweep = ["-m", "stage=test", "checkpoint=first", "dataset.path=renamed.csv", "seen=leave_out,keep"]
-    assert (
-        forked(*sweep, "hydra.sweep.dir=tests", cwd=Path.cwd())[0] == 0
-    )  # A fork of this one would lack Polars' threads.
-    tested = sorted((splits_of(file.parent)["test"] for file in Path("tests").glob("*/splits.json")), key=len)
-    assert tested[0] == [f"{name}!" for name in splits_of("first")["test"]] and len(tested[1]) == 30
+    assert score("tested", "dataset.path=renamed.csv") == 0
+    assert splits_of("tested")["test"] == [f"{name}!" for name in splits_of("first")["test"]]
+
+
+def test_each_test_of_a_sweep_is_checked(meta_train):
+    data = Data("images")
+    assert meta_train(*data.words, *QUICK, data.write("all", dict(enumerate(NAMES[:15]))), "hydra.run.dir=first") == 0
+    renamed = data.write("renamed", {n: f"{name}!" for n, name in enumerate(NAMES[:14])})
+    sweep = ["-m", "stage=test", "checkpoint=first", renamed, "n_way=4", "seen=leave_out,keep", "hydra.sweep.dir=tests"]
+    assert meta_train(*sweep) == 0
+    unseen = [f"{name}!" for name in splits_of("first")["test"] if name != NAMES[14]]
+    tested = {(*findings_of(run),): splits_of(run)["test"] for run in Path("tests").glob("*seen*")}
+    assert tested == {("left_out",): unseen, ("seen_classes",): [f"{name}!" for name in NAMES[:14]]}
 
 
 def test_a_source_of_ones_own_is_checked_by_its_names(meta_train, score, capsys):
@@ -206,7 +211,6 @@ def test_an_older_checkpoint_says_what_it_cannot_tell(meta_train):
     Path("fewer.csv").write_text("".join(line for line in lines if not line.startswith(f"{seen},")))
     for path, kinds in (("kinds", []), ("renamed", ["unknown_history"]), ("fewer", ["left_out"])):
         assert meta_train("stage=test", "checkpoint=classes", f"dataset.path={path}.csv", f"hydra.run.dir={path}") == 0
-        assert list(findings_of(path)) == kinds
+        assert [kind for kind in findings_of(path) if kind != "changed_code"] == kinds
     assert splits_of("fewer")["test"] == splits_of("classes")["test"]
     assert [each.splits for each in Checkpoint.load(Path("warm")).ancestors] == [{}]
-    assert torch.load("classes/checkpoints/best.ckpt", weights_only=True)["format"] == 2

@@ -17,6 +17,7 @@ from meta_exp.data.images.preprocessing import SUFFIXES, Picture, Preprocessing,
 from meta_exp.data.images.store import Contents, ImageStore, file_fingerprint
 from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.listing import Listing, find_files
+from meta_exp.data.splits import Trained
 
 VAL = (
     *("beaver", "beetle", "butterfly", "camel", "cattle", "crab", "crocodile", "flatfish", "lamp", "maple_tree"),
@@ -38,6 +39,7 @@ class CifarFS(ImageTasks):
             torchvision downloads the archive there.
         skip_unreadable: Leaves out files that can't be decoded, instead of refusing them.
         augment: Random changes to the training images, such as `{"flip": True, "crop": 0.1}`.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> source = CifarFS("data", augment={"flip": True})
@@ -47,7 +49,13 @@ class CifarFS(ImageTasks):
 
     is_benchmark = True
 
-    def __init__(self, data_dir: str, skip_unreadable: bool = False, augment: Augment | None = None) -> None:
+    def __init__(
+        self,
+        data_dir: str,
+        skip_unreadable: bool = False,
+        augment: Augment | None = None,
+        trained: Trained | None = None,
+    ) -> None:
         roots = find_benchmark(data_dir, "cifarfs", "cifar100", "cifar100dataset")
         with_folders = [root for root in roots if _has_class_folders(root, nested=root != Path(data_dir))]
         with_archive = [root for root in roots if any(root.glob(f"{ARCHIVE}*"))]
@@ -57,7 +65,7 @@ class CifarFS(ImageTasks):
             store = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable).store
         else:
             store = _through_torchvision(root)
-        super().__init__(store, _split(list(store.counts), root), preprocessing=PREPROCESSING, augment=augment)
+        super().__init__(store, _split(list(store.counts), root), False, PREPROCESSING, augment, trained)
         self.log_summary(str(root), listing.notes)
         report_unless_standard(self, "CIFAR-FS")
 

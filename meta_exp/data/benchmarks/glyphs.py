@@ -14,7 +14,7 @@ from meta_exp.data.images.augment import Augment
 from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.data.images.store import Contents, ImageStore
 from meta_exp.data.images.tasks import ImageTasks
-from meta_exp.data.splits import split_classes
+from meta_exp.data.splits import Trained, split_classes
 
 # One of each group of look-alikes: O stands for o, 0, omicron and Cyrillic O. Glyphs are scaled to one size, so
 # a small letter is here only if its shape differs from its capital's.
@@ -42,6 +42,7 @@ class Glyphs(ImageTasks):
 
     Args:
         augment: Random changes to the training images, such as `{"flip": True, "crop": 0.1}`.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> training_tasks(Glyphs(), Shape(5, 1, 2), n_tasks=4, seed=0, step=0).query.x.shape
@@ -50,14 +51,14 @@ class Glyphs(ImageTasks):
 
     is_benchmark = True
 
-    def __init__(self, augment: Augment | None = None) -> None:
+    def __init__(self, augment: Augment | None = None, trained: Trained | None = None) -> None:
         names = [unicodedata.name(character) for character in CHARACTERS]
         contents = Contents(dict.fromkeys(names, DRAWINGS), (1, SIZE, SIZE), _draw_all())
         fingerprint = (VERSION, CHARACTERS, version("matplotlib"), PIL.__version__)
         store = ImageStore.cached("glyphs", fingerprint, lambda: contents)
         splits = split_classes(names, n_train=len(names) - 55, n_val=25)
         preprocessing = Preprocessing(SIZE, 1, "stretch", bright_ink=True)
-        super().__init__(store, splits, preprocessing=preprocessing, augment=augment)
+        super().__init__(store, splits, preprocessing=preprocessing, augment=augment, trained=trained)
 
 
 def _draw_all() -> Iterator[np.ndarray]:

@@ -10,7 +10,7 @@ from meta_exp.data.images.labels import Layout, list_table
 from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
 from meta_exp.data.images.tasks import ImageTasks
 from meta_exp.data.listing import SPLITS, Listing, list_folder
-from meta_exp.data.splits import given_splits
+from meta_exp.data.splits import Trained, given_splits
 
 PREPROCESSING = Preprocessing(84, fit="stretch")
 
@@ -23,6 +23,7 @@ class MiniImageNet(ImageTasks):
             or it has train, val and test folders of class folders.
         skip_unreadable: Leaves out files that can't be decoded, instead of refusing them.
         augment: Random changes to the training images, such as `{"flip": True, "crop": 0.1}`.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> MiniImageNet("data").input_shape
@@ -31,13 +32,19 @@ class MiniImageNet(ImageTasks):
 
     is_benchmark = True
 
-    def __init__(self, data_dir: str, skip_unreadable: bool = False, augment: Augment | None = None) -> None:
+    def __init__(
+        self,
+        data_dir: str,
+        skip_unreadable: bool = False,
+        augment: Augment | None = None,
+        trained: Trained | None = None,
+    ) -> None:
         root, listing = _find(data_dir)
         splits = given_splits(root, *listing.names_and_splits())
         if empty := [split for split in SPLITS if not splits[split]]:
             raise UsageError(f"{root / empty[0]} holds no class folders with images. Replace it with a complete copy.")
-        store = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable).store
-        super().__init__(store, splits, preprocessing=PREPROCESSING, augment=augment)
+        decoded = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable)
+        super().__init__(decoded.store, splits, False, PREPROCESSING, augment, trained, decoded.files.__getitem__)
         self.log_summary(str(root), listing.notes)
         report_unless_standard(self, "mini-ImageNet")
 

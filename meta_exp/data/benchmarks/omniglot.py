@@ -16,7 +16,7 @@ from meta_exp.data.images.augment import Augment
 from meta_exp.data.images.preprocessing import Picture, Preprocessing, hash_image
 from meta_exp.data.images.store import Contents, ImageStore, file_fingerprint
 from meta_exp.data.images.tasks import ImageTasks
-from meta_exp.data.splits import shuffled, split_classes
+from meta_exp.data.splits import Trained, shuffled, split_classes
 
 PARTS = ("images_background", "images_evaluation")
 SIZE = 28
@@ -33,6 +33,7 @@ class Omniglot(ImageTasks):
             harder, as no alphabet is in two splits: the 20 evaluation alphabets test, and 5 of the other 30 validate.
         rotate: Whether each class of an episode is turned by a random multiple of 90°.
         augment: Random changes to the training images, such as `{"flip": True, "crop": 0.1}`.
+        trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
 
     Examples:
         >>> Omniglot("data").input_shape
@@ -40,6 +41,7 @@ class Omniglot(ImageTasks):
     """
 
     is_benchmark = True
+    equal_by_chance = True  # Two people drew Braille's single dot on the very same pixels.
 
     def __init__(
         self,
@@ -47,13 +49,14 @@ class Omniglot(ImageTasks):
         split: Literal["characters", "alphabets"] = "characters",
         rotate: bool = True,
         augment: Augment | None = None,
+        trained: Trained | None = None,
     ) -> None:
         sources = _find(Path(data_dir)) or _download(Path(data_dir) / "omniglot")
         files = [file for source in sources for file in ([source] if source.is_file() else _drawings(source))]
         store = ImageStore.cached("omniglot", file_fingerprint(files), lambda: _contents(sources))
         names = list(store.counts)
         splits = split_classes(names, 1100, 100) if split == "characters" else _split_alphabets(names)
-        super().__init__(store, splits, rotate, Preprocessing(SIZE, 1, "stretch", bright_ink=True), augment)
+        super().__init__(store, splits, rotate, Preprocessing(SIZE, 1, "stretch", bright_ink=True), augment, trained)
 
 
 def _find(data_dir: Path) -> list[Path] | None:

@@ -17,7 +17,8 @@ def find_benchmark(data_dir: str, *names: str) -> list[Path]:
 
 def report_unless_standard(tasks: ImageTasks, benchmark: str) -> None:
     """Both colour benchmarks have 64, 16 and 20 classes of 600 images."""
-    if [tasks.sampler.counts[split].flatten().tolist() for split in SPLITS] != [[600] * n for n in (64, 16, 20)]:
+    counts = [[tasks.store.counts[name] for name in tasks.splits[split]] for split in SPLITS]
+    if counts != [[600] * n for n in (64, 16, 20)]:
         findings.report(
             findings.Kind.UNUSUAL_DATA,
             f"{benchmark} has 64, 16 and 20 classes of 600 images, and this copy differs. "

@@ -23,6 +23,7 @@ class Sinusoid(TaskSource):
 
     objective = Regression()
     input_shape = (1,)
+    own_figure = "sinusoids"
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
         # Rounding from float64 hides the last bit of sin, which differs between processors.

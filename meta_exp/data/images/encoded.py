@@ -6,7 +6,6 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from meta_exp.core.episode import TaskSource
 from meta_exp.data.encoders.encoder import Encoder
 from meta_exp.data.hashes import digest_of
 from meta_exp.data.images.reader import ImageReader
@@ -24,7 +23,7 @@ class EncodedImages(ExampleTasks):
             Encoder(encoder, "images", device, trained.weights_of(encoder) if trained else None),
         )
         self.pixels_digest = digest_of(images.input_shape, store.images if store.digests is None else store.digests)
-        self.is_benchmark, self.few_classes_advice = images.is_benchmark, images.few_classes_advice
+        self.few_classes_advice = images.few_classes_advice
         if isinstance(reader, ImageReader):
             reader = replace(reader, encoder=self.model.name, weights=self.model.weights)
         super().__init__(images.examples, images.splits, reader, trained)
@@ -32,10 +31,6 @@ class EncodedImages(ExampleTasks):
     @cached_property
     def inputs(self) -> Tensor:
         return self.model.cached(self.store.intact_images(), self.pixels_digest)
-
-    def for_baseline(self) -> TaskSource:
-        """Also on a benchmark, a reader needs to know what the encoder achieves alone."""
-        return self
 
     def _digested(self) -> object:
         return self.pixels_digest, self.model.digest

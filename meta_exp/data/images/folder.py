@@ -87,10 +87,8 @@ class Folder(ImageTasks):
         trained: Trained | None = None,
         listing: Listing | None = None,
     ) -> None:
-        root, layout = (
-            Path(path) if listing else Path(path).absolute(),
-            Layout(image, label, split, image_folder, sheet),
-        )
+        root = Path(path) if listing else Path(path).absolute()
+        layout = Layout(image, label, split, image_folder, sheet)
         plain_names = bool(trained and trained.has_plain_names)
         listing = listing or list_images(root, encoding, layout=layout, plain_names=plain_names)
         pooling = " dataset.resplit=true" * bool(listing.splits)
@@ -103,10 +101,8 @@ class Folder(ImageTasks):
         size = image_size or (stored.size if stored else _own_size(listing, usual_size))
         bright_ink = bool(stored and stored.bright_ink)  # No key asks for it, but a network that had it needs it.
         preprocessing = Preprocessing(size, channels, fit, bright_ink, checked_levels(levels), background)
-        is_as_trained = (
-            trained and preprocessing == stored and listing.files.keys() >= {*trained.data.splits.get("train", ())}
-        )
-        decoded = _decode_visibly(root, listing, preprocessing, skip_unreadable, bool(is_as_trained))
+        is_own = trained is not None and listing.files.keys() >= {*trained.data.splits.get("train", ())}
+        decoded = _decode_visibly(root, listing, preprocessing, skip_unreadable, is_own and preprocessing == stored)
         if small := sorted(name for name, n in decoded.store.counts.items() if n < min_images):
             message = f"Classes of fewer than {min_images} images are left out ({len(small):,}): {name_some(small)}."
             findings.report(findings.Kind.LEFT_OUT, message)

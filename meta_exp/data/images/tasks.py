@@ -32,6 +32,7 @@ class ImageTasks(ExampleTasks):
     """
 
     most_shuffled = math.inf  # Stored runs were scored on episodes that came from shuffling, however large the classes.
+    equal_by_chance = False
 
     def __init__(
         self,
@@ -50,7 +51,9 @@ class ImageTasks(ExampleTasks):
         self.store, self.images = store, store.images
         self.rotations = 4 if rotate else 1
         labels = np.repeat(np.array(list(store.counts), object), list(store.counts.values())).tolist()
-        examples = LabelledExamples({}, store.images, labels, hashes=store.hashes, where=where)
+        examples = LabelledExamples(
+            {}, store.images, labels, hashes=store.hashes, equal_by_chance=self.equal_by_chance, where=where
+        )
         super().__init__(examples, splits, preprocessing and ImageReader(preprocessing), trained)
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
