@@ -70,9 +70,8 @@ def _state_to_resume(folder: RunFolder, steps: int) -> Checkpoint | None:
 
 def earlier_engines(results: Results) -> dict[str, str]:
     """The engine that the run has used so far, under its kind of device. On another kind, `auto` chooses again."""
-    on_cpu = "CPU, " in (results.hardware or "")  # The first release stored only the hardware's name.
-    device = results.audit.get("device") or ("cpu" if on_cpu else "cuda")
-    return {device: results.engine} if results.engine else {}
+    device = results.audit.get("device")
+    return {device: results.engine} if device and results.engine else {}
 
 
 def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -> None:

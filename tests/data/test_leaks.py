@@ -112,7 +112,7 @@ def test_one_class_under_two_names_is_refused(kind, tmp_path, found):
 def test_a_split_of_nothing_but_copies_is_refused(table):
     columns = {name: np.tile(column[:40], 15) for name, column in shops(n_rows=40).items()}
     with pytest.raises(UsageError, match="Every example of the val split is a copy"):
-        table(columns | {"shop": np.arange(600) // 40}, target="sales", group="shop")
+        table(columns | {"shop": np.arange(600) // 40}, target="sales", group="shop", features=["size", "colour"])
 
 
 def test_a_stored_run_keeps_its_copies_and_says_so(table, found):

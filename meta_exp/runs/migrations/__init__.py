@@ -20,6 +20,8 @@ def results_from_format_1(results: Stored) -> Stored:
         "transductive": _used_statistics_of_queries(results.get("test") or results.get("val")) or None,
     }
     upgraded = implied | {key: value for key, value in results.items() if value is not None} | {"format": 2}
+    if upgraded.get("engine") and isinstance(audit := upgraded.get("audit", {}), dict):  # Only the hardware was named.
+        upgraded["audit"] = {"device": "cpu" if "CPU, " in str(results.get("hardware")) else "cuda"} | audit
     command = upgraded.get("command", "")
     return upgraded | {"command": with_launch_groups(command) if isinstance(command, str) else command}
 
