@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from meta_exp.evaluation.score_text import display_scale, metric_name
-from meta_exp.evaluation.selection import Setting, merit
+from meta_exp.evaluation.selection import merit
 from meta_exp.figures.chart import GREY, ORANGE, Axis, Chart, Trace, row_bars, row_chart
 from meta_exp.report import wording
 from meta_exp.report.classes import class_scores
@@ -29,15 +29,15 @@ def curve_charts(problem: Problem, looks: dict[str, Style]) -> dict[str, Chart]:
     scale, score = display_scale(problem.metric), metric_name(problem.metric)
     lines: dict[str, list[Trace]] = {}
     for row in problem.rows:
-        assert row.chosen
-        seeds = [(row.chosen, ""), *((Setting({}, [run]), f" seed={run.config.get('seed')}") for run in row.runs)]
-        for place, (setting, seed) in enumerate(seeds if len(row.runs) > 1 else seeds[:1], -1):
+        seeds = [(place, [run]) for place, run in enumerate(row.runs)] if len(row.runs) > 1 else []
+        for place, runs in [(None, row.runs), *seeds]:
+            name = row.full_name if place is None else f"{row.full_name} seed={runs[0].config.get('seed')}"
             line = Trace(x=[], y=[], series=row.id, width=2.2 if row.leads else 1.5, **looks[row.id])
-            line["name"] = marked(row.full_name + seed, [row])
-            if seed:
+            line["name"] = marked(name, [row])
+            if place is not None:
                 line |= {"run": place, "marker": MARKERS[(MARKERS.index(line["marker"]) + place) % len(MARKERS)]}
-            by_step = {f"inner steps {split}": adaptation_curve(setting, split, scale) for split in ("test", "val")}
-            for name, curve in (training_curves(setting, scale) | by_step).items():
+            by_step = {f"inner steps {split}": adaptation_curve(runs, split, scale) for split in ("test", "val")}
+            for name, curve in (training_curves(runs, scale) | by_step).items():
                 if curve:
                     lines.setdefault(name, []).append(line | curve)  # type: ignore[arg-type]
     longest = max((line.get("seconds", [0])[-1] or 0 for each in lines.values() for line in each), default=0)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from meta_exp.evaluation.selection import Run, Setting
+from meta_exp.evaluation.selection import Run
 from meta_exp.report.collect import Omission, stamp
 from meta_exp.runs.folder import RunFolder
 
@@ -23,9 +23,9 @@ Curve = dict[str, list[float | None]]  # the fields of a chart's trace
 Tables = dict[str, np.ndarray]  # for each curve, rows of step, seconds and value
 
 
-def training_curves(setting: Setting, scale: float) -> dict[str, Curve]:
+def training_curves(runs: Sequence[Run], scale: float) -> dict[str, Curve]:
     """Those of `CURVES`, and one named `train/NAME` or `val/NAME` for each of an algorithm's own metrics."""
-    return _curves(tuple(map(_stamped, setting.runs)), scale)
+    return _curves(tuple(map(_stamped, runs)), scale)
 
 
 def lost_curves(run: Run) -> list[Omission]:
@@ -45,9 +45,9 @@ def last_progress(run: Run) -> Run:
     return replace(run, results=run.results.changed(steps_done=int(step), train_seconds=seconds))
 
 
-def adaptation_curve(setting: Setting, split: str, scale: float) -> Curve | None:
+def adaptation_curve(runs: Sequence[Run], split: str, scale: float) -> Curve | None:
     """The score after each inner step, once every seed has one."""
-    seeds = [each.per_step if (each := run.results.scores(split)) else [] for run in setting.runs]
+    seeds = [each.per_step if (each := run.results.scores(split)) else [] for run in runs]
     if not seeds[0] or len({len(scores) for scores in seeds}) > 1:
         return None
     scores = np.array(seeds, dtype=float) * scale
