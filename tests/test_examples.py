@@ -16,6 +16,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import polars
 import pytest
 import pytorch_lightning as pl
 import tiny_models
@@ -50,6 +51,10 @@ def with_members(name):
     return [PUBLIC[name], *(getattr(PUBLIC[name], member) for member in MEMBERS[name])]
 
 
+def described_arguments(function):
+    return re.findall(r"^    \**(\w+)(?: \(.*\))?: ", inspect.cleandoc(function.__doc__), re.MULTILINE)
+
+
 def test_the_reference_is_what_the_docstrings_give():
     written = {page: page.read_text(encoding="utf-8") for page in REFERENCE["FOLDER"].glob("*.md")}
     assert written == REFERENCE["render_pages"](), "Run docs/tools/reference_pages.py."
@@ -70,11 +75,13 @@ def test_a_public_name_gives_its_arguments_and_an_example(name):
     for each in (owner, *methods):
         if each in (meta_exp.Classifier, UsageError):  # Users don't construct these.
             continue
-        described = re.findall(r"^    (\w+)(?: \(.*\))?: ", inspect.cleandoc(each.__doc__), re.MULTILINE)
+        described = described_arguments(each)
         arguments = inspect.signature(each).parameters.values()
         expected = {argument.name for argument in arguments} - {"self", "args", "kwargs"}
-        assert expected <= set(described), each.__name__
-        if "Attributes:" not in each.__doc__:
+        others = re.findall(r"those of `(\w+)`", each.__doc__)  # A function may hand its arguments on to a source.
+        handed_on = [name for other in others for name in described_arguments(getattr(meta_exp.data, other))]
+        assert expected <= {*described, *handed_on}, each.__name__
+        if "Attributes:" not in each.__doc__ and not others:
             assert set(described) - {"UsageError"} == expected, each.__name__
 
 
@@ -97,6 +104,7 @@ def example_files(tmp_path_factory):
             class_folders(Path(name), ["cat", "dog"], size=32)
         np.savez("heartbeats.npz", x=random.random((60, 2, 20)), y=np.arange(60) % 15)
         Path("intents.csv").write_text("text,label\n" + "".join(f"text {n},intent{n % 15}\n" for n in range(60)))
+        polars.read_csv("intents.csv").write_parquet("intents.parquet")
         pupils = [f"school{n % 15},{n % 7},{n % 11},{random.random()}\n" for n in range(300)]
         for name, rows in (("pupils", pupils), ("known_pupils", pupils[:5]), ("new_pupils", pupils[5:9])):
             Path(f"{name}.csv").write_text("school,age,hours,score\n" + "".join(rows))

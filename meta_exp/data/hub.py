@@ -52,8 +52,15 @@ def from_hub(
 ) -> TaskSource:
     """Tasks that are draws of the classes in a Hugging Face data set of pictures or texts.
 
-    `path` is a name on the hub, a folder or a Parquet file, and `subset` is one of the data set's configurations. The
-    other arguments are those of `Folder` for pictures, and those of `Text` for texts.
+    The other arguments are those of `Folder` for pictures, and those of `Text` for texts.
+
+    Args:
+        path: A name on the hub, a folder or a Parquet file.
+        subset: One of the data set's configurations.
+
+    Examples:
+        >>> from_hub("intents.parquet", encoder="sentence-transformers/all-MiniLM-L6-v2").input_shape
+        (384,)
     """
     options = {name: value for name, value in locals().items() if name not in ("path", "subset")}
     data = HubData.load(path, subset)
@@ -87,7 +94,7 @@ def from_dataset(
         **options: `val_classes`, `test_classes` and `resplit`, and the other arguments of `Folder` or `Text`.
 
     Examples:
-        >>> source = from_dataset(TensorDataset(torch.randn(200, 8), torch.arange(200) // 10))
+        >>> source = from_dataset(torch.utils.data.TensorDataset(torch.randn(200, 8), torch.arange(200) // 10))
         >>> training_tasks(source, Shape(5, 1, 2), n_tasks=4, seed=0, step=0).support.x.shape
         torch.Size([4, 5, 8])
     """

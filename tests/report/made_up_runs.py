@@ -95,7 +95,7 @@ def write_sweep(root, steps=400):
                 wobble = noise.normal(0, 0.01, 100)
                 test = (score + difficulty - difficulty.mean() + wobble - wobble.mean()).tolist()
                 fails = (algorithm, inner_lr, seed, k_shot) == ("fomaml", 0.1, 1, 1)
-                failure = {"status": "failed", "error": "Diverged at step 200", "steps_done": 200}
+                failure = {"status": "failed", "error": "Diverged at step 200", "diverged": True, "steps_done": 200}
                 runs.append(
                     write_run(
                         root / str(len(runs)),

@@ -61,9 +61,10 @@ def test_terminal_table_marks_winners_and_failures(cells):
 
 
 def test_terminal_table_keeps_its_numbers_beside_long_text_and_reads_no_markup(tmp_path):
+    failure = {"status": "failed", "error": "[red]no", "diverged": True}
     runs = [
         write_run(tmp_path / "a", test=[0.5, 0.7], config={"learner.name": "x" * 200}),
-        write_run(tmp_path / "b", config={"learner.name": "[/b] :smile:\x1b[2J"}, status="failed", error="[red]no"),
+        write_run(tmp_path / "b", config={"learner.name": "[/b] :smile:\x1b[2J"}, **failure),
     ]
     text = printed(group_into_cells(runs))
     assert all(part in text for part in (r"[/b] :smile:\x1b[2J", "[red]no", "60.00 ± 127.06"))
