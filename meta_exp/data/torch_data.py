@@ -45,7 +45,8 @@ class TorchData:
         parts = dataset if isinstance(dataset, Mapping) else {"": dataset}
         if isinstance(dataset, Mapping) and not all(split_named(str(key)) for key in parts):
             raise UsageError(f'The keys of a dictionary of data sets are "train", "val" and "test", not {[*parts]}.')
-        x, labels, splits, places = [], [], [], []
+        x: list[Any] = []
+        labels, splits, places = [], [], []
         for key, part in parts.items():
             name, classes = key or type(part).__name__, _classes(part)
             for row, (example, label) in enumerate(_pairs(part, name)):

@@ -78,7 +78,7 @@ def _is_row_number(values: np.ndarray) -> bool:
 def _sorts(values: np.ndarray, units: np.ndarray) -> bool:
     """Whether sorting by `values` brings the rows of each class or group together."""
     most = len(units) - len(np.unique(units))
-    return most > len(units) / 2 and np.count_nonzero(np.diff(units[values.argsort()]) == 0) >= 0.8 * most
+    return most > len(units) / 2 and int((np.diff(units[values.argsort()]) == 0).sum()) >= 0.8 * most
 
 
 def _renames(values: np.ndarray, y: np.ndarray, n_targets: int) -> bool:
