@@ -8,13 +8,11 @@ from typing import Any
 
 import yaml
 
-from meta_exp.config.compose import CONF
+from meta_exp.config import CONF
 from meta_exp.config.keys import ALWAYS, FILLED_IN, GROUPS, IN_TEST, KEYS, NESTED_KEYS, NEVER, ON_RESUME, Key, Settings
 
 PAGE = Path(__file__).parents[1] / "keys.md"
-CHANGES = {NEVER: "", ON_RESUME: "resume", IN_TEST: "test", ALWAYS: "resume, test"}
-TYPES = {"boolean": "`true`, `false`", "null": "`null`", "string": "text", "array": "a list", "object": "a mapping"}
-BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+CHANGES = {NEVER: [], ON_RESUME: ["resume"], IN_TEST: ["test"], ALWAYS: ["resume", "test"]}
 INTRODUCTION = """# Config keys
 
 <!-- Written by docs/tools/keys_page.py. Edit meta_exp/config/keys.py or conf/, and run that script. -->
@@ -22,10 +20,9 @@ INTRODUCTION = """# Config keys
 These are the keys of `meta-train`. A data set or a [recipe](config.md#recipes) often replaces a default that is shown
 here, so add `--explain KEY` to a command to see the value that it would use.
 
-A key's **role** says how a sweep treats runs that differ in it. Runs that differ in a *problem* key belong to
-different [cells](terms.md#sweeps). Runs that differ in a *training* key are rival settings. An *incidental* key leaves
-the setting the same. **May change in** says whether a [resume or a later test](config.md#resuming-and-testing) may
-override the key.
+The last column has the key's role in a sweep. A *problem* key makes [cells](terms.md#sweeps), a *training* key makes
+rival settings, and an *incidental* key leaves the setting the same. *Resume* and *test* mark the keys that
+[those commands](config.md#resuming-and-testing) may change.
 """
 
 
@@ -33,19 +30,19 @@ def render_page() -> str:
     defaults, schemas = read_yaml(CONF / "config.yaml"), Settings.model_json_schema()["properties"]
     parts = [INTRODUCTION, "## Groups\n", "Pick an option as `GROUP=OPTION`. The default is in bold.\n", groups_table()]
     for heading, names in sections().items():
-        rows = [(name, as_code(defaults[name]), allowed(schemas[name])) for name in names]
-        cells = [
-            (f"`{name}`", KEYS[name].meaning, default, values, *rules(KEYS[name])) for name, default, values in rows
+        rows = [
+            (f"`{name}`", KEYS[name].meaning, values(defaults[name], schemas[name]), rules(KEYS[name]))
+            for name in names
         ]
-        parts += [f"## {heading}\n", table(("key", "meaning", "default", "values", "role", "may change in"), cells)]
-    nested = [(f"`{name}`", key.meaning, *rules(key)) for name, key in NESTED_KEYS.items() if "choices." not in name]
+        parts += [f"## {heading}\n", table(("key", "meaning", "default", "role"), rows)]
+    by_rules: dict[str, list[str]] = {}
+    for name, key in KEYS.items():
+        if name in GROUPS or (name in NESTED_KEYS and not name.startswith("choices.")):
+            by_rules.setdefault(rules(key), []).append(f"`{name}.*`" if name in GROUPS else f"`{name}`")
     parts += [
         "## Keys inside a group\n",
-        "A key inside a group follows the rules in the row that ends in `.*`, unless it has a row of its own.\n",
-        table(
-            ("key", "meaning", "role", "may change in"),
-            [*((f"`{name}.*`", KEYS[name].meaning, *rules(KEYS[name])) for name in GROUPS if name in KEYS), *nested],
-        ),
+        "A key that isn't listed follows its group's `.*`.\n",
+        table(("keys", "role"), [(", ".join(names), rule) for rule, names in by_rules.items()]),
     ]
     for group, page in {"algorithm": "algorithms", "learner": "learners", "dataset": "data"}.items():
         note = f"Override one as `{group}.KEY=VALUE`. The [reference](reference/{page}.md) says what each means.\n"
@@ -87,17 +84,15 @@ def arguments_table(group: str) -> str:
     return table((f"`{group}`", "keys and their defaults"), rows)
 
 
-def allowed(schema: dict[str, Any]) -> str:
-    if forms := schema.get("anyOf") or schema.get("oneOf"):
-        return ", ".join(map(allowed, forms))
-    if "enum" in schema:
-        return ", ".join(map(as_code, schema["enum"]))
-    bounds = " and ".join(f"{sign} {schema[name]:,}" for name, sign in BOUNDS.items() if name in schema)
-    return TYPES.get(schema["type"]) or f"{schema['type']} {bounds}".strip()
+def values(default: Any, schema: dict[str, Any]) -> str:
+    """The default, and the other choices if there is a list of them. An error message gives a number's range."""
+    choices = [choice for form in (schema, *schema.get("oneOf", ())) for choice in form.get("enum", ())]
+    others = [as_code(choice) for choice in choices if choice != default]
+    return as_code(default) + (f" (or {', '.join(others)})" if others else "")
 
 
-def rules(key: Key) -> tuple[str, str]:
-    return key.role.name.lower(), CHANGES[key.may_change]
+def rules(key: Key) -> str:
+    return ", ".join([key.role.name.lower(), *CHANGES[key.may_change]])
 
 
 def options(group: str) -> list[Path]:

@@ -38,12 +38,8 @@ def check_plan(master: DictConfig, plan: Plan) -> None:
     here = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"} if on_slurm else {}
     earlier = [] if plan.is_evaluation else stored_runs(Path(master.hydra.sweep.dir))
     configs = [trial.config | here for trial in plan.trials]
-    is_under_way = any(trial.has_started for trial in plan.trials) or (plan.study and earlier)
-    new = (
-        []
-        if is_under_way and plan.study
-        else [c for c, t in zip(configs, plan.trials, strict=True) if not t.has_started]
-    )
+    # A trial that has started needs no rehearsal, and its starting weights may have moved. So it is with a search.
+    new = [trial.config | here for trial in plan.trials if not (earlier if plan.study else trial.has_started)]
     if problem := in_child(partial(_check_on_data, configs, new, earlier)):
         raise UsageError(problem)
     _warn_of_changed_code(configs, earlier)
@@ -54,18 +50,24 @@ def problem_of(flat: Config) -> str:
     return short_hash({key: value for key, value in flat.items() if role_of(key) is PROBLEM} | {"choices.algorithm": 0})
 
 
+def refuse_second_seed(search: Plan, earlier: list[Plan]) -> None:
+    """Two searches have no setting in common, so the better one would be that of the luckier seed."""
+    own = flatten(search.trials[0].config)
+    for other in (flatten(plan.trials[0].config) for plan in earlier if plan.study):
+        if cell_values(other) == cell_values(own) and other["seed"] != own["seed"]:
+            raise UsageError(f"This folder has the same search with seed={other['seed']}. Name another folder.")
+
+
 def _refuse_repeats(trials: list[Trial], flat: list[Config]) -> None:
     first: dict[object, Config] = {}
     for trial, config in zip(trials, flat, strict=True):
         sample = short_hash([cell_values(config), setting_values(config), seed_values(config)])
-        for identity in (trial.folder, *[sample] * (not trial.is_test)):
-            if first.setdefault(identity, config) is not config:
-                keys = [key.removeprefix("choices.") for key in varying_keys([first[identity], config])]
-                key = next(
-                    (key for key in keys if key not in ("init_from", "checkpoint") and "provenance" not in key), None
-                )
-                advice = f"Give {key} one value, or add compare=[{key}]" if key else "Give each value or run once"
-                raise UsageError(f"Two trials of this sweep would be the same setting with the same seed. {advice}.")
+        same = [first.setdefault(each, config) for each in (trial.folder, trial.folder if trial.is_test else sample)]
+        if other := next((each for each in same if each is not config), None):
+            keys = [key.removeprefix("choices.") for key in varying_keys([other, config])]
+            keys = [key for key in keys if not key.startswith(("init_from", "checkpoint", "provenance"))]
+            advice = f"Give {keys[0]} one value, or add compare=[{keys[0]}]" if keys else "Give each value or run once"
+            raise UsageError(f"Two trials of this sweep would be the same setting with the same seed. {advice}.")
 
 
 def _check_search(plan: Plan, flat: list[Config]) -> None:
@@ -76,7 +78,7 @@ def _check_search(plan: Plan, flat: list[Config]) -> None:
         raise UsageError("prune=halving needs all settings at the start, so it works on a grid and not on a search.")
     starts = {config.get(START_WEIGHTS): config.get(START_SETTING) for config in flat}
     if seeds := [*filter(is_seed, swept), *["init_from"] * (len(set(starts.values())) < len(starts))]:
-        raise UsageError(f"A search would pick the luckiest {seeds[0]}. Search with one, then sweep the winner's.")
+        raise UsageError(f"A search would pick the luckiest {seeds[0]}. Give it one value.")
     if problems := varying_keys(list(map(cell_values, flat))):
         key = problems[0].removeprefix("choices.")
         raise UsageError(f"A search would pick the easiest {key}. Run one search for each {key}.")

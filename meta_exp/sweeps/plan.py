@@ -29,14 +29,7 @@ from meta_exp.sweeps.evaluations import is_of_launch, plan_evaluations
 from meta_exp.sweeps.grid import common_overrides, ends_of_search, expand_grid, is_grid, search_space
 from meta_exp.sweeps.record import Plan, read_plans
 from meta_exp.sweeps.search import Search
-from meta_exp.sweeps.trials import (
-    Trial,
-    TrialMaker,
-    known_folders,
-    trial_key,
-    values_of,
-    with_experiments_compared,
-)
+from meta_exp.sweeps.trials import Trial, TrialMaker, known_folders, trial_key, values_of, with_experiments_compared
 
 log = logging.getLogger(__name__)
 NO_DEFAULT_SPACE = "hydra.sweeper.params=null"
@@ -47,9 +40,8 @@ def compose_master(configs: Composer, command: Command) -> DictConfig:
     if command.value("hydra.run.dir"):
         raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
     words = common_overrides(configs, command.overrides)
-    master = configs.compose(
-        list(filter(is_of_launch, words)) if command.names("checkpoint") else words, RunMode.MULTIRUN
-    )
+    words = list(filter(is_of_launch, words)) if command.names("checkpoint") else words
+    master = configs.compose(words, RunMode.MULTIRUN)
     folder = Path(str(master.hydra.sweep.dir)).expanduser().resolve()  # only once, as its name may have the time
     master.hydra.sweep.dir, master.hydra.mode = as_text(str(folder)), RunMode.MULTIRUN
     return master

@@ -27,7 +27,7 @@ def is_stale(config: Config) -> bool:
 def set_aside_stale_runs(sweep: Path, planned: Sequence[Trial]) -> None:
     """They would compete with the trials that replace them. No report looks into a hidden folder."""
     current = {trial.folder for trial in planned if not is_stale(trial.config)}
-    stored = {run.folder for run in stored_runs(sweep) if is_stale(run.config)}
+    stored = {run.folder for run in stored_runs(sweep, planned) if is_stale(run.config)}
     for folder in (stored | {trial.folder for trial in planned if trial.has_started}) - current:
         places = (sweep / ".stale" / str(number) / folder.path.name for number in count(1))
         place = next(each for each in places if not each.exists())

@@ -26,7 +26,7 @@ from meta_exp.report.commands import rerun_command
 from meta_exp.report.summary import summary_rows, summary_table
 from meta_exp.report.sweep_files import write_sweep_files
 from meta_exp.runs.lock import locked
-from meta_exp.sweeps.checks import check_plan, problem_of
+from meta_exp.sweeps.checks import check_plan, problem_of, refuse_second_seed
 from meta_exp.sweeps.evaluations import is_of_launch
 from meta_exp.sweeps.extension import check_extension, extend, unfinished_extensions
 from meta_exp.sweeps.halving import halve, with_earlier_seeds
@@ -51,6 +51,8 @@ def run_sweep(configs: Composer, command: Command) -> int:
     plan, search = make_plan(configs, command, master, earlier)
     for trial in plan.trials:
         check_wandb_names(check_settings(trial.config))
+    if search:
+        refuse_second_seed(plan, earlier)
     check_plan(master, plan)
     with _running(folder):
         sweep = Sweep(configs, master, plan, search, _adopt(folder, earlier, plan))
@@ -222,7 +224,8 @@ def _refuse_mixed_data(cells: list[Cell]) -> None:
             if differs and first.folder.splits_file.exists() and any(first.folder.read_splits().values()):
                 raise UsageError(
                     f"The data changed during the sweep: {first.folder.path} and {run.folder.path} were validated on "
-                    "different episodes, so no winner is chosen. Remove the trials that saw the old data, and resume."
+                    "different episodes, so no winner is chosen. Remove the trials that saw the old data, and resume. "
+                    "If they start from runs with different splits, add compare=[init_from]."
                 )
 
 

@@ -1,7 +1,7 @@
 """A trial: a run that a sweep has planned, with its resolved config, its name and its folder."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Any
 from meta_exp.base.findings import Finding
 from meta_exp.config.command import Command
 from meta_exp.config.compose import parse_overrides
-from meta_exp.config.keys import GROUPS, Config, is_seed, uses_wandb
+from meta_exp.config.keys import GROUPS, Config, flatten, is_seed, uses_wandb
 from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import from_text
 from meta_exp.evaluation.selection import Run, trial_hash
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.seeds import short_hash
+from meta_exp.runs.seeds import START_WEIGHTS, short_hash
 
 SEED_AND_HASH = re.compile(r"-seed_\d+-[0-9a-f]{10}\b")  # the end of a trial's folder name
 
@@ -68,19 +68,23 @@ def values_of(config: Config, keys: Iterable[str]) -> dict[str, Any]:
     return {key: None if value is ABSENT else value for key, value in values.items()}
 
 
-def stored_runs(sweep: Path) -> list[Run]:
-    """The readable runs that a sweep has trained. Its table names the damaged ones."""
+def stored_runs(sweep: Path, planned: Sequence[Trial] = ()) -> list[Run]:
+    """The readable runs that a sweep has trained. One that didn't record its starting weights gets the planned ones."""
+    starts = {
+        t.config["init_from"]: flatten(t.config).get(START_WEIGHTS) for t in reversed(planned) if t.config["init_from"]
+    }
     runs = []
     for file in sorted(sweep.glob("*/results.json")):
         with suppress(ValueError, OSError, KeyError, TypeError):
-            runs.append(Run.read(RunFolder(file.parent)))
+            runs.append(run := Run.read(RunFolder(file.parent)))
+            run.config[START_WEIGHTS] = run.config.get(START_WEIGHTS) or starts.get(run.config["init_from"])
     return [run for run in runs if not run.is_evaluation]
 
 
-def known_folders(sweep: Path, planned: Iterable[Trial]) -> dict[str, RunFolder]:
+def known_folders(sweep: Path, planned: Sequence[Trial]) -> dict[str, RunFolder]:
     """Each trial's folder under every key that it has had: an extension or a comparison of experiments changes it."""
     folders = {path.name.rpartition("-")[2]: RunFolder(path) for path in sweep.glob("*-*") if path.is_dir()}
-    for run in stored_runs(sweep):
+    for run in stored_runs(sweep, planned):
         for steps in {run.config["steps"], run.results.extended_from} - {None}:
             config = run.config | {"steps": steps}
             folders |= {trial_hash(each): run.folder for each in (config, with_experiments_compared(config))}

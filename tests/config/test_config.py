@@ -9,15 +9,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from hydra.types import RunMode
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config import CONF, PACKAGE
+from meta_exp.config import PACKAGE
 from meta_exp.config.build import refuse_foreign_code
 from meta_exp.config.compose import composer, resolve
 from meta_exp.config.settings import check_settings
 from meta_exp.evaluation.selection import flatten
-from meta_exp.jobs.build import check_config
 
 pytestmark = pytest.mark.slow
 
@@ -84,23 +82,6 @@ def test_presets_beat_the_data_set_and_the_command_line_beats_recipes():
     config = compose("dataset=omniglot", "ways=20way", "shots=5shot", "meta_lr=0.5")
     assert [config[key] for key in ("train_n_way", "k_shot", "n_query", "meta_lr")] == [20, 5, 5, 0.5]
     assert compose("algorithm=fomaml", "dataset=omniglot")["algorithm"]["test_inner_steps"] == 3
-
-
-@pytest.mark.parametrize("preset", sorted(file.stem for file in (CONF / "experiment").glob("*.yaml")))
-def test_each_preset_composes(preset):
-    with composer() as configs:
-        config = resolve(configs.compose([f"experiment={preset}"], RunMode.MULTIRUN))
-    choices = check_config(config).choices
-    assert choices["experiment"] == preset
-    if preset.endswith("_paper"):
-        assert preset.startswith(f"{choices['algorithm']}_{choices['dataset']}")
-
-
-@pytest.mark.parametrize("method", sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}))
-def test_each_method_has_a_search_space_of_its_own_keys(method):
-    with composer() as configs:
-        master = configs.compose(["sweeper=optuna", f"algorithm={method}"], RunMode.MULTIRUN)
-    assert set() < set(master.hydra.sweeper.params) <= flatten(resolve(master)).keys()
 
 
 def test_a_users_config_may_not_hide_behind_a_built_in_name(meta_train, capsys):

@@ -1,6 +1,7 @@
 """Each recipe has the values that it was released with, and users' own files take their place among the recipes."""
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from meta_exp.config import CONF
 from meta_exp.config.compose import composer, resolve
 from meta_exp.config.keys import flatten
 from meta_exp.config.sections import config_names, find_section
+from meta_exp.jobs.build import check_config
 
 SNAPSHOT = yaml.safe_load((Path(__file__).parent / "snapshot.yaml").read_text())
 GLOBAL = "# @package _global_\n"
@@ -35,17 +37,39 @@ def compose(tmp_path, monkeypatch):
     return run
 
 
+@cache
+def built_in(*overrides):
+    """Composing is what these tests spend their time on, and several read the same config."""
+    with composer() as configs:
+        return configs.compose(overrides, RunMode.MULTIRUN)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("base", SNAPSHOT)
 def test_built_in_values_are_those_of_the_snapshot(base):
-    with composer() as configs:
-        for overrides, differences in SNAPSHOT[base].items():
-            config = configs.compose(f"{base} {overrides}".split(), RunMode.MULTIRUN)
-            space = config.hydra.sweeper.params
-            values = OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
-            actual = flatten(OmegaConf.to_container(values, resolve=True) | {"sweep": space and dict(space)})
-            expected = flatten(SNAPSHOT[""][""] | SNAPSHOT[base][""] | differences)
-            assert {key: actual.get(key, "absent") for key in expected} == expected, overrides
+    for overrides, differences in SNAPSHOT[base].items():
+        config = built_in(*f"{base} {overrides}".split())
+        space = config.hydra.sweeper.params
+        values = OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
+        actual = flatten(OmegaConf.to_container(values, resolve=True) | {"sweep": space and dict(space)})
+        expected = flatten(SNAPSHOT[""][""] | SNAPSHOT[base][""] | differences)
+        assert {key: actual.get(key, "absent") for key in expected} == expected, overrides
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", sorted(file.stem for file in (CONF / "experiment").glob("*.yaml")))
+def test_each_preset_composes(preset):
+    choices = check_config(resolve(built_in(f"experiment={preset}"))).choices
+    assert choices["experiment"] == preset
+    if preset.endswith("_paper"):
+        assert preset.startswith(f"{choices['algorithm']}_{choices['dataset']}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}))
+def test_each_method_has_a_search_space_of_its_own_keys(method):
+    master = built_in("sweeper=optuna", f"algorithm={method}")
+    assert set() < set(master.hydra.sweeper.params) <= flatten(resolve(master)).keys()
 
 
 def test_each_recipe_names_a_real_pair_stands_alone_and_leaves_the_evaluation_alone():

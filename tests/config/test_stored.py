@@ -55,6 +55,7 @@ def in_a_test(run, *words):
         ("--config-name=other", "Leave --config-name out"),
     ],
 )
+@pytest.mark.slow
 @pytest.mark.parametrize("doing", ["resume={}", "stage=test checkpoint={} hydra.run.dir=test"])
 def test_a_change_that_would_go_unnoticed_or_unused_is_refused(meta_train, capsys, run, doing, word, expected):
     before = run.config_file.read_bytes()

@@ -65,9 +65,9 @@ def test_one_pattern_makes_one_setting_even_of_starts_that_differ_in_more_than_t
     assert (made_up("seed=0,1 init_from=pre/${seed}"), made_up.seeds()) == (0, [[2]])
 
 
-def test_a_start_that_was_extended_since_its_best_weights_counts_with_its_new_length(made_up):
-    for seed in (0, 1):
-        (run := RunFolder(Path(f"pre/{seed}"))).write_config(run.read_config() | {"steps": 5 + seed})
+def test_a_start_counts_with_the_length_of_its_run_and_not_that_in_its_best_checkpoint(made_up):
+    """After an extension, the best checkpoints of some seeds date from before it."""
+    (run := RunFolder(Path("pre/1"))).write_config(run.read_config() | {"steps": 5})
     assert (made_up("init_from=pre/0,pre/1"), made_up.seeds()) == (0, [[1, 1]])
 
 
@@ -75,6 +75,12 @@ def test_a_start_that_was_extended_since_its_best_weights_counts_with_its_new_le
 def test_a_search_over_seeds_is_refused(made_up, capsys, space):
     assert made_up(f"sweeper=optuna {space}") == 2
     assert "would pick the luckiest" in capsys.readouterr().err
+
+
+def test_a_second_search_with_another_seed_is_refused_in_the_same_cell_only(made_up, capsys):
+    search = "sweeper=optuna hydra.sweeper.n_trials=1"
+    assert (made_up(search), made_up(f"{search} seed=1 k_shot=3"), made_up(f"{search} seed=1")) == (0, 0, 2)
+    assert "the same search with seed=0" in capsys.readouterr().err
 
 
 def test_separate_runs_are_seeds_of_one_setting_through_a_chain_of_starts(meta_train):

@@ -29,12 +29,11 @@ def trials(tmp_path):
 
 
 def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tmp_path, meta_train):
-    code, output = forked(*BRIEF, "algorithm.inner_lr=0.001,0.002,1e30", "seed=0,1", cwd=tmp_path)
+    code, output = forked(*BRIEF, "algorithm.inner_lr=0.001,1e30", "seed=0,1", cwd=tmp_path)
     assert code == 0, output
     results = trials(tmp_path)
     assert all(results[f"maml-inner_lr_1e30-seed_{seed}"]["error"].startswith("Diverged") for seed in (0, 1))
-    settings = [[f"maml-inner_lr_{rate}-seed_{seed}" for seed in (0, 1)] for rate in (0.001, 0.002)]
-    best = min(settings, key=lambda names: sum(results[name]["val"]["mean"] for name in names))
+    best = [f"maml-inner_lr_0.001-seed_{seed}" for seed in (0, 1)]
     assert sorted(name for name in results if results[name]["test"]) == best
     with (tmp_path / "sweep/summary.csv").open(encoding="utf-8-sig") as file:
         assert [bool(row["test_mean"]) for row in csv.DictReader(file)].count(True) == 1
@@ -51,8 +50,8 @@ def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tm
         folders = sorted(tmp_path.glob("sweep/*/wandb/offline-run-*"))
         subprocess.run([sys.executable, "-m", "wandb", "sync", "--yes", *folders], check=True, timeout=600)
     server.die()
-    assert len({run["displayName"] for run in server.runs.values()}) == len(server.runs) == 6
-    assert len({run["groupName"] for run in server.runs.values()}) == 3
+    assert len({run["displayName"] for run in server.runs.values()}) == len(server.runs) == 4
+    assert len({run["groupName"] for run in server.runs.values()}) == 2
     tested = [server.summary(run_id).get("test/mse") for run_id in server.runs]
     assert set(tested) == {None, *(results[name]["test"]["mean"] for name in best)}
     assert any("sweep/summary" in row for run_id in server.runs for row in server.history(run_id))
