@@ -135,7 +135,8 @@ def _with_named_starts(runs: Sequence[Run]) -> list[Run]:
     """
     families: list[tuple[set[str], list[Run]]] = []
     for run in (run for run in runs if run.config.get("init_from")):
-        marks = {without_seeds(run.config)["init_from"], run.config.get(f"{PATTERN}init_from")} - {None}
+        start = without_seeds(run.config)["init_from"]
+        marks: set[str] = {start, run.config.get(f"{PATTERN}init_from", start)}
         related = [family for family in families if family[0] & marks]
         families = [family for family in families if not family[0] & marks]
         families.append((marks.union(*(each for each, _ in related)), [run, *(r for _, rs in related for r in rs)]))

@@ -37,8 +37,6 @@ NO_DEFAULT_SPACE = "hydra.sweeper.params=null"
 
 def compose_master(configs: Composer, command: Command) -> DictConfig:
     """The sweep's own config, which has its folder, its sweeper and its launcher."""
-    if command.value("hydra.run.dir"):
-        raise UsageError("hydra.run.dir is for one run. Name a sweep's folder with hydra.sweep.dir.")
     words = common_overrides(configs, command.overrides)
     words = list(filter(is_of_launch, words)) if command.names("checkpoint") else words
     master = configs.compose(words, RunMode.MULTIRUN)

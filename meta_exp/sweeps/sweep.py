@@ -41,10 +41,16 @@ from meta_exp.sweeps.workers import Worker, needs_running, run_trial
 log = logging.getLogger(__name__)
 # Any other key would turn the sweep's trials into different ones.
 MAY_CHANGE_ON_RESUME = ("steps", "hydra", "launcher", *changeable(ON_RESUME, INCIDENTAL))
+OWNED_KEYS = {
+    "hydra.run.dir": "That is for one run. Name a sweep's folder with hydra.sweep.dir.",
+    "hydra.sweep.subdir": "It names each trial's folder itself, so leave the key out.",
+    "hydra.sweeper.direction": "The metric says which direction is better, so leave the key out.",
+}
 
 
 def run_sweep(configs: Composer, command: Command) -> int:
     """Returns the exit code."""
+    _refuse_owned_keys(command)
     master = compose_master(configs, command)
     refuse_foreign_folder(folder := Path(master.hydra.sweep.dir))
     earlier = load_plans(folder, command.config_dir)
@@ -62,6 +68,7 @@ def run_sweep(configs: Composer, command: Command) -> int:
 
 def resume_sweep(folder: Path, given: Command) -> int:
     """Finish what each of the sweep's plans has left. Then extend it, if that is asked."""
+    _refuse_owned_keys(given)
     changes = {each.key_or_group: str(each.input_line) for each in parse_overrides(given.overrides)}
     del changes["resume"]
     for key, word in changes.items():
@@ -88,6 +95,12 @@ def resume_sweep(folder: Path, given: Command) -> int:
                 if number in (last_to_train, len(ordered)):  # A winner is chosen only when every trial has run.
                     code |= sweep.conclude()
     return code
+
+
+def _refuse_owned_keys(command: Command) -> None:
+    for key, advice in OWNED_KEYS.items():
+        if command.names(key):
+            raise UsageError(f"A sweep doesn't read {key}. {advice}")
 
 
 def _resumed(

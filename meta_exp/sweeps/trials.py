@@ -48,7 +48,7 @@ class Trial:
     def config_to_run(self) -> Config:
         """Only a winner may read the test split."""
         stage = self.config["stage"] if self.is_winner or self.is_test else "train"
-        config = self.config | {"stage": stage, "prune": "none"}
+        config: Config = self.config | {"stage": stage, "prune": "none"}
         if uses_wandb(config) and (self.group or not config["logger"]["name"]):  # A stored run has its names.
             logger = config["logger"]
             name = " ".join(filter(None, [logger["name"], self.name]))

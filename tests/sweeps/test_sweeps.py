@@ -143,6 +143,7 @@ def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(
         ("meta_lr=0.1,-1", "meta_lr=-1"),
         ("meta_lr=interval(0.1,1.0)", "sweeper=optuna"),
         ("sweeper=optuna k_shot=1,5", "one search for each k_shot"),
+        ("sweeper=optuna hydra.sweeper.direction=minimize", "The metric says which direction"),
         ("seed=range(1000000000)", "over 10,000 trials"),
     ],
 )
