@@ -50,4 +50,7 @@ def parse_options(words: Sequence[str]) -> Options:
         raise UsageError("trust is for a checkpoint. An encoder's own code is never run, so leave trust out.")
     if not options.query and (not options.export or given.keys() & {"out", "sheet", "query_sheet"}):
         raise UsageError("query is missing. Name the examples to answer, or give only export=FILE.onnx as an output.")
+    for key, path in (("support", options.support), ("query", options.query)):
+        if f"{key}_sheet" in given and path and path.suffix.lower() != ".xlsx":
+            raise UsageError(f"{key}_sheet is for a workbook, and {path} isn't one. Leave it out.")
     return options

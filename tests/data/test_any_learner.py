@@ -114,7 +114,7 @@ def test_timm_weights_bring_their_normalisation_and_a_checkpoint_needs_them_no_m
     torch.save(original.state_dict(), "weights.pt")
     keys = ["learner=timm", "learner.name=test_resnet", "learner.weights=weights.pt", "learner.resize=28"]
     keys += ["learner.freeze=[body]", "n_query=1", "logger=none", "engine=loop", "stage=train", "hydra.run.dir=run"]
-    assert meta_train(*keys, *TINY) == 0
+    assert meta_train(*keys, *TINY, "n_way=2", "train_n_way=2") == 0
     Path("weights.pt").unlink()
 
     learner, x = meta_exp.load("run").algorithm.learner, torch.rand(2, 1, 28, 28)
@@ -161,6 +161,7 @@ def test_bad_options_of_timm(options, message):
         Timm((3, 32, 32), 5, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["timm", "torchvision"])
 def test_a_pretrained_learner_has_its_own_rates_which_the_command_line_beats(learner):
     def compose(*keys):

@@ -44,7 +44,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def label(meta_predict, trained, tmp_path):
-    class_folders(tmp_path / "my photos (2)", CLASSES, each=[1, 2, 5], size=16)
+    class_folders(tmp_path / "my photos (2)", CLASSES, each=1, size=16)
     class_folders(tmp_path / "new", CLASSES, each=2, size=16)
 
     def call(**keys):
@@ -58,8 +58,9 @@ def rows(file="predictions.csv"):
     return list(csv.DictReader(Path(file).read_text(encoding="utf-8").splitlines()))
 
 
+@pytest.mark.slow
 def test_new_classes_of_unequal_size_get_their_labels(label, capsys):
-    assert label(sheet="sheet.png") == 0
+    assert label(sheet="sheet.png", support=class_folders(Path("unequal"), CLASSES, each=[1, 2, 5], size=16)) == 0
     assert [row["path"] for row in rows()] == [f"new/{name}/{n}.png" for name in CLASSES for n in range(2)]
     assert [row["label"] for row in rows()] == ["007", "007", "'=1+1", "'=1+1", "größe", "größe"]
     assert all(1 / 3 < float(row["confidence"]) <= 1 for row in rows())
@@ -121,6 +122,7 @@ def test_unreadable_queries_are_all_named_and_earlier_predictions_stay(label, ca
     ("keys", "message"),
     [
         ({"suport": "x"}, "Did you mean support?"),
+        ({"query_sheet": "new"}, "is for a workbook"),
         ({"device": "tpu"}, "device='tpu'"),
         ({"query": "missing"}, "doesn't exist"),
         ({"support": "new/007"}, "no class folders"),
@@ -150,10 +152,11 @@ def test_bad_input_is_refused_and_changes_no_file(label, capsys, keys, message):
 
 def test_the_limit_on_the_support_set_counts_repeats(label, monkeypatch, capsys):
     monkeypatch.setattr(predictor, "MOST_PIXELS", 14 * 12 * 12)
-    assert label() == 2
+    assert label(support=class_folders(Path("unequal"), CLASSES, each=[1, 2, 5], size=16)) == 2
     assert "counts as 15 examples, and the limit at their size is 14" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_users_network_needs_trust(label, trained, capsys):
     stored = Checkpoint.load(trained / "checkpoints/best.ckpt")
     learner = stored.config["learner"] | {"_target_": "my_own_network.Net"}
@@ -165,6 +168,7 @@ def test_a_users_network_needs_trust(label, trained, capsys):
     assert label(checkpoint="mine.ckpt", trust="true") == 0
 
 
+@pytest.mark.slow
 def test_a_regression_checkpoint_adapts_only_to_tensors(label, meta_train, capsys):
     assert meta_train(*SINUSOID, "logger=none", "engine=loop", "stage=train", "hydra.run.dir=run") == 0
     assert label(checkpoint="run") == 2
@@ -239,7 +243,7 @@ def test_support_images_that_are_read_as_blank_are_refused(label, capsys):
 
 @pytest.mark.slow
 def test_an_export_gives_the_same_answers_at_any_batch_size(label, trained):
-    assert label(export="model.onnx") == 0
+    assert label(export="model.onnx", support=class_folders(Path("unequal"), CLASSES, each=[1, 2, 3], size=16)) == 0
     manual = (Path(__file__).parents[2] / "docs/predicting.md").read_text(encoding="utf-8")
     exec(manual.partition("```python")[2].partition("```")[0], names := {})
     session = names["session"]

@@ -50,6 +50,7 @@ def test_ids_and_masks_adapt_by_sgd_under_inference_mode(tagged):
         assert meta_exp.adapt(ProtoNet(network, 3), x, y % 2)(x).shape == (6, 2)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_remembers_its_objective_and_an_older_one_implies_it(meta_train):
     own = ["dataset._target_=own_tasks.RobustSinusoid", "algorithm.inner_lr=0.1", "algorithm.test_inner_steps=1"]
     assert meta_train(*SINUSOID, *own, "logger=none", "hydra.run.dir=run") == 0

@@ -113,6 +113,7 @@ def test_an_exported_regression_answers_in_the_targets_units(predict, regression
     assert outputs[:, 0] == pytest.approx([float(row["prediction"]) for row in read()], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_groups_with_classes_keep_the_labels_of_training(meta_predict, tmp_path, capsys):
     keys = [f"checkpoint={train(tmp_path, 'dataset.target=level', 'dataset.ignore=[sales,sign]', 'n_way=2')}"]
     keys += ["support=support.csv", "query=query.csv"]
@@ -141,6 +142,7 @@ def test_texts_get_the_nearest_class_mean_of_an_encoder(meta_predict, tmp_path):
     assert [row["text"] for row in read()] == ["'=a, aa", "z 99", "a"]
 
 
+@pytest.mark.slow
 def test_folders_of_arrays_are_labelled_and_scored(meta_predict, meta_train, capsys):
     x = np.eye(18).repeat(4, axis=0) + np.random.default_rng(0).normal(0, 0.01, (72, 18))
     np.savez("train.npz", x=x, y=np.arange(18).repeat(4))

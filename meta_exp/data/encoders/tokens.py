@@ -116,11 +116,15 @@ class Tokens:
     def _count(self, text: str) -> int:
         return len(next(self.ids([text])))
 
+    def _longest_start(self, text: str) -> int:
+        """The most characters that fit into one piece."""
+        ends = range(1, min(len(text), LONGEST_TOKEN * self.limit) + 1)
+        return max(1, bisect_right(ends, self.limit, key=lambda end: self._count(text[:end])))
+
     def _split(self, text: str) -> Iterator[str]:
         """Each piece is as long as it can be, so that texts with the same beginning have the same first pieces."""
         while text:
-            ends = range(1, min(len(text), LONGEST_TOKEN * self.limit) + 1)
-            end = max(1, bisect_right(ends, self.limit, key=lambda end, rest=text: self._count(rest[:end])))
+            end = self._longest_start(text)
             if end < len(text) and (space := text.rfind(" ", end // 2 + 1, end + 1)) > 0:
                 end = space
             yield text[:end]
