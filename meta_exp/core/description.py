@@ -86,8 +86,8 @@ class Description:
         has_plain_names: Its folders are splits only if they are called exactly so, and its labels are taken as written.
     """
 
-    input_shape: tuple[int, ...]
-    n_outputs: int
+    input_shape: tuple[int, ...] = ()
+    n_outputs: int = 1
     objective: dict[str, Any] | None = None
     other_sizes: dict[str, Any] = field(default_factory=dict)
     splits: Splits = field(default_factory=dict)

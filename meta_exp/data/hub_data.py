@@ -13,8 +13,7 @@ import numpy as np
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Column
-from meta_exp.data.images.preprocessing import Embedded
-from meta_exp.data.listing import split_named
+from meta_exp.data.listing import Embedded, split_named
 from meta_exp.data.tables.names import quote_some
 from meta_exp.data.tables.table import Table
 

@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
+from meta_exp.data.hashes import hash_bytes
 
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 PLAIN_SPLIT_NAMES: dict[str, Split] = {
@@ -28,6 +30,19 @@ FILLER = r"(?:meta|data|sets?|splits?|images?|imgs?|class(?:es)?|\d|[\W_])*+"  #
 SPLIT_NAME = re.compile(rf"{FILLER}({'|'.join(SPLIT_NAMES)}){FILLER}")
 HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")  # how such names start
 MAX_FILES = 10_000_000
+
+
+class Embedded(str):
+    """An image file inside a data set. It goes wherever a path goes, and its text names it in messages."""
+
+    load: Callable[[], bytes]
+    hash: int  # of its bytes, which have no date to tell a cache that they have changed
+
+    @classmethod
+    def of(cls, name: str, row: int, n_rows: int, load: Callable[[], bytes], contents: bytes) -> Self:
+        file = cls(f"{name}[{row:0{len(str(n_rows))}}]")  # With the zeros, the names sort as the rows do.
+        file.load, file.hash = load, hash_bytes(contents)
+        return file
 
 
 @dataclass

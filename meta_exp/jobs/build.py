@@ -23,9 +23,8 @@ from meta_exp.jobs.processes import count_processes
 from meta_exp.jobs.sources import find_weights, open_source
 from meta_exp.jobs.trainer_options import check_trainer_options
 from meta_exp.rl import methods
-from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.history import Ancestor
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
 from meta_exp.training.module import MetaModule
 from meta_exp.training.optimizers import OptimizerFactory, build_optimizer

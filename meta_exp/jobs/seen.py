@@ -14,7 +14,7 @@ from meta_exp.core.description import Splits
 from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.data.checks import name_key
 from meta_exp.data.listing import SPLITS
-from meta_exp.runs.history import Ancestor
+from meta_exp.runs.checkpoint import Ancestor
 
 SEEN_SPLITS: tuple[Split, ...] = ("val", "train")
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
@@ -33,14 +33,14 @@ class Recognised:
         names = [name for each in source.class_names().values() for name in each]
         contents, seen, ambiguous = source.class_contents(), dict[str, Split](), set()
         for ancestor in ancestors:
-            split_of = {name_key(name): split for split in SEEN_SPLITS for name in ancestor.splits.get(split, ())}
+            split_of = {name_key(name): split for split in SEEN_SPLITS for name in ancestor.data.splits.get(split, ())}
             for name in names:
                 if (split := split_of.get(name_key(name))) and NUMBER.fullmatch(name):
                     ambiguous.add(name)
                 elif split:
                     seen[name] = split
-            if contents and ancestor.contents:
-                seen |= {own: split_of[name_key(other)] for other, own in ancestor.contents.same_classes(contents)}
+            if contents and ancestor.data.contents:
+                seen |= {own: split_of[name_key(other)] for other, own in ancestor.data.contents.same_classes(contents)}
         return cls({name: seen[name] for name in names if name in seen}, ambiguous - seen.keys())
 
     @property
@@ -59,7 +59,7 @@ def keep_out_of_test(
         f"The weights were trained or selected on {len(seen):,} of the {len(tested):,} classes or groups in the test "
         f"split, as their examples or names show: {name_some(seen, 5)}."
     )
-    hashes = [ancestor.contents.hashes for ancestor in ancestors if ancestor.contents]
+    hashes = [ancestor.data.contents.hashes for ancestor in ancestors if ancestor.data.contents]
     known = torch.cat([torch.empty(0, dtype=torch.long), *hashes])
     can_leave_out = source.leave_out_of_test(set() if keeps_seen else set(seen), known, spared=set(seen))
     if seen and keeps_seen:
@@ -85,9 +85,9 @@ def _report_doubts(source: TaskSource, ancestors: Sequence[Ancestor], recognised
             "same, the score is too high.",
         )
     for ancestor in ancestors if tested else ():
-        known = {name for each in ancestor.splits.values() for name in each}
-        lacks_contents = source.data_digest and not (ancestor.contents and source.class_contents())
-        if not ancestor.splits:
+        known = {name for each in ancestor.data.splits.values() for name in each}
+        lacks_contents = source.data_digest and not (ancestor.data.contents and source.class_contents())
+        if not ancestor.data.splits:
             reason = "its checkpoint doesn't say which it had"
         elif known and lacks_contents and not known.issuperset(tested):
             reason = "they have other names, and their examples can't be compared with that run's"

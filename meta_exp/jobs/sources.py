@@ -16,9 +16,8 @@ from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.data.encoders.encoder import SIDE
 from meta_exp.data.splits import Trained
 from meta_exp.jobs.seen import Recognised, keep_out_of_test
-from meta_exp.runs.checkpoint import Checkpoint
+from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.history import Ancestor
 
 # A checkpoint has settled these.
 READING_KEYS = ("features", "ignore", "categorical", "series", "length", "val_classes", "test_classes")

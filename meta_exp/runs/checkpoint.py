@@ -6,7 +6,7 @@ import shlex
 import zipfile
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning_utilities import apply_to_collection
@@ -18,7 +18,6 @@ from meta_exp.config.keys import Config, with_implied_values
 from meta_exp.core.description import Description
 from meta_exp.runs import migrations
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.history import Ancestor
 from meta_exp.runs.results import Scores
 
 FORMAT = 3
@@ -41,6 +40,14 @@ class Progress:
     @property
     def best_scores(self) -> Scores | None:
         return Scores(**self.best) if self.best else None
+
+
+class Ancestor(NamedTuple):
+    """A run that has shaped some weights, and the data whose train and val splits they have therefore seen."""
+
+    weights: str | None  # the `Checkpoint.digest` of what it handed on, if that is known
+    path: str  # where they were then
+    data: Description
 
 
 @dataclass(frozen=True)
@@ -69,11 +76,12 @@ class Checkpoint:
 
     def history(self, path: str) -> list[Ancestor]:
         """Every run that has shaped these weights, which lie at `path`. Their own run comes last."""
-        return [*self.ancestors, Ancestor(self.digest, path, self.description.splits, self.description.contents)]
+        return [*self.ancestors, Ancestor(self.digest, path, self.description)]
 
     def save(self, path: Path) -> None:
         data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.
-        records = {"description": self.description.stored(), "ancestors": [each.stored() for each in self.ancestors]}
+        ancestors = [each._asdict() | {"data": each.data.stored()} for each in self.ancestors]
+        records = {"description": self.description.stored(), "ancestors": ancestors}
         on_cpu = apply_to_collection(vars(self) | records, Tensor, Tensor.cpu)  # so that it opens without a GPU
         torch.save({"format": FORMAT, **on_cpu}, data)
         with atomic_write(path) as file:
@@ -93,7 +101,9 @@ class Checkpoint:
             stored = migrations.upgraded_checkpoint(stored)
             stored["config"] = with_implied_values(stored["config"])
             stored["description"] = Description.restore(stored["description"])
-            stored["ancestors"] = [Ancestor.restore(each) for each in stored["ancestors"]]
+            stored["ancestors"] = [
+                Ancestor(**each | {"data": Description.restore(each["data"])}) for each in stored["ancestors"]
+            ]
             return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
         except (AttributeError, KeyError, TypeError):
             raise UsageError(f"{path} is damaged, or isn't a meta_exp checkpoint. {advice_without(path)}") from None

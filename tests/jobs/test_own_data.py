@@ -14,6 +14,7 @@ from meta_exp.config.compose import CONF, composer, resolve
 from meta_exp.evaluation.intervals import mean_and_interval
 from meta_exp.jobs.build import build_job
 
+pytestmark = pytest.mark.slow
 QUICK = ["logger=none", "figures=none", "engine=loop", "val_tasks=4", "test_tasks=12", "meta_batch_size=2"]
 SHOPS = ["dataset=table", "dataset.path=shops.csv", "dataset.target=sales", "dataset.group=shop", "k_shot=5"]
 
@@ -80,7 +81,6 @@ def test_every_method_that_suits_the_data_has_a_recipe_and_a_gradient(data, tmp_
             assert 0 < torch.nn.utils.get_total_norm(gradients) < torch.inf, name
 
 
-@pytest.mark.slow
 def test_step_0_on_features_is_the_frozen_encoder_and_can_be_selected(meta_train, tmp_path, capsys):
     random = np.random.default_rng(0)
     for row in range(15 * 6):
@@ -97,7 +97,6 @@ def test_step_0_on_features_is_the_frozen_encoder_and_can_be_selected(meta_train
     assert "Leave dataset.augment out" in capsys.readouterr().err
 
 
-@pytest.mark.slow
 def test_a_run_on_texts_finds_its_columns(meta_train, tmp_path, capsys):
     rows = [(f"{'abcdefghijklmno'[row // 6] * 3} {row}", f"intent {row // 6}") for row in range(90)]
     write_table(tmp_path / "texts.csv", dict(zip(["Utterance", "Team"], zip(*rows, strict=True), strict=True)))

@@ -7,10 +7,11 @@ import torch
 from processes import forked
 from toys import SINUSOID, read_results
 
+import meta_exp
 from meta_exp.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
-RUN = [*SINUSOID, "logger=none", "steps=10", "val_every=4", "log_every=3"]
+RUN = [*SINUSOID, "logger=none", "engine=loop", "steps=10", "val_every=4", "log_every=3"]
 RUN += ["dataset._target_=toys.Signalling", "learner._target_=toys.DropoutNet"]
 
 
@@ -21,19 +22,25 @@ def outcome(folder):
     return results["status"], results["val"], results["test"], [row | {"seconds": 0} for row in rows], weights
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken") / "run"
+    meta_exp.run([*RUN, f"hydra.run.dir={folder}"])
+    return outcome(folder)
+
+
 @pytest.mark.parametrize(
     ("signal", "split", "draw"),
     [("SIGINT", "train", 6), ("SIGTERM", "train", 5), ("SIGTERM", "val", 7), ("SIGINT", "test", 1)],
 )
-def test_after_a_signal(meta_train, monkeypatch, capsys, signal, split, draw):
-    assert meta_train(*RUN, "hydra.run.dir=unbroken") == 0
+def test_after_a_signal(meta_train, monkeypatch, capsys, unbroken, signal, split, draw):
     for name, value in {"SIGNAL": signal, "SPLIT": split, "DRAW": str(draw), "MARK": "mark"}.items():
         monkeypatch.setenv(f"TOY_{name}", value)
     assert meta_train(*RUN, "hydra.run.dir='broken (1)'") == 130
     assert read_results("broken (1)")["status"] == "interrupted"
     assert "To continue" in capsys.readouterr().out
     assert meta_train("resume='broken (1)'") == 0
-    assert outcome("broken (1)") == outcome("unbroken")
+    assert outcome("broken (1)") == unbroken
     assert not Path("outputs").exists()
 
 
@@ -50,14 +57,14 @@ def test_under_the_compiler(meta_train, monkeypatch, network):
     assert read_results("broken")["audit"]["compared_with"] == "loop"
 
 
-def test_after_a_kill(meta_train, tmp_path):
+def test_after_a_kill(meta_train, tmp_path, unbroken):
     kill = {"TOY_SIGNAL": "SIGKILL", "TOY_DRAW": "9", "TOY_MARK": "mark"}
     assert forked(*RUN, "hydra.run.dir=broken", cwd=tmp_path, **kill)[0] == -9
     assert (read_results("broken")["status"], read_results("broken")["steps_done"]) == ("interrupted", 4)
     with Path("broken/metrics.jsonl").open("a") as file:
         file.write('{"split": "tra')
-    assert meta_train("resume=broken") == meta_train(*RUN, "hydra.run.dir=unbroken") == 0
-    assert outcome("broken") == outcome("unbroken")
+    assert meta_train("resume=broken") == 0
+    assert outcome("broken") == unbroken
 
 
 def test_an_old_run_is_continued_but_never_overwritten_or_changed(meta_train, capsys):
@@ -80,7 +87,16 @@ def test_an_old_run_is_continued_but_never_overwritten_or_changed(meta_train, ca
 
 def test_two_processes_give_one_processs_gradient_and_count_each_task_once(meta_train):
     # One step of SGD at rate 1 moves the weights by the gradient. Three tasks divide unevenly.
-    step = [*SINUSOID, "logger=none", "steps=1", "optimizer=sgd", "meta_lr=1", "meta_batch_size=3", "test_tasks=5"]
+    step = [
+        *SINUSOID,
+        "logger=none",
+        "engine=loop",
+        "steps=1",
+        "optimizer=sgd",
+        "meta_lr=1",
+        "meta_batch_size=3",
+        "test_tasks=5",
+    ]
     step += ["algorithm.test_inner_steps=1", "algorithm.inner_lr=1e-6", "val_tasks=1"]
     assert meta_train(*step, "hydra.run.dir=one") == meta_train(*step, "device=ddp", "hydra.run.dir=two") == 0
     one, two = (torch.load(f"{run}/checkpoints/last.ckpt", weights_only=True)["state_dict"] for run in ("one", "two"))

@@ -213,4 +213,4 @@ def test_an_older_checkpoint_says_what_it_cannot_tell(meta_train):
         assert meta_train("stage=test", "checkpoint=classes", f"dataset.path={path}.csv", f"hydra.run.dir={path}") == 0
         assert [kind for kind in findings_of(path) if kind != "changed_code"] == kinds
     assert splits_of("fewer")["test"] == splits_of("classes")["test"]
-    assert [each.splits for each in Checkpoint.load(Path("warm")).ancestors] == [{}]
+    assert [each.data.splits for each in Checkpoint.load(Path("warm")).ancestors] == [{}]

@@ -7,9 +7,9 @@ from typing import Self
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.data.images.preprocessing import Embedded, Preprocessing, readable_formats
+from meta_exp.data.images.preprocessing import Preprocessing, readable_formats
 from meta_exp.data.images.store import Contents, ImageStore, file_fingerprint
-from meta_exp.data.listing import Listing
+from meta_exp.data.listing import Embedded, Listing
 
 MOST_NAMED = 200
 

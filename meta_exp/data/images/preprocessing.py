@@ -5,19 +5,20 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple, Self
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from meta_exp.data.hashes import hash_bytes
+from meta_exp.data.listing import Embedded
 
 with suppress(ImportError):  # an extra, as its wheels carry a GPL encoder
     from pillow_heif import register_heif_opener
@@ -48,19 +49,6 @@ Background = Literal["white", "grey", "black"]
 @dataclass(frozen=True)
 class Unreadable:
     reason: str
-
-
-class Embedded(str):
-    """An image file inside a data set. It goes wherever a path goes, and its text names it in messages."""
-
-    load: Callable[[], bytes]
-    hash: int  # of its bytes, which have no date to tell a cache that they have changed
-
-    @classmethod
-    def of(cls, name: str, row: int, n_rows: int, load: Callable[[], bytes], contents: bytes) -> Self:
-        file = cls(f"{name}[{row:0{len(str(n_rows))}}]")  # With the zeros, the names sort as the rows do.
-        file.load, file.hash = load, hash_bytes(contents)
-        return file
 
 
 class Picture(NamedTuple):

@@ -96,7 +96,7 @@ def _checkpoint_from_format_2(stored: Stored) -> None:
         "has_plain_names": dataset["_target_"] == FOLDER and dataset.get("legacy", True),
     }
     stored["config"], start = drop_former_keys(config), config.get("init_from")
-    stored["ancestors"] = [{"weights": None, "path": start, "splits": {}}] if start else []
+    stored["ancestors"] = [{"weights": None, "path": start, "data": {}}] if start else []
 
 
 def _checkpoint_from_format_1(stored: Stored) -> None:
