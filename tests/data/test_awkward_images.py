@@ -20,12 +20,12 @@ from meta_exp.data.listing import list_folder
 from meta_exp.data.splits import Trained
 
 GREY = np.kron([[0, 80], [160, 240]], np.ones((4, 4))).astype(np.uint8)
-BRIEF = [*TINY, "logger=none", "learner.width=16", "n_query=2", "train_n_query=2"]
+BRIEF = [*TINY, "logger=none", "engine=loop", "learner.width=16", "n_query=2", "train_n_query=2"]
 
 
 def three_classes(root, pixels, suffix):
-    for name in "abc":
-        save(root / name / f"0.{suffix}", pixels)
+    for turns, name in enumerate("abc"):
+        save(root / name / f"0.{suffix}", np.rot90(pixels, turns))
     return str(root)
 
 
