@@ -78,7 +78,8 @@ def test_a_public_name_gives_its_arguments_and_an_example(name):
         described = described_arguments(each)
         arguments = inspect.signature(each).parameters.values()
         expected = {argument.name for argument in arguments} - {"self", "args", "kwargs"}
-        others = re.findall(r"those of `(\w+)`", each.__doc__)  # A function may hand its arguments on to a source.
+        # A function may hand its arguments on to a task source.
+        others = [other for other in meta_exp.data.__all__ if f"those of `{other}`" in each.__doc__]
         handed_on = [name for other in others for name in described_arguments(getattr(meta_exp.data, other))]
         assert expected <= {*described, *handed_on}, each.__name__
         if "Attributes:" not in each.__doc__ and not others:
