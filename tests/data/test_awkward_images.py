@@ -20,7 +20,7 @@ from meta_exp.data.listing import list_folder
 from meta_exp.data.splits import Trained
 
 GREY = np.kron([[0, 80], [160, 240]], np.ones((4, 4))).astype(np.uint8)
-BRIEF = [*TINY, "logger=none", "engine=loop", "learner.width=16", "n_query=2", "train_n_query=2"]
+BRIEF = [*TINY, "logger=none", "engine=loop", "algorithm=protonet", "learner.width=16", "n_query=2", "train_n_query=2"]
 
 
 def three_classes(root, pixels, suffix):

@@ -6,6 +6,7 @@ import socket
 import threading
 
 import numpy as np
+import polars
 import pytest
 import pytorch_lightning as pl
 import tiny_models
@@ -76,6 +77,12 @@ def assert_same_episodes(source, expected):
 def test_torchvisions_folder_gives_the_folders_episodes(photos, transform):
     source = from_dataset(ImageFolder(photos, transform))
     assert_same_episodes(pickle.loads(pickle.dumps(source)), Folder(str(photos)))
+
+
+def test_a_label_file_may_have_bytes_that_are_no_pictures(photos, tmp_path):
+    cells = {"path": [*map(str, sorted(photos.rglob("*.png")))], "label": np.repeat(NAMES, 4), "checksum": [b"1"] * 60}
+    polars.DataFrame(cells).write_parquet(tmp_path / "labels.parquet")
+    assert_same_episodes(Folder(str(tmp_path / "labels.parquet")), Folder(str(photos)))
 
 
 def test_changed_pictures_are_decoded_again(photos):
