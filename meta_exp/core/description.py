@@ -1,7 +1,7 @@
 """What a run's data is, in plain values and tensors, so that a checkpoint can keep it and work without the data."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -115,7 +115,7 @@ class Description:
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> Self:
         contents = stored.get("contents")
-        return cls(**stored | {"contents": contents and ClassContents(**contents)})
+        return replace(cls(**stored), contents=ClassContents(**contents) if contents else None)
 
 
 def _counting_up(counts: Tensor) -> Tensor:

@@ -89,7 +89,8 @@ class ExampleTasks(TaskSource):
         task, rows = self.sampler.draw(split, shape, n_tasks, generator)
         if self.fixed_classes:  # The methods expect the ids of a task's classes here.
             task = torch.arange(len(self.fixed_classes)).repeat(n_tasks, 1)
-        return Episode(*map(self._select, rows.split([shape.k_shot, shape.n_query], dim=2)), task)
+        support, query = rows.split([shape.k_shot, shape.n_query], dim=2)
+        return Episode(self._select(support), self._select(query), task)
 
     def check(self, split: Split, shape: Shape) -> None:
         key = "train_n_way" if split == "train" else "n_way"
@@ -128,7 +129,7 @@ class ExampleTasks(TaskSource):
         return replace(
             super().describe_data(shape),
             splits=self._all_splits,
-            reader=self.reader and self.reader.stored(),
+            reader=self.reader.stored() if self.reader else None,
             contents=contents and contents.sample({*self.splits["train"], *self.splits["val"]}),
             digest=self.data_digest,
             baseline=self.baseline,
@@ -148,7 +149,7 @@ class ExampleTasks(TaskSource):
         if examples.hashes is not None and not examples.equal_by_chance:
             is_tested = np.isin(pool.names, [name for name in self.splits["test"] if name not in spared])
             is_seen = pool.is_used & is_tested[pool.cells // pool.n_way] & np.isin(examples.hashes, hashes.numpy())
-            if len(rows := np.flatnonzero(is_seen)):
+            if rows := np.flatnonzero(is_seen).tolist():
                 findings.report(
                     findings.Kind.COPIES,
                     f"{len(rows):,} test examples are left out, as the weights were trained or selected on copies of "

@@ -18,8 +18,7 @@ from meta_exp.base.ranges import Split
 from meta_exp.data.array_files import ArrayReader, Found
 from meta_exp.data.hashes import digest_of, hash_arrays
 from meta_exp.data.hub_data import class_names
-from meta_exp.data.images.preprocessing import Embedded
-from meta_exp.data.listing import Listing, split_named
+from meta_exp.data.listing import Embedded, Listing, split_named
 from meta_exp.data.readers import LabelledExamples
 from meta_exp.data.tables.columns import MOST_VALUES
 from meta_exp.data.tables.table import Table

@@ -19,7 +19,7 @@ from meta_exp.jobs.seen import Recognised, keep_out_of_test
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
 
-# A checkpoint has settled these.
+# These keys decided how the checkpoint's data was read and divided. A test reuses that, so it can't change them.
 READING_KEYS = ("features", "ignore", "categorical", "series", "length", "val_classes", "test_classes")
 
 

@@ -38,7 +38,8 @@ def unify_copies(images: Tensor, counts: Sequence[int], hashes: np.ndarray, exac
         return hashes
     usual = _usual(*(_sketches(images, rows, FINE) for rows in classmates))
     parts = pairs.split(VALUES_AT_ONCE // FINE**2, dim=1)
-    is_copy = torch.cat([_are_close(*(_sketches(images, rows, FINE) for rows in part), usual, FINE) for part in parts])
+    detailed = ((_sketches(images, one, FINE), _sketches(images, other, FINE)) for one, other in parts)
+    is_copy = torch.cat([_are_close(one, other, usual, FINE) for one, other in detailed])
     return _lowest_of_connected(hashes, pairs[:, is_copy].numpy())
 
 

@@ -54,7 +54,7 @@ class ImageTasks(ExampleTasks):
         examples = LabelledExamples(
             {}, store.images, labels, hashes=store.hashes, equal_by_chance=self.equal_by_chance, where=where
         )
-        super().__init__(examples, splits, preprocessing and ImageReader(preprocessing), trained)
+        super().__init__(examples, splits, ImageReader(preprocessing) if preprocessing else None, trained)
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
         self.check(split, shape)
@@ -74,7 +74,7 @@ class ImageTasks(ExampleTasks):
 
         def examples(pixels: Tensor) -> Examples:
             labels = torch.arange(pixels.shape[1], device=pixels.device).repeat_interleave(pixels.shape[2])
-            # A product rounds alike on every device; CUDA would replace a division with one.
+            # CUDA computes x / 255 as this product, which rounds otherwise. So every device is given the product.
             x = pixels.flatten(1, 2) * (1 / 255)
             if split == "train":
                 x = augmented(x.flatten(0, 1), self.augment, generator).view(x.shape)

@@ -92,8 +92,8 @@ class Tabular(ExampleTasks):
             )
         has_classes = target_has_classes(table, target, group, has_classes)
         table = usable_rows(table, target, group, has_classes)
-        if time := choose_time(table, time, group, target, bool(trained and trained.is_unchecked)):
-            is_kept = rows_with_time(table, time)
+        if ordered_by := choose_time(table, time, group, target, bool(trained and trained.is_unchecked)):
+            is_kept = rows_with_time(table, ordered_by)
             table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])
         names = table.groups(group) if group else table.labels(target)
         given = table.splits(split) if split and not resplit else None
@@ -102,7 +102,8 @@ class Tabular(ExampleTasks):
         units, places = places_of(names)
 
         notes = [f'The splits are in "{split}".'] * bool(given)
-        notes += [f'The support rows come before the queries in "{time}". If not, add dataset.time=none.'] * bool(time)
+        if ordered_by:
+            notes.append(f'The support rows come before the queries in "{ordered_by}". If not, add dataset.time=none.')
         if trained and trained.reader:
             reader = TableReader.restore(trained.reader)
             refuse_other_roles(reader, table, target, group)
@@ -117,13 +118,13 @@ class Tabular(ExampleTasks):
             x,
             labels=None if group else names,
             groups=names if group else None,
-            times=times_in(table, time) if time else None,
+            times=times_in(table, ordered_by) if ordered_by else None,
             hashes=hashes,
             equal_by_chance=by_chance,
             where=row_namer(table),
         )
         self.fixed_classes = reader.classes
-        super().__init__(examples, splits, replace(reader, time=time), trained, y)
+        super().__init__(examples, splits, replace(reader, time=ordered_by), trained, y)
         if not has_classes:
             self.objective = ScaledRegression(reader.target_scale)
         if trained and trained.reader:
