@@ -165,8 +165,11 @@ class Tracker:
         """A trial's process ends without running W&B's exit hooks. A caller's service, with its runs, stays open."""
         import wandb
 
-        with suppress(Exception):  # Its failure has been reported.
-            wandb.teardown() if self.owns_service else self.run.finish()
+        with suppress(Exception):  # The failure has been reported.
+            self.run.finish()  # This gives up on a dead server, for which `teardown` would wait for ever.
+        if self.owns_service:
+            with suppress(Exception):
+                wandb.teardown()
 
     @contextmanager
     def _surviving(self, action: str) -> Iterator[None]:
