@@ -42,6 +42,7 @@ def test_a_replay_follows_new_tasks_weights_and_phases_without_python(graphs, op
     assert calls == [] or options.get("recompute")
 
 
+@pytest.mark.slow
 def test_a_network_that_vmap_cannot_batch_is_replayed_task_by_task(graphs):
     method, episodes = MAML(zoo.SOME_ENGINES["GRU"]()).double(), random_episodes(2)
     engine = Choice(method, random_episodes(2), "batch").choose("replay").engine

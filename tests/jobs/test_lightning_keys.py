@@ -23,7 +23,8 @@ from meta_exp.runs.folder import RunFolder
 pytestmark = pytest.mark.slow
 RUN = [*SINUSOID, "logger=none", "engine=loop", "algorithm.test_inner_steps=1", "learner.hidden=[8]"]
 IMAGES = [*TINY, "dataset=custom", "dataset._target_=toys.Patterns", "n_way=3", "learner.width=2", "logger=none"]
-IMAGES += ["engine=loop", "steps=2"]
+IMAGES += ["engine=loop", "steps=2", "n_query=1", "train_n_query=1", "val_tasks=1", "test_tasks=2"]
+FEW_STEPS = dict.fromkeys(("anil", "finetune"), ("algorithm.inner_steps=1", "algorithm.test_inner_steps=1"))
 
 
 class Counting(pl.Callback):
@@ -155,7 +156,9 @@ def test_the_outer_update_is_torchs_own_with_clipping_in_every_step(meta_train, 
 
 @pytest.mark.parametrize("first", ["anil", "protonet", "finetune"])
 def test_init_from_takes_the_learner_of_any_algorithm(meta_train, first):
-    assert meta_train(*IMAGES, f"algorithm={first}", "stage=train", "hydra.run.dir=first") == 0
+    assert (
+        meta_train(*IMAGES, f"algorithm={first}", *FEW_STEPS.get(first, ()), "stage=train", "hydra.run.dir=first") == 0
+    )
     assert meta_train(*IMAGES, "init_from=first", "seed=1", "steps=0", "hydra.run.dir=run") == 0
     theirs, ours = Checkpoint.load(Path("first")).state_dict, last_weights("run")
     body = [name for name in ours if ".block" in name]

@@ -15,22 +15,29 @@ import torch
 from pictures import class_folders, save
 from toys import SINUSOID, TINY, read_results
 
+import meta_exp
 from meta_exp.base.errors import UsageError
 from meta_exp.core.description import Description
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
-RUN = [*SINUSOID, "logger=none", "learner.hidden=[4]"]
-PHOTOS = ["dataset=folder", "dataset.path=photos", "learner.width=4", "n_query=2", "train_n_query=2", "logger=none"]
-PHOTOS += TINY
+RUN = [*SINUSOID, "logger=none", "learner.hidden=[4]", "engine=loop", "algorithm.test_inner_steps=1"]
+PHOTOS = ["dataset=folder", "dataset.path=photos", "learner=mlp", "learner.hidden=[2]", "n_query=1", "logger=none"]
+PHOTOS += [*TINY, "engine=loop", "algorithm=protonet", "steps=2", "val_tasks=2", "test_tasks=2"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    meta_exp.run([*RUN, f"hydra.run.dir={folder}"])
+    return folder
 
 
 @pytest.fixture
-def run(meta_train):
+def run(meta_train, finished):
     """A finished run, in a folder whose name needs quotes in any advice."""
-    assert meta_train(*RUN, "hydra.run.dir='my run'") == 0
-    return RunFolder(Path("my run").resolve())
+    return RunFolder(shutil.copytree(finished, Path("my run").resolve()))
 
 
 def files(folder):
@@ -169,7 +176,7 @@ def test_a_sweep_never_ranks_scores_on_other_images(meta_train, capsys):
     sweep = ["-m", *PHOTOS, "stage=train"]
     class_folders(Path("photos"), 15, 3)
     assert meta_train(*sweep, "meta_lr=0.01", "hydra.sweep.dir=old") == 0
-    (trial,) = Path("old").glob("maml-*")
+    (trial,) = Path("old").glob("protonet*")
     repaint("photos", "val", trial)
     before = files("old")
     assert meta_train(*sweep, "meta_lr=0.02", "hydra.sweep.dir=old") == 2

@@ -29,7 +29,7 @@ def test_each_command_prints_to_a_terminal_with_a_narrow_encoding(meta_train, mo
     class_folders(Path("support"), ["猫", "犬"], 1)
     Path("support/forgotten").mkdir()
     printed = narrow_terminal()
-    photos = ["dataset=folder", "dataset.path=photos", "learner.width=4", "n_query=2", "train_n_query=2"]
+    photos = ["dataset=folder", "dataset.path=photos", "learner=mlp", "algorithm=protonet", "n_query=1", "engine=loop"]
     assert meta_train(*photos, *TINY, "logger=none", "hydra.run.dir=run") == 0
     assert rb"\u732b" in printed.getvalue()
 
@@ -44,6 +44,7 @@ def test_each_command_prints_to_a_terminal_with_a_narrow_encoding(meta_train, mo
     assert rb"\u732b.html" in printed.getvalue()
 
 
+@pytest.mark.slow
 def test_without_fork_or_sigkill_a_trials_death_is_still_explained(monkeypatch):
     monkeypatch.setattr(isolation, "START_METHOD", "spawn")
     monkeypatch.delattr(signal, "SIGKILL")
@@ -70,6 +71,7 @@ def test_memory_errors_are_recognised(message, expected):
     assert is_out_of_memory(RuntimeError(message)) == expected
 
 
+@pytest.mark.slow
 def test_an_inner_loop_whose_graph_cannot_fit_is_refused_unless_it_is_first_order(meta_train, monkeypatch, capsys):
     """Each second-order step keeps its own 200×200 weights of 160 kB, so 60 steps can't fit in 8 MB."""
     monkeypatch.setattr(limits, "_total_memory", lambda device: 8 * 10**6)

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import scipy.stats
 import torch
-from toys import GLYPHS, SINUSOID, read_results
+import toys
+from toys import GLYPHS, read_results
 
 from meta_exp.core.objective import BUILT_IN
 from meta_exp.runs.folder import RunFolder
@@ -15,6 +16,7 @@ from meta_exp.training.evaluation import TaskScores, summarise
 
 pytestmark = pytest.mark.slow
 QUIET = "logger=none"
+SINUSOID = [*toys.SINUSOID, "engine=loop", "algorithm.test_inner_steps=1"]
 
 
 def test_a_run_learns_and_fills_its_folder(meta_train, capsys):
@@ -65,7 +67,19 @@ def test_a_meta_test_refuses_keys_that_it_would_ignore(meta_train, capsys):
 def test_episodes_are_shared_by_every_algorithm_seed_and_batch_size(meta_train):
     variants = ["algorithm=lstm", "seed=1"], ["algorithm=fomaml", "meta_batch_size=3"], ["k_shot=2"]
     for number, variant in enumerate(variants):
-        assert meta_train(*GLYPHS, QUIET, "steps=1", *variant, f"hydra.run.dir=r{number}") == 0
+        assert (
+            meta_train(
+                *toys.TINY,
+                QUIET,
+                "steps=1",
+                "learner=mlp",
+                "learner.hidden=[2]",
+                "engine=loop",
+                *variant,
+                f"hydra.run.dir=r{number}",
+            )
+            == 0
+        )
     for split in ("val", "test"):
         first, second, other = (read_results(f"r{number}")[split]["episodes"] for number in range(3))
         assert first == second != other
@@ -90,7 +104,7 @@ def test_running_out_of_memory_names_the_key_to_lower(meta_train):
 
 
 def test_the_loop_takes_a_learner_that_vmap_cannot(meta_train, capsys):
-    recurrent = [*SINUSOID, QUIET, "learner._target_=toys.Recurrent", "steps=1", "algorithm.test_inner_steps=1"]
+    recurrent = [*toys.SINUSOID, QUIET, "learner._target_=toys.Recurrent", "steps=1", "algorithm.test_inner_steps=1"]
     assert meta_train(*recurrent, "hydra.run.dir=run") == 0
     assert read_results("run")["engine"] == "loop"
     assert meta_train(*recurrent, "engine=vmap") == 2

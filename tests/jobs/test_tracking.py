@@ -30,6 +30,9 @@ def server(monkeypatch):
     server = WandbServer()
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
+    for channel in ("GRAPHQL", "FILE_STREAM", "FILE_TRANSFER"):  # W&B would retry a dead server for many seconds.
+        monkeypatch.setenv(f"WANDB_X_{channel}_RETRY_WAIT_MIN_SECONDS", "0.01")
+        monkeypatch.setenv(f"WANDB_X_{channel}_RETRY_WAIT_MAX_SECONDS", "0.05")
     yield server
     wandb.teardown()
     server.die()
@@ -89,6 +92,7 @@ def test_a_server_that_dies_mid_run_costs_no_result(meta_train, server, monkeypa
     def die_then_log(tracker, row):
         if (row["split"], row["step"]) == ("val", 2):
             server.die()
+            monkeypatch.setattr(tracking, "PATIENCE", 1)
         log_row(tracker, row)
 
     monkeypatch.setattr(tracking.Tracker, "log_row", die_then_log)

@@ -23,6 +23,7 @@ from toy_envs import Probe
 
 pytestmark = pytest.mark.slow
 TINY = ["logger=none", "steps=1", "meta_batch_size=2", "k_shot=2", "val_tasks=2", "test_tasks=2", "dataset.horizon=4"]
+TINY += ["learner.hidden=[4]", "figures=none"]
 OWN = ["dataset=gymnasium", "dataset.env._target_=toy_envs.Probe", "dataset.goal_range=[-1,1]", *TINY]
 
 
@@ -90,7 +91,7 @@ def test_termination_is_told_from_truncation(options, length, cut_short):
     ("trouble", "code", "error"),
     [(None, 0, ""), ("raise", 1, "the simulator broke"), ("exit", 1, "ended with status 3"), ("SIGINT", 130, "")],
 )
-def test_workers_end_with_the_run(meta_train, no_figures, tmp_path, trouble, code, error):
+def test_workers_end_with_the_run(meta_train, tmp_path, trouble, code, error):
     (pids := tmp_path / "pids").mkdir()
     options = {"pids": "pids", "parent": os.getpid(), "in_worker": trouble or "null"}
     arguments = [f"+dataset.env.{key}={value}" for key, value in options.items()]
@@ -180,7 +181,7 @@ def test_a_resting_ant_sees_about_nothing():
 
 
 @pytest.mark.parametrize("dataset", ["cheetah_dir", "cheetah_vel", "ant_dir", "ant_vel"])
-def test_each_body_trains(meta_train, no_figures, dataset):
+def test_each_body_trains(meta_train, dataset):
     pytest.importorskip("mujoco")
     assert meta_train(f"dataset={dataset}", *TINY, "dataset.workers=1", "hydra.run.dir=run") == 0
     assert len(set(read_results("run")["test"]["per_step"]) - {None}) == 4

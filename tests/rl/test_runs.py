@@ -12,6 +12,8 @@ from meta_exp.report import cli
 pytestmark = pytest.mark.slow
 TINY = ["dataset=navigation", "logger=none", "dataset.horizon=10", "learner.hidden=[16]", "meta_batch_size=4"]
 TINY += ["val_tasks=2", "test_tasks=4", "val_every=2"]
+TINIER = [*TINY, "dataset.horizon=3", "learner.hidden=[4]", "meta_batch_size=1"]
+TINIER += ["figures=none"]
 METHODS = {"maml": "MAML", "fomaml": "FOMAML", "finetune": "Pretrained", "random": "Untrained", "oracle": "Oracle"}
 
 
@@ -22,17 +24,17 @@ def weights(folder):
 def test_maml_learns_to_adapt_and_draws_its_paths(meta_train):
     arguments = [*TINY, "meta_batch_size=8", "test_tasks=20", "val_every=100"]
     assert meta_train(*arguments, "steps=15", "hydra.run.dir=maml") == 0
-    assert meta_train(*arguments, "steps=0", "hydra.run.dir=untrained") == 0
+    assert meta_train(*arguments, "steps=0", "figures=none", "hydra.run.dir=untrained") == 0
     trained, untrained = (read_results(name)["test"] for name in ("maml", "untrained"))
     assert trained["per_step"][1] > max(trained["per_step"][0], untrained["per_step"][1]) + 0.5
     assert all(len(trained[key]) == 4 for key in ("per_step", "per_step_ci95"))
     assert {file.name for file in Path("maml/figures").iterdir()} == {"curves.png", "paths.png"}
 
 
-def test_all_methods_meet_the_same_tasks_and_share_a_report(meta_train, no_figures):
+def test_all_methods_meet_the_same_tasks_and_share_a_report(meta_train):
     for seed, (name, target) in enumerate(METHODS.items()):
         steps = f"steps={int(name != 'random')}"
-        assert meta_train(*TINY, f"algorithm={name}", steps, f"seed={seed}", f"hydra.run.dir=runs/{name}") == 0
+        assert meta_train(*TINIER, f"algorithm={name}", steps, f"seed={seed}", f"hydra.run.dir=runs/{name}") == 0
         assert f"meta_exp.rl.methods.{target}\n" in Path(f"runs/{name}/config.yaml").read_text()
     results = [read_results(f"runs/{name}") for name in METHODS]
     assert [len(each["test"]["per_step"]) for each in results] == [4, 4, 4, 4, 1]
@@ -45,8 +47,8 @@ def test_all_methods_meet_the_same_tasks_and_share_a_report(meta_train, no_figur
     assert all(f"{each['test']['mean']:.2f}" in page for each in results)
 
 
-def test_a_continued_run_is_the_unbroken_one_and_its_checkpoint_tests_alike(meta_train, no_figures):
-    arguments = [*TINY, "schedule=constant"]
+def test_a_continued_run_is_the_unbroken_one_and_its_checkpoint_tests_alike(meta_train):
+    arguments = [*TINIER, "schedule=constant"]
     assert meta_train(*arguments, "steps=4", "hydra.run.dir=unbroken") == 0
     assert meta_train(*arguments, "steps=2", "stage=train", "hydra.run.dir=run") == 0
     assert not torch.equal(*(weights(name)["learner.module.log_std"] for name in ("run", "unbroken")))

@@ -61,6 +61,7 @@ def plain_gradient(algorithm, step):
 
 
 @pytest.mark.filterwarnings("error", "ignore:.*LeafSpec", "ignore:.*tensorboardX", "ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_the_trainers_defaults_train_validate_test_and_save():
     module, data = maml(engine="auto", optimizer=partial(torch.optim.AdamW, lr=3e-3)), sinusoids()
     stock = pl.Trainer(max_steps=100)
@@ -146,6 +147,7 @@ def test_early_stopping_and_the_optimisers_hooks():
     assert seen == list(range(6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["loop", "vmap", "compile"])
 def test_a_resume_is_exact_from_every_kind_of_checkpoint(engine):
     def fit(path=None, callbacks=()):
@@ -170,6 +172,7 @@ def test_a_resume_with_averaged_weights_is_exact(make):
     assert_close(fit("saved/step=4.ckpt"), unbroken, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_every_algorithm_fits_and_tests_in_inference_mode(name):
     module = MetaLearner(CLASSIFIERS[name](MLP((1, 8, 8), 3, [4], norm=True)), engine="loop")
@@ -181,6 +184,7 @@ def test_every_algorithm_fits_and_tests_in_inference_mode(name):
     assert module.summary["tasks"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("optimizer", "engine"), [("adamw", "compile"), ("muon", "vmap")])
 def test_a_stock_trainer_gives_meta_trains_weights_bit_for_bit(optimizer, engine):
     words = "dataset=custom dataset._target_=toys.Patterns n_way=3 n_query=2 learner.width=2 steps=7 val_every=3"
@@ -272,6 +276,7 @@ def test_a_method_that_does_not_suit_the_data_is_refused():
         trainer(max_steps=1).fit(maml(), EpisodeDataModule(Navigation(), SHAPE))
 
 
+@pytest.mark.slow
 def test_a_policy_trains_resumes_and_matches_meta_train():
     def fit(path=None):
         torch.manual_seed(seed_for("weights", 0))

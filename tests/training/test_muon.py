@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from toys import GLYPHS, SINUSOID, read_results
+from toys import SINUSOID, TINY, read_results
 
 from meta_exp.training.optimizers import Muon, orthogonalised
 
@@ -31,7 +31,8 @@ def test_kernels_move_as_torchs_muon_moves_them_flattened():
 
 @pytest.mark.slow
 def test_a_continued_run_is_the_unbroken_one(meta_train):
-    run = [*GLYPHS, "optimizer=muon", "schedule=constant", "logger=none", "stage=train"]
+    run = [*TINY, "dataset=custom", "dataset._target_=toys.Patterns", "learner.width=2", "algorithm=protonet"]
+    run += ["engine=loop", "optimizer=muon", "schedule=constant", "logger=none", "stage=train"]
     assert meta_train(*run, "steps=4", "hydra.run.dir=unbroken") == 0
     assert meta_train(*run, "steps=2", "hydra.run.dir=continued") == meta_train("resume=continued", "steps=4") == 0
     assert read_results("continued")["steps_done"] == 4
