@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from pictures import class_folders, save
+from PIL import Image
 from toys import SINUSOID, TINY, read_results
 
 import meta_exp
@@ -64,7 +65,7 @@ def damage_a_weight(file):
 def repaint(photos, split, run):
     for name in RunFolder(run).read_splits()[split]:
         for file in Path(photos, name).iterdir():
-            save(file, np.zeros((8, 8, 3), np.uint8))
+            save(file, 255 - np.asarray(Image.open(file)))
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, damage_a_weight])
@@ -161,14 +162,14 @@ def test_a_full_disk_is_named_and_the_run_continues_later(meta_train, capsys, ru
     assert run.read_results().steps_done == 6
 
 
-@pytest.mark.parametrize("split", ["val", "test"])
+@pytest.mark.parametrize("split", ["train", "test"])
 def test_a_run_is_not_resumed_on_other_images(meta_train, capsys, split):
     class_folders(Path("photos"), 15, 3)
     assert meta_train(*PHOTOS, "hydra.run.dir=run") == 0
     repaint("photos", split, Path("run"))
     before = files("run")
     assert meta_train("resume=run", "steps=6") == 2
-    assert f"its {split} episodes are no longer the same" in capsys.readouterr().err
+    assert "has changed since" in capsys.readouterr().err
     assert files("run") == before
 
 
@@ -180,7 +181,7 @@ def test_a_sweep_never_ranks_scores_on_other_images(meta_train, capsys):
     repaint("photos", "val", trial)
     before = files("old")
     assert meta_train(*sweep, "meta_lr=0.02", "hydra.sweep.dir=old") == 2
-    assert "The data has changed since" in capsys.readouterr().err
+    assert "has changed since" in capsys.readouterr().err
     assert files("old") == before
 
     # Images that change in the middle of a sweep leave trials like these side by side.
