@@ -56,7 +56,7 @@ def is_replaceable(path: Path) -> bool:
 def require_replaceable(path: Path) -> None:
     """Call it before slow work too, so that the refusal is quick."""
     if not is_replaceable(path):
-        cause = "has been edited since it was written" if receipt_of(path).exists() else "wasn't written by meta_exp"
+        cause = "has been edited since it was written" if receipt_of(path).exists() else "has no receipt of meta_exp's"
         raise UsageError(f"{path} {cause}, so it isn't replaced. Move it away, or name another file.")
 
 

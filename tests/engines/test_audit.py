@@ -16,7 +16,8 @@ from torch import nn
 from torch.testing import assert_close
 from toys import SINUSOID, random_episodes, read_results
 
-from meta_exp.algorithms import FOMAML, MAML, Reptile
+from meta_exp import Episode, Examples
+from meta_exp.algorithms import FOMAML, MAML, ProtoNet, Reptile
 from meta_exp.base.errors import UsageError
 from meta_exp.core import layers as core_layers
 from meta_exp.engines import static
@@ -25,7 +26,7 @@ from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import layers
-from meta_exp.learners import MLP, Conv4
+from meta_exp.learners import MLP, Conv1d, Conv4
 
 
 def in_float32(episodes):
@@ -290,3 +291,11 @@ def test_the_loop_imports_no_compiler(tmp_path):
 def test_a_method_that_trains_on_more_classes_than_its_head_has_is_checked_in_full():
     episodes = random_episodes(1, n_way=5)._replace(task=torch.arange(5)[None])
     assert Choice(build("finetune"), episodes, "batch").choose("loop").audit["finite_differences"] == "agree"
+
+
+def test_inputs_that_sit_on_a_kink_are_not_taken_for_a_wrong_gradient():
+    time, kind = torch.arange(40), torch.tensor([0, 0, 12, 13, 14])[:, None]
+    series = (torch.sin(time / 4 + kind * (time >= 20)) * ((time < 20) | (kind > 0)))[None, :, None]
+    examples = Examples(series, torch.arange(5)[None])
+    choice = Choice(ProtoNet(Conv1d((1, 40), 5, feature_norm=4.0), 5), Episode(examples, examples, examples.y), "batch")
+    assert choice.choose("loop").audit["finite_differences"] == "agree"

@@ -131,10 +131,13 @@ def test_python_and_a_sweep_replace_no_users_file_either():
     write_sweep_files(Path("sweep"), cells)
     Path("sweep/summary.csv").write_text("my notes")
     for _ in range(2):
-        assert write_sweep_files(Path("sweep"), cells) == Path("sweep/report-2.html")
+        assert write_sweep_files(Path("sweep"), cells) == Path("sweep/report.html")
     texts = {file.name: file.read_text(encoding="utf-8") for file in Path("sweep").glob("[!.]*.*")}
-    assert (texts.pop("summary.csv"), texts.pop("report.html")) == ("my notes", "as an earlier release wrote it")
-    assert {name: "maml" in text for name, text in texts.items()} == {"summary-2.csv": True, "report-2.html": True}
+    assert (texts.pop("summary.csv"), texts.pop("report-earlier.html")) == (
+        "my notes",
+        "as an earlier release wrote it",
+    )
+    assert {name: "maml" in text for name, text in texts.items()} == {"summary-2.csv": True, "report.html": True}
 
 
 def test_escape_codes_in_names_reach_the_terminal_as_text(capsys):

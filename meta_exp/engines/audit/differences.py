@@ -15,6 +15,7 @@ from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.base.tracebacks import first_line
 from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode, seed_for
+from meta_exp.core.inputs import map_inputs
 from meta_exp.core.learner import Learner, Params
 from meta_exp.engines.audit.bench import TRIALS, Bench, is_finite, name_weights, noise_like
 
@@ -23,6 +24,7 @@ AGREE = "agree"
 STEPS = (1e-9, 1e-11, 1e-7, 1e-10, 1e-5)
 TOLERANCE = 1e-3  # as a share of one weight tensor's gradient
 NEGLIGIBLE = 1e-3  # as a share of the largest gradient. A smaller one, often exactly zero, counts as this large
+NOISE = 1e-2  # as a share of the inputs' size
 
 Loss = Callable[[Episode], Tensor]
 
@@ -87,6 +89,20 @@ def _output(learner: Learner, substituted: bool) -> Loss:
 
 
 def _compare(bench: Bench, loss: Loss) -> Verdict:
+    """Equal inputs can sit right on the kink of a ReLU or a maximum. So a fault must show on inputs with noise too."""
+    if not (verdict := _first_settled(bench, loss)).wrong:
+        return verdict
+    generator = torch.Generator().manual_seed(seed_for("ties"))
+
+    def with_noise(x: Tensor) -> Tensor:
+        return x + NOISE * x.abs().mean() * noise_like(x, generator) if x.is_floating_point() else x
+
+    support, query = (each._replace(x=map_inputs(with_noise, each.x)) for each in bench.example[:2])
+    untied = _first_settled(replace(bench, example=bench.example._replace(support=support, query=query)), loss)
+    return untied if untied.is_settled else verdict
+
+
+def _first_settled(bench: Bench, loss: Loss) -> Verdict:
     for trial in TRIALS:
         slopes = Slopes(bench, loss, trial)
         if is_finite(slopes.gradient) and (verdict := slopes.search(list(slopes.gradient))).is_settled:
