@@ -4,14 +4,14 @@
 defaults:
   - _self_
   - launch
-  - optional outer_loop: ${algorithm}+${dataset}+${learner}
+  - optional outer_loop: ${algorithm},${dataset},${learner}
   - learner: conv4
   - algorithm: maml
   - optional rl: null  # an RL data set picks the RL form of the algorithm
   - dataset: glyphs
   - device: auto
   - logger: wandb
-  - recipe_for: ${algorithm}+${dataset}+${learner}
+  - recipe_for: ${algorithm},${dataset},${learner}
   - optional learner_recipe: ${learner}
   - ways: null
   - shots: null

@@ -118,10 +118,9 @@ def _implies_sweep(configs: Composer, command: Command) -> bool:
     if not command.names("checkpoint"):
         return configs.turns_multirun_on(command.overrides)
     given = [each for each in parse_overrides(command.overrides) if each.key_or_group == "checkpoint"]
-    has_several = (
-        given[-1].is_sweep_override() or Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
-    )
-    return has_several or command.names("launcher")
+    if given[-1].is_sweep_override() or command.names("launcher"):
+        return True
+    return Path(str(command.value("checkpoint")), "sweep.json").expanduser().exists()
 
 
 def _refuse_ignored(command: Command) -> None:

@@ -32,8 +32,8 @@ class Section:
 def find_section(folder: Path, config_name: str) -> Section | None:
     """The section that stands for a config such as `recipe/maml/omniglot`, if `folder` has it."""
     group, _, choices = (name := config_name.removesuffix(".yaml")).partition("/")
-    if AUTOMATIC_GROUPS.get(group) == 0 and choices.count("+") == 2 and (folder / "launch.yaml").exists():
-        return _for_choices(folder, group, *choices.split("+"))
+    if AUTOMATIC_GROUPS.get(group) == 0 and choices.count(",") == 2 and (folder / "launch.yaml").exists():
+        return _for_choices(folder, group, *choices.split(","))
     return _sections_near(folder, name).get(name)
 
 
@@ -77,15 +77,11 @@ def _for_choices(built_in: Path, group: str, algorithm: str, dataset: str, learn
         return Section(built_in / "config.yaml", data, {"defaults": [{"optional /recipe": f"{algorithm}/{data}"}]})
     # A user's method starts from MAML's outer loop, so that a sweep over both compares methods and not budgets.
     is_rl = "/rl/tasks@_global_" in read_config(built_in, f"dataset/{data}").get("defaults", ())
-    if (
-        is_rl
-        or read_config(built_in, f"algorithm/{algorithm}")
-        or not (maml := find_section(built_in, f"recipe/maml/{data}"))
-    ):
+    maml = find_section(built_in, f"recipe/maml/{data}")
+    if is_rl or not maml or read_config(built_in, f"algorithm/{algorithm}"):
         return None
-    return replace(
-        maml, values={key: value for key, value in maml.values.items() if key not in ("algorithm", "learner")}
-    )
+    outer = {key: value for key, value in maml.values.items() if key not in ("algorithm", "learner")}
+    return replace(maml, values=outer)
 
 
 @cache

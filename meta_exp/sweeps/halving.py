@@ -40,9 +40,8 @@ def with_earlier_seeds(trials: list[Trial], earlier: Sequence[Trial]) -> list[Tr
     own = {trial.folder: trial for trial in trials}
     others = {t.folder: replace(t, config=t.config | {"prune": "halving"}) for t in earlier if t.has_started}
     settings = [seeds for cell in _cells([*(others | own).values()]) for seeds in cell]
-    return trials + [
-        t for seeds in settings if any(t.folder in own for t in seeds) for t in seeds if t.folder not in own
-    ]
+    planned = [seeds for seeds in settings if any(trial.folder in own for trial in seeds)]
+    return trials + [trial for seeds in planned for trial in seeds if trial.folder not in own]
 
 
 def halve(trials: Sequence[Trial], launch: Callable[[list[Trial]], None]) -> list[Trial]:

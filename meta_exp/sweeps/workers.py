@@ -67,10 +67,8 @@ def needs_running(trial: Trial) -> bool:
     except UsageError as error:
         log.warning("Trial %s is skipped: %s", trial.name, error)
         return False
-    lacks_figures = (
-        trial.config["figures"] == "all" and results.status == "finished" and not trial.folder.figures.exists()
-    )
-    if not results.has_ended or lacks_figures:
+    lacks_figures = trial.config["figures"] == "all" and not trial.folder.figures.exists()
+    if not results.has_ended or (lacks_figures and results.status == "finished" and not trial.is_test):
         return True
     log.info("Trial %s has already run.", trial.name)
     _annotate(trial)
@@ -80,12 +78,9 @@ def needs_running(trial: Trial) -> bool:
 def _annotate(trial: Trial) -> None:
     """Reports read only what each run stores, so it must store what the plan knows of it."""
     stored, results = trial.folder.read_config(), trial.folder.read_results()
-    config = overlay(
-        stored, trial.config, ["init_from", "provenance.start", *["compare"] * bool(trial.config["compare"])]
-    )
-    config["provenance"]["patterns"] = stored["provenance"].get("patterns", {}) | trial.config["provenance"].get(
-        "patterns", {}
-    )
+    keys = ["init_from", "provenance.start", *["compare"] * bool(trial.config["compare"])]
+    config = overlay(stored, trial.config, keys)
+    config["provenance"].setdefault("patterns", {}).update(trial.config["provenance"].get("patterns", {}))
     if config != stored:
         trial.folder.write_config(config)
     findings = [each for each in results.findings if each.kind not in (Kind.UNFINISHED_TRIALS, Kind.UNEQUAL_SEEDS)]

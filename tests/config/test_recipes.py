@@ -120,6 +120,7 @@ def test_each_source_wins_over_the_ones_before_it(compose):
     [
         ("algorithm=mine", {"recipe/mine/glyphs.yaml": GLOBAL + "meta_lr: 0.5"}, {"meta_lr": 0.5}),
         ("algorithm=mine", {"recipe/mine.yaml": "omniglot, glyphs: {meta_lr: 0.5}"}, {"meta_lr": 0.5}),
+        ("algorithm=mine++", {"algorithm/mine++.yaml": "_target_: a.B"}, {"schedule": "cosine"}),
         ("dataset=mine", {"recipe/maml/mine.yaml": GLOBAL + "meta_lr: 0.5"}, {"meta_lr": 0.5}),
         ("dataset=mine", {"recipe/maml.yaml": "mine: {meta_lr: 0.5}"}, {"meta_lr": 0.5}),
         (
