@@ -44,7 +44,7 @@ def compose(*overrides):
         ("logger.project=team/few-shot", "W&B allows up to 128 characters, and none of /"),
         (f"logger.tags=[{'x' * 65}]", "has 65"),
         ("n_way=26", "the val split has 25 classes"),
-        ("k_shot=39", "at most 40"),
+        ("k_shot=39", "The largest has 40"),
         ("train_n_way=10", "must be equal"),
         ("dataset=sinusoid ways=5way", "n_way: these tasks have no classes"),
         ("dataset=sinusoid learner=conv4", "learner=mlp"),
