@@ -30,7 +30,7 @@ class RemembersArguments(nn.Module):
                 name: _as_text(value) for name, value in given.arguments.items() if not _is_stored_apart(value)
             }
 
-        cls.__init__ = construct_and_remember  # type: ignore[method-assign]
+        cls.__init__ = construct_and_remember  # type: ignore[assignment, method-assign]
 
 
 def arguments_of(algorithm: nn.Module) -> dict[str, str]:

@@ -76,7 +76,8 @@ class JobTrainer(TrainerWithoutSigterm):
         if self.pace.validation_is_due:
             self.validate(module, data, verbose=False)
         if self.pace.has_steps_left or (self.resumed and self.job.settings.callbacks):
-            self.fit(module, data, ckpt_path=self.resumed and self.kept_state.offer(self.resumed, self, module))
+            path = self.kept_state.offer(self.resumed, self, module) if self.resumed else None
+            self.fit(module, data, ckpt_path=path)
         distributed.barrier()
         Checkpoint.load(self.folder.best_checkpoint).load_into(module.algorithm)
 

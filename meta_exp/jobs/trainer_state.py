@@ -41,7 +41,7 @@ class TrainerState(TorchCheckpointIO):
         if not trainer.lightning_module.automatic_optimization:  # Blocks of steps are taken only without callbacks.
             return {"optimizers": [optimizer.state_dict() for optimizer in trainer.optimizers]}
         trainer.save_checkpoint(IN_MEMORY, weights_only=False)
-        rest = self.contents | {"random_state": torch.get_rng_state(), "loops": None}
+        rest: dict[str, Any] = self.contents | {"random_state": torch.get_rng_state(), "loops": None}
         states = {name: rest["callbacks"].pop(callback.state_key, {}) for name, callback in self.callbacks.items()}
         optimizers = rest.pop("optimizer_states")
         for name, state in states.items():
@@ -51,12 +51,13 @@ class TrainerState(TorchCheckpointIO):
 
     def offer(self, checkpoint: Checkpoint, trainer: Trainer, module: MetaModule) -> str:
         """Returns the `ckpt_path` from which `fit` goes on where `checkpoint` stands. The module has its weights."""
-        state = {"pytorch-lightning_version": pl.__version__, "state_dict": module.state_dict(), "lr_schedulers": []}
+        state: dict[str, Any] = {"pytorch-lightning_version": pl.__version__, "lr_schedulers": []}
+        state["state_dict"] = module.state_dict()
         module.on_save_checkpoint(state)
         state |= checkpoint.lightning or {}
         stored = (checkpoint.lightning or {}).get("callbacks", {})
         stored |= {callback.state_key: checkpoint.callbacks.get(name) for name, callback in self.callbacks.items()}
-        step = checkpoint.progress["step"]
+        step, per_epoch = checkpoint.progress["step"], int(trainer.val_check_interval or 1)
         self.contents = state | {
             "callbacks": {
                 callback.state_key: stored.get(callback.state_key)
@@ -65,9 +66,9 @@ class TrainerState(TorchCheckpointIO):
                 if not (isinstance(callback, Timer) and checkpoint.progress.get("stopped_early"))
             },
             "optimizer_states": checkpoint.optimizers,
-            "loops": loops_after(step, int(trainer.val_check_interval or 1)),
+            "loops": loops_after(step, per_epoch),
             "global_step": step,
-            "epoch": step // int(trainer.val_check_interval or 1),
+            "epoch": step // per_epoch,
         }
         if "random_state" in state:  # A callback may draw before the first step seeds torch.
             torch.set_rng_state(state["random_state"])

@@ -4,16 +4,14 @@ An engine computes the meta-gradient during `training_step`. The loss that the s
 Lightning's backward pass, so accumulation, clipping, schedulers and every optimiser hook work as in any other module.
 """
 
-import logging
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
-from pytorch_lightning import LightningModule
 from pytorch_lightning.core.optimizer import LightningOptimizer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -22,7 +20,6 @@ from torch.optim import Optimizer
 from meta_exp.base.errors import UsageError, require_choice
 from meta_exp.base.ranges import QueryNorm, Split
 from meta_exp.core.algorithm import Algorithm
-from meta_exp.core.arguments import arguments_of
 from meta_exp.core.devices import arithmetic, keeping_random_streams, seed_torch, uses_tf32
 from meta_exp.core.episode import seed_for
 from meta_exp.core.objective import Objective
@@ -30,8 +27,7 @@ from meta_exp.training import distributed, trainer_options
 from meta_exp.training.data import EpisodeDataModule
 from meta_exp.training.evaluation import TaskScores, count_confusions, named_scores, summarise
 from meta_exp.training.optimizers import OptimizerFactory, Schedule, ScheduledRate, build_optimizer, rate_factor
-
-log = logging.getLogger(__name__)
+from meta_exp.training.resumable import ResumableModule
 
 
 class Outcome(NamedTuple):
@@ -49,7 +45,7 @@ class Blocks(NamedTuple):
     clip_by: str
 
 
-class MetaModule(LightningModule):
+class MetaModule(ResumableModule):
     """A subclass supplies `prepare`, `differentiate` and `score_tasks`."""
 
     precisions: ClassVar[tuple[str, ...]] = ("32-true",)
@@ -76,8 +72,6 @@ class MetaModule(LightningModule):
         self.sends_to_logger = True  # False if a callback writes the curves, as meta-train's does
         self.blocks: Blocks | None = None
         self._scored: list[TaskScores] = []
-        self._other_arguments = ""  # how the checkpoint that is being loaded differs from this algorithm
-        self._was_trained: dict[str, bool] = {}  # for each weight, in that checkpoint
 
     def prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
         """Check the method on tasks of `split`, and get ready to run it. Doing so again must cost nothing."""
@@ -159,42 +153,6 @@ class MetaModule(LightningModule):
             arithmetic(self.device, tf32=uses_tf32()[0]) if self.device.type == "cuda" else nullcontext(),
         ):
             yield
-
-    # Checkpoints
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["algorithm_arguments"] = arguments_of(self.algorithm)
-        checkpoint["requires_grad"] = {name: weight.requires_grad for name, weight in self.named_parameters()}
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self._was_trained = checkpoint.get("requires_grad", {})
-        stored, given = checkpoint.get("algorithm_arguments", {}), arguments_of(self.algorithm)
-        if not stored:
-            log.warning("The checkpoint doesn't record its algorithm's arguments. Check that you passed the same ones.")
-        changed = [name for name in stored if given.get(name, stored[name]) != stored[name]]
-        changed = [name for name in changed if "." not in name] or changed  # The method's own decide its rule's.
-        self._other_arguments = "; ".join(f"{name}={stored[name]}, and this one has {given[name]}" for name in changed)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        """Lightning calls this after `on_load_checkpoint`, and only here says whether the loading is strict."""
-        difference, self._other_arguments = self._other_arguments, ""
-        if difference and strict:
-            raise UsageError(
-                f"The checkpoint's algorithm has {difference}. Build it as it was trained. To change it on purpose, "
-                "pass strict=False to load_from_checkpoint, or set the module's strict_loading to False."
-            )
-        if difference:
-            log.warning("The checkpoint's algorithm has %s.", difference)
-        return super().load_state_dict(state_dict, strict, assign)
-
-    def on_train_start(self) -> None:
-        """Restore what Lightning's own resume gets wrong."""
-        if self.trainer.ckpt_path:  # A fine-tuning callback has just frozen again what it had since unfrozen.
-            for name, weight in self.named_parameters():
-                weight.requires_grad_(self._was_trained.get(name, weight.requires_grad))
-        for config in self.trainer.lr_scheduler_configs:
-            if isinstance(config.scheduler, ScheduledRate):  # The stored rate may follow another length of training.
-                config.scheduler.move_to(self.global_step)
 
     # Training
 
