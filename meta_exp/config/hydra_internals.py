@@ -21,6 +21,7 @@ from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
@@ -34,6 +35,7 @@ from meta_exp.config.paths import as_text
 from meta_exp.config.sections import AUTOMATIC_GROUPS, find_section, read_config, sections_in
 
 SCHEME, OWN_FOLDER = "sections", "--config-dir"
+IS_1_3 = __version__.startswith("1.3.")
 command_line_parser = get_args_parser
 
 
@@ -46,6 +48,11 @@ def register_resolvers(*resolvers: Callable[..., Any]) -> None:
             cast(Any, OmegaConf).register_resolver(
                 resolver.__name__, resolver, replace=True, annotation_validation="off"
             )
+
+
+def store_config(name: str, config: Config) -> None:
+    """Make a config one that Hydra can load by name, in place of any earlier one."""
+    ConfigStore.instance().store(name, config, **cast(Any, {} if IS_1_3 else {"replace": True}))
 
 
 class SectionSource(FileConfigSource):
@@ -82,7 +89,7 @@ class Application:
     """Hydra, set up with one primary config, the built-in configs and the user's."""
 
     def __init__(self, config_name: str, built_in: Path, own: Path | None) -> None:
-        if __version__.startswith("1.3."):  # It would otherwise behave as 1.1 did, and change the working folder.
+        if IS_1_3:  # It would otherwise behave as 1.1 did, and change the working folder.
             version.setbase("1.3")
         Plugins.instance().register(SectionSource)
         search_path = create_config_search_path(f"{SCHEME}://{built_in}")

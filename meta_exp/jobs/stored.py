@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast
 
-from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
@@ -15,6 +14,7 @@ from meta_exp.base.imports import TRAINING, import_for_good
 from meta_exp.config import CONF
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import STORED, composer, parse_overrides, resolve
+from meta_exp.config.hydra_internals import store_config
 from meta_exp.config.keys import (
     ALWAYS,
     GROUPS,
@@ -85,7 +85,7 @@ def _compose(stored: Config, words: Sequence[str], config_dir: str | None) -> Di
             primary.pop(key, None)
         remaining.append(word)
     defaults = ["_self_", "launch", *({group: None} for group in GROUPS)]
-    ConfigStore.instance().store(STORED, {"defaults": defaults, **as_text(primary)})
+    store_config(STORED, {"defaults": defaults, **as_text(primary)})
     with composer(STORED, config_dir) as configs:
         return configs.compose(remaining)
 

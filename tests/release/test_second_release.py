@@ -73,7 +73,7 @@ def test_a_sweep_resumes_and_is_run_again_without_training(meta_train, capsys, t
             assert trial["test"]["tasks"] == 6
             expected = expected | {"test": expected["test"] or trial["test"]}
         assert trial == expected
-    assert Path(sweep, "summary.csv").read_bytes() == table
+    assert Path(sweep, "summary-earlier.csv").read_bytes() == table
     assert "Defaults have changed" not in capsys.readouterr().err
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from toys import SINUSOID
 
+from meta_exp.base.files import write_output
 from meta_exp.config import CONF, compose
 from meta_exp.runs.folder import RunFolder
 from meta_exp.sweeps.record import read_plans
@@ -147,6 +148,8 @@ def test_unequal_seeds_and_unfinished_rivals_reach_the_tables(made_up, monkeypat
     made_up.error = stopping_at(0.2)
     assert made_up("meta_lr=0.2 seed=1") == 130
     monkeypatch.setattr("meta_exp.sweeps.sweep.write_sweep_files", made_up.write_sweep_files)
+    with write_output(Path("sweep/summary.csv")):
+        pass
     Path("sweep/summary.csv").write_text("my notes")
     assert made_up("meta_lr=0.1") == 0
     assert Path("sweep/summary.csv").read_text() == "my notes"
