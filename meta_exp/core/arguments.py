@@ -1,6 +1,7 @@
 """Remembering what a method was built with. A state dict holds its weights, but not `inner_lr` or `inner_steps`."""
 
 import inspect
+import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import wraps
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 class RemembersArguments(nn.Module):
     """A module that keeps its constructor's arguments as text, without a subclass having to do anything."""
 
-    built_with: dict[str, str]
+    built_with = "{}"  # JSON, as a compiled engine compares all attributes at each meta-step, and a string is quickest
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -26,9 +27,8 @@ class RemembersArguments(nn.Module):
             construct(self, *arguments, **named)  # A base class's record is made in here, and replaced below.
             given = inspect.signature(construct).bind(self, *arguments, **named)
             given.apply_defaults()
-            self.built_with = {
-                name: _as_text(value) for name, value in given.arguments.items() if not _is_stored_apart(value)
-            }
+            kept = {name: _as_text(value) for name, value in given.arguments.items() if not _is_stored_apart(value)}
+            self.built_with = json.dumps(kept)
 
         cls.__init__ = construct_and_remember  # type: ignore[assignment, method-assign]
 
@@ -39,7 +39,7 @@ def arguments_of(algorithm: nn.Module) -> dict[str, str]:
         f"{prefix}.{name}".lstrip("."): value
         for prefix, part in algorithm.named_modules()
         if isinstance(part, RemembersArguments)
-        for name, value in ({"class": type(part).__name__} | getattr(part, "built_with", {})).items()
+        for name, value in ({"class": type(part).__name__} | json.loads(part.built_with)).items()
     }
 
 

@@ -95,7 +95,7 @@ class JobTrainer(TrainerWithoutSigterm):
         ours: dict[str, Any] = {
             "accelerator": device.type,
             "devices": [device.index] if device.type == "cuda" else 1,
-            "strategy": SingleDeviceStrategy(device),
+            "strategy": (_WithoutOptimizerHooks if self.job.module.blocks else SingleDeviceStrategy)(device),
             # In its own SLURM environment, Lightning would requeue and count processes itself.
             "plugins": [self.kept_state, LightningEnvironment()],
             "precision": "bf16-mixed" if settings.precision == "bf16" else "32-true",
@@ -113,6 +113,13 @@ class JobTrainer(TrainerWithoutSigterm):
         if self.job.module.blocks:  # An epoch is then one block, and the module clips for itself.
             ours |= {"limit_train_batches": 1, "val_check_interval": 1, "gradient_clip_val": None}
         return defaults | users | ours
+
+
+class _WithoutOptimizerHooks(SingleDeviceStrategy):
+    """Inside a block no callback listens, and calling the hooks would take a twentieth of a small meta-step."""
+
+    def optimizer_step(self, optimizer: Any, closure: Any, *_: Any, **__: Any) -> Any:
+        return optimizer.step(closure=closure)
 
 
 class CallbackMetrics(Logger):

@@ -158,14 +158,16 @@ class MetaModule(ResumableModule):
 
     def meta_gradient(self, batch: Any, step: int, number: int | None = None) -> Outcome:
         """Set each weight's `.grad` for meta-step `step`. `number` counts meta-batches, if a step has several."""
-        seed = seed_for("dropout", self.seed, distributed.rank())
-        seed_torch(self.device, seed + (step if number is None else number))
         with self.own_arithmetic():
-            return self.differentiate(batch, step / self.total_steps)
+            return self._seeded_gradient(batch, step, step if number is None else number)
+
+    def _seeded_gradient(self, batch: Any, step: int, number: int) -> Outcome:
+        seed_torch(self.device, seed_for("dropout", self.seed, distributed.rank()) + number)
+        return self.differentiate(batch, step / self.total_steps)
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any] | None:
         if self.blocks:
-            with self.own_arithmetic():  # It keeps the optimiser out of Lightning's mixed precision.
+            with self.own_arithmetic():  # It also keeps the optimiser out of Lightning's mixed precision.
                 self._take_block(batch, self.blocks)
             return None
         weights = [weight for weight in self.algorithm.parameters() if weight.requires_grad]
@@ -186,10 +188,10 @@ class MetaModule(ResumableModule):
         """Lightning's manual optimisation, under which `global_step` counts the meta-steps too."""
         optimizer, data = self.optimizers(), self.data
         assert isinstance(optimizer, LightningOptimizer) and data
-        outcomes: list[Outcome] = []
+        step, device, outcomes = self.global_step, self.device, list[Outcome]()
 
         def closure() -> Tensor:
-            outcomes[:] = [self.meta_gradient(batch, self.global_step)]
+            outcomes[:] = [self._seeded_gradient(batch, step, step)]
             self.configure_gradient_clipping(optimizer.optimizer, blocks.clip, blocks.clip_by)
             return outcomes[0].values[0]
 
@@ -200,7 +202,8 @@ class MetaModule(ResumableModule):
                 config.scheduler.step()  # type: ignore[call-arg]
             if not blocks.goes_on(outcomes[0], rate):
                 return
-            batch = data.transfer_batch_to_device(data.training_batch(self.global_step), self.device)
+            step += 1
+            batch = data.transfer_batch_to_device(data.training_batch(step), device)
 
     def configure_gradient_clipping(
         self, optimizer: Optimizer, gradient_clip_val: float | None = None, gradient_clip_algorithm: str | None = None
