@@ -45,7 +45,7 @@ def render_page() -> str:
         table(("keys", "role"), [(", ".join(names), rule) for rule, names in by_rules.items()]),
     ]
     for group, page in {"algorithm": "algorithms", "learner": "learners", "dataset": "data"}.items():
-        note = f"Override one as `{group}.KEY=VALUE`. The [reference](reference/{page}.md) says what each means.\n"
+        note = f"Override one as `{group}.KEY=VALUE`. The [reference](reference/{page}.md) links to what each means.\n"
         parts += [f"## Defaults of each {group}\n", note, arguments_table(group)]
     return "\n".join(parts)
 

@@ -212,9 +212,10 @@ def test_quotes_in_a_tsv_file_of_whole_rows_are_text(read):
     assert table.texts("text") == ['"my dog', "the cat", 'a "big" loan', 'a coin of 1"', '"so']
 
 
-def test_rows_without_a_header_are_read_whole_however_late_they_grow(read):
+def test_rows_without_a_header_are_read_whole_however_late_they_grow(read, caplog):
     table = read("7,0.5,0.1\n" * 150 + "8,0.5,0.1,0.2,0.3,0.4\n")
     assert table.cells.row(-1) == ("8", "0.5", "0.1", "0.2", "0.3", "0.4")
+    assert "row 151, is longer than the first" in caplog.text
 
 
 @pytest.mark.parametrize("header", ["", '"the class" a b\n'])

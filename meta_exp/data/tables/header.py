@@ -1,5 +1,6 @@
 """Finding the table in a grid of cells, which may also hold titles, empty rows and repeats of the header."""
 
+from meta_exp.base import findings
 import logging
 from collections.abc import Iterable, Set
 from pathlib import Path
@@ -27,6 +28,7 @@ def split_header(path: Path, grid: pl.DataFrame, expected: Set[str]) -> tuple[li
     header = int(places[index])
     if _is_example(path, header + 1, rows[index:]):
         names = [str(place + 1) if grid[:, place].count() else "" for place in range(grid.width)]
+        _report_longer_rows(path, grid, rows[index])
         return names, grid.slice(header), np.arange(header, grid.height) + 1
 
     width = max(place for place, name in enumerate(rows[index], 1) if name)
@@ -51,6 +53,17 @@ def has_expected_names(row: Iterable[str | None], expected: Set[str]) -> bool:
 def filled_rows(cells: pl.DataFrame) -> np.ndarray:
     """Which rows have any cell."""
     return cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+
+
+def _report_longer_rows(path: Path, grid: pl.DataFrame, first: tuple[str | None, ...]) -> None:
+    """Without a header nothing says how long a row should be. One further cell may just be a gap in the first row."""
+    width = 1 + max(place for place, cell in enumerate(first, 1) if cell is not None)
+    if width < grid.width and (is_longer := filled_rows(grid[:, width:])).any():
+        findings.report(
+            findings.Kind.UNUSUAL_DATA,
+            f"{path}, row {is_longer.argmax() + 1}, is longer than the first. Every row is read whole, and the shorter "
+            "ones count as having gaps, so a row's length alone may tell its class.",
+        )
 
 
 def _find_header(rows: list[tuple[str | None, ...]], places: np.ndarray, expected: Set[str]) -> int:
