@@ -1,13 +1,11 @@
-import gc
 import os
 import sys
 
 import pytest
+import shortcuts  # noqa: F401
 import torch
 
 from meta_exp import train
-
-gc.set_threshold(50_000)  # or a fifth of the time goes on searching torch's own objects for garbage
 
 
 def pytest_collection_modifyitems(items):

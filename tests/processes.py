@@ -16,7 +16,9 @@ from meta_exp.sweeps.isolation import IMPORTED_LATE
 
 TIMEOUT = 900
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["meta_exp.train", "meta_exp.jobs.run", "meta_exp.sweeps.sweep", *IMPORTED_LATE])
+SERVER.set_forkserver_preload(
+    ["shortcuts", "meta_exp.train", "meta_exp.jobs.run", "meta_exp.sweeps.sweep", *IMPORTED_LATE]
+)
 
 
 def forked(*arguments, cwd, **environment):

@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 
 from meta_exp.base.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -58,6 +62,17 @@ def require_replaceable(path: Path) -> None:
     if not is_replaceable(path):
         cause = "has been edited since it was written" if receipt_of(path).exists() else "has no receipt of meta_exp's"
         raise UsageError(f"{path} {cause}, so it isn't replaced. Move it away, or name another file.")
+
+
+def free_name(path: Path) -> Path:
+    """Where a run or a sweep, which no file in the way may stop, writes an output. An edited file stays as it is."""
+    if path.is_file() and not receipt_of(path).exists():  # Whether it was edited can't be told, so it is kept.
+        names = (path.with_stem(f"{path.stem}-earlier{number or ''}") for number in count())
+        log.info("The earlier %s is now %s.", path.name, path.rename(next(name for name in names if not name.exists())))
+    free = next(filter(is_replaceable, chain([path], (path.with_stem(f"{path.stem}-{n}") for n in count(2)))))
+    if free != path:
+        log.warning("%s holds your edits, so it is left as it is. The current one is %s.", path, free.name)
+    return free
 
 
 def receipt_of(path: Path) -> Path:

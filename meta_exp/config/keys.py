@@ -93,6 +93,7 @@ class Provenance(TypedDict, total=False):
     config_dir: str  # the folder of the user's own configs and code
     patterns: dict[str, Any]  # for each key that is computed from a seed, its text before that
     start: Start
+    learner_weights: str  # a hash of the file that learner.weights names
     tested: str  # a hash of the weights that stage=test scored
 
 

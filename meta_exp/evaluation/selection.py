@@ -13,7 +13,7 @@ from meta_exp.runs.code import changed_modules
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON, origin_keys
 from meta_exp.runs.results import Results
-from meta_exp.runs.seeds import PATTERN, START_SETTING, START_WEIGHTS, short_hash, without_seeds
+from meta_exp.runs.seeds import DIGEST_OF, PATTERN, START_SETTING, short_hash, without_seeds
 
 SHORT_NAMES = "choices."
 LIGHTNING_KEYS = ("callbacks.", "trainer.")
@@ -177,8 +177,7 @@ def trial_hash(config: dict[str, Any]) -> str:
     A key at its implied value is left out, so that adding a key to meta_exp changes no hash.
     """
     flat = flatten(config)
-    if flat.get(START_WEIGHTS):
-        flat["init_from"] = flat[START_WEIGHTS]
+    flat |= {key: flat[digest] for key, digest in DIGEST_OF.items() if flat.get(digest)}
     counted = [key for key in flat if key == "seed" or role_of(key) is TRAINING or _is_of_cell(key, flat)]
     return short_hash(without_implied_values({key: flat[key] for key in counted}))
 

@@ -25,6 +25,7 @@ from meta_exp.jobs.build import Job
 from meta_exp.runs.results import BaselineScores
 
 CHOOSING_TASKS = 200  # at most
+FIRST_FEW = 40  # tasks
 UNTRAINED = "the method before meta-training"
 
 
@@ -52,18 +53,11 @@ def compare_with_baseline(job: Job, trained_steps: int) -> BaselineScores | None
     else:
         return None
 
-    def is_better(first: np.ndarray, second: np.ndarray, groups: list[int] | None) -> bool:
-        return verdict(mean_and_interval(first - second, groups), source.objective.higher_is_better) == "better"
-
-    scores = _score([predict], plain, "test", shape, len(own))[0]
-    if not (trained_steps or job.settings.init_from):
-        if is_better(own, scores, groups):
-            name, scores, inputs = UNTRAINED, own, None
-    elif untrained := _untrained_method(job):
-        before = _score_method(untrained, job, split, n_tasks)
-        if is_better(before, _score([predict], plain, split, shape, n_tasks)[0], None):
-            on_test = _score_method(untrained, job, "test", len(own))
-            name, scores, inputs = (UNTRAINED, on_test, None) if np.isfinite(on_test).all() else (name, scores, inputs)
+    scores, sign = _score([predict], plain, "test", shape, len(own))[0], 1 if source.objective.higher_is_better else -1
+    if _verdict(own, scores, job) == "better":
+        before = _score_untrained(job, scores) if trained_steps or job.settings.init_from else own
+        if before is not None and sign * np.mean(before - scores) > 0:
+            name, scores, inputs = UNTRAINED, before, None
 
     difference = mean_and_interval(own - scores, groups)
     return BaselineScores(
@@ -71,9 +65,17 @@ def compare_with_baseline(job: Job, trained_steps: int) -> BaselineScores | None
         inputs=inputs,
         **mean_and_interval(scores, groups).as_json(),
         difference=difference,
-        verdict=verdict(difference, source.objective.higher_is_better),
+        verdict=_verdict(own, scores, job),
         pooled=pooled,
         per_task=[finite_or_none(score) for score in scores],
+    )
+
+
+def _verdict(scores: np.ndarray, baseline: np.ndarray, job: Job) -> str:
+    """On as many of the first test tasks as `scores` has."""
+    groups, n = job.module.summary.get("task_groups"), len(scores)
+    return verdict(
+        mean_and_interval(scores - baseline[:n], groups and groups[:n]), job.source.objective.higher_is_better
     )
 
 
@@ -105,8 +107,8 @@ def _score(predictors: Sequence[Predictor], source: TaskSource, split: Split, sh
     return np.array(rows).T
 
 
-def _untrained_method(job: Job) -> Engine | None:
-    """The method with the weights that a run of this seed starts from, unless it takes another run's."""
+def _score_untrained(job: Job, baseline: np.ndarray) -> np.ndarray | None:
+    """The test scores of the method with this seed's first weights, or None if the first few lose to `baseline`."""
     with keeping_random_streams(job.device):
         torch.manual_seed(seed_for("weights", job.settings.seed))
         try:
@@ -115,11 +117,12 @@ def _untrained_method(job: Job) -> Engine | None:
             findings.report(findings.Kind.WEAK_BASELINE, f"The baseline lacks the learner's first weights. {error}")
             return None
     algorithm.objective = job.source.objective
-    return Engine(algorithm.to(job.device).eval())
-
-
-def _score_method(engine: Engine, job: Job, split: Split, n_tasks: int) -> np.ndarray:
-    data, norms = job.data, (job.settings.query_norm,)
-    tasks = (data.evaluation_batch(split, range(n, n + 1)) for n in range(n_tasks))
-    on_device = (data.transfer_batch_to_device(task, job.device) for task in tasks)
-    return np.array([float(engine.scores(task, norms)[0, 0, -1]) for task in on_device])
+    engine, scores = Engine(algorithm.to(job.device).eval()), []
+    for number in range(len(baseline)):
+        task = job.data.transfer_batch_to_device(
+            job.data.evaluation_batch("test", range(number, number + 1)), job.device
+        )
+        scores.append(float(engine.scores(task, (job.settings.query_norm,))[0, 0, -1]))
+        if len(scores) == FIRST_FEW and _verdict(np.array(scores), baseline, job) == "worse":
+            return None
+    return np.array(scores)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from meta_exp.base import findings
 from meta_exp.base.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_out_of_memory
-from meta_exp.base.files import atomic_write
+from meta_exp.base.files import free_name, write_output
 from meta_exp.base.logs import log_to_file
 from meta_exp.config.keys import Config
 from meta_exp.core.devices import arithmetic
@@ -113,7 +113,7 @@ def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) 
 
 def _save_figures(figures: dict[str, Figure], folder: RunFolder) -> None:
     for name, figure in figures.items():
-        with atomic_write(folder.figures / f"{name}.png") as file:
+        with write_output(free_name(folder.figures / f"{name}.png")) as file:
             figure.savefig(file, format="png", dpi=110)
 
 

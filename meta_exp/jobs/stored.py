@@ -10,6 +10,7 @@ from typing import cast
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.files import digest_file
 from meta_exp.base.imports import TRAINING, import_for_good
 from meta_exp.config import CONF
 from meta_exp.config.command import Command, override
@@ -91,10 +92,16 @@ def _compose(stored: Config, words: Sequence[str], config_dir: str | None) -> Di
 
 
 def with_start(config: Config) -> Config:
-    """The config, with a record of the weights that `init_from` names now."""
-    if not config["init_from"] or config["stage"] == "test":
+    """The config, with a record of the weights that `init_from` and `learner.weights` name now."""
+    if config["stage"] == "test":
         return config
-    return config | {"provenance": config["provenance"] | {"start": identify_weights(Path(config["init_from"]))}}
+    found = {"start": identify_weights(Path(config["init_from"]))} if config["init_from"] else {}
+    digest = digest_learner_weights(config["learner"].get("weights"))
+    return config | {"provenance": config["provenance"] | found | ({"learner_weights": digest} if digest else {})}
+
+
+def digest_learner_weights(path: object) -> str | None:
+    return digest_file(Path(path))[:16] if isinstance(path, str) and Path(path).is_file() else None
 
 
 def identify_weights(path: Path) -> Start:

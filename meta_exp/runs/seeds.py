@@ -12,6 +12,8 @@ from meta_exp.config.keys import INCIDENTAL, PROBLEM, Start, is_seed, role_of, w
 
 PATTERN = "provenance.patterns."  # This prefix leads to how a key is computed from a seed, such as pre/${seed}.
 START_WEIGHTS, START_SETTING, START_SEEDS = (f"provenance.start.{name}" for name in ("weights", "setting", "seeds"))
+# Each key that names starting weights, and where a config records the hash of their contents.
+DIGEST_OF = {"init_from": START_WEIGHTS, "learner.weights": "provenance.learner_weights"}
 
 
 def seed_values(config: dict[str, Any]) -> list[Any]:

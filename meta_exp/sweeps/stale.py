@@ -8,8 +8,8 @@ from pathlib import Path
 
 from meta_exp.base.errors import UsageError
 from meta_exp.config.keys import Config, flatten
-from meta_exp.jobs.stored import identify_weights
-from meta_exp.runs.seeds import START_WEIGHTS
+from meta_exp.jobs.stored import digest_learner_weights, identify_weights
+from meta_exp.runs.seeds import DIGEST_OF, START_WEIGHTS
 from meta_exp.sweeps.trials import Trial, stored_runs
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 def is_stale(config: Config) -> bool:
     """Weights that are no longer at their path have only been moved."""
     flat = flatten(config)
+    known = flat["stage"] != "test" and flat.get(DIGEST_OF["learner.weights"])
+    if known and digest_learner_weights(flat["learner.weights"]) not in (known, None):
+        return True
     path, digest = ("checkpoint", "provenance.tested") if flat["stage"] == "test" else ("init_from", START_WEIGHTS)
     with suppress(UsageError):
         return bool(flat.get(digest)) and identify_weights(Path(flat[path]))["weights"] != flat[digest]

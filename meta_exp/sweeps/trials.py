@@ -15,7 +15,7 @@ from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import from_text
 from meta_exp.evaluation.selection import Run, trial_hash
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.seeds import START_WEIGHTS, short_hash
+from meta_exp.runs.seeds import DIGEST_OF, short_hash
 
 SEED_AND_HASH = re.compile(r"-seed_\d+-[0-9a-f]{10}\b")  # the end of a trial's folder name
 
@@ -70,14 +70,18 @@ def values_of(config: Config, keys: Iterable[str]) -> dict[str, Any]:
 
 def stored_runs(sweep: Path, planned: Sequence[Trial] = ()) -> list[Run]:
     """The readable runs that a sweep has trained. One that didn't record its starting weights gets the planned ones."""
-    starts = {
-        t.config["init_from"]: flatten(t.config).get(START_WEIGHTS) for t in reversed(planned) if t.config["init_from"]
+    digests = {
+        (key, flat[key]): flat[digest]
+        for flat in (flatten(trial.config) for trial in reversed(planned))
+        for key, digest in DIGEST_OF.items()
+        if flat.get(digest)
     }
     runs = []
     for file in sorted(sweep.glob("*/results.json")):
         with suppress(ValueError, OSError, KeyError, TypeError):
             runs.append(run := Run.read(RunFolder(file.parent)))
-            run.config[START_WEIGHTS] = run.config.get(START_WEIGHTS) or starts.get(run.config["init_from"])
+            for key, digest in DIGEST_OF.items():
+                run.config[digest] = run.config.get(digest) or digests.get((key, str(run.config.get(key))))
     return [run for run in runs if not run.is_evaluation]
 
 

@@ -52,6 +52,20 @@ class Balancing(ProtoNet):
         return F.log_softmax(F.log_softmax(super().compare(features, memory), dim=1), dim=0)
 
 
+class Masking(ProtoNet):
+    def compare(self, features, memory):
+        scores = super().compare(features, memory)
+        return scores.masked_fill(scores == scores.amin(dim=1, keepdim=True), -1e9)
+
+
+class MaskingBalanced(Masking, Balancing):
+    pass
+
+
+class MaskingBlind(Masking, Blind):
+    pass
+
+
 class BalancingInTheEnd(Balancing):
     def __init__(self, learner, n_outputs):
         super().__init__(learner, n_outputs)
@@ -88,6 +102,7 @@ def plain():
     ("kind", "cause"),
     [
         (Blind, "order of the queries"),
+        (MaskingBlind, "order of the queries"),
         (Positional, "order of the queries"),
         (Neighbourly, "order of the queries"),
         (Peeking, "change with the queries' labels"),
@@ -103,6 +118,10 @@ def test_a_method_is_transductive_if_and_only_if_a_query_depends_on_the_others()
     with_norm = MAML(Conv4((1, 8, 8), 3, width=4))
     assert audit(with_norm, "batch") == audit(Balancing(plain(), 3)) == (True, [])
     assert audit(with_norm, "support") == audit(ProtoNet(plain(), 3), "batch") == (False, [])
+
+
+def test_a_huge_score_for_a_masked_class_hides_nothing():
+    assert [audit(kind(plain(), 3))[0] for kind in (Masking, MaskingBalanced)] == [False, True]
 
 
 def test_a_random_method_is_measured_and_its_order_is_a_finding():

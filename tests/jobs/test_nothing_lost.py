@@ -207,3 +207,13 @@ def test_under_submitit_sigterm_saves_the_run_which_goes_on(meta_train, monkeypa
         monkeypatch.setenv(name, value)
     assert meta_train(*RUN, "dataset._target_=toys.Signalling", "steps=6", "val_every=6", "hydra.run.dir=run") == 0
     assert saved_at == [1, 6]
+
+
+@pytest.mark.slow
+def test_a_resume_keeps_a_figure_that_the_user_has_edited(meta_train):
+    own = ["dataset=custom", "dataset._target_=toys.Patterns", "learner.width=2", "logger=none", "engine=loop"]
+    assert meta_train(*own, *TINY, "figures=default", "hydra.run.dir=drawn") == 0
+    Path("drawn/figures/curves.png").write_text("with my arrows")
+    assert meta_train("resume=drawn", "steps=6") == 0
+    assert Path("drawn/figures/curves.png").read_text() == "with my arrows"
+    assert Path("drawn/figures/curves-2.png").read_bytes().startswith(b"\x89PNG")

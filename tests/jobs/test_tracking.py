@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import wandb
 from processes import forked
 from toys import SINUSOID, read_results
 from wandb_server import WandbServer
 
 import meta_exp
-import wandb
 from meta_exp import workspace
 from meta_exp.base import findings
 from meta_exp.data import Sinusoid

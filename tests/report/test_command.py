@@ -120,7 +120,7 @@ def test_a_users_file_is_refused_before_anything_is_written(name, is_edited, cap
     with pytest.raises(SystemExit, match="2"):
         main(words)
     assert files() == before
-    assert f"{Path(name)} {'has been edited' if is_edited else 'was'}" in capsys.readouterr().err
+    assert f"{Path(name)} {'has been edited' if is_edited else 'has no receipt'}" in capsys.readouterr().err
 
 
 def test_python_and_a_sweep_replace_no_users_file_either():

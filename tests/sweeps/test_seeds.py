@@ -105,6 +105,17 @@ def test_retrained_weights_leave_no_stale_trial(made_up, is_resumed):
     assert (made_up.resume(), made_up.trained, made_up.seeds()) == (0, [], [[2]])
 
 
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_a_replaced_file_of_the_learners_weights_leaves_no_stale_trial(made_up, is_resumed):
+    for seed in (0, 1):
+        Path(f"{seed}.pt").write_text(f"the weights of seed {seed}")
+    assert made_up(words := "seed=0,1 +learner.weights=${seed}.pt") == 0
+    Path("1.pt").write_text("trained again")
+    assert (made_up.resume() if is_resumed else made_up(words)) == 0
+    assert ([config["seed"] for config in made_up.trained], made_up.seeds()) == ([1], [[2]])
+    assert (made_up.resume(), made_up.trained) == (0, [])
+
+
 def test_a_search_starts_anew_from_retrained_weights(made_up):
     assert made_up("sweeper=optuna hydra.sweeper.n_trials=2 init_from=pre/0") == 0
     before = set(Path("sweep").glob("maml-*"))

@@ -1,6 +1,5 @@
 """Finding the table in a grid of cells, which may also hold titles, empty rows and repeats of the header."""
 
-from meta_exp.base import findings
 import logging
 from collections.abc import Iterable, Set
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.data.tables.names import plain_name
 

@@ -18,6 +18,7 @@ from meta_exp.core.episode import Episode, Examples
 from meta_exp.engines.audit.bench import FEW_INNER_STEPS, TRIALS, Bench
 
 TOLERANCE, ROUNDING = 1e-3, 1e-5  # as shares of the outputs' range, and of their size
+MOST_FOR_CLASSES = 1e-2  # A class may be masked with a huge score, which mustn't hide the others.
 ASKED_ALONE = 3  # queries
 
 Answer = Callable[[Examples], Tensor]
@@ -66,7 +67,7 @@ def is_transductive(answer: Answer, queries: Examples) -> bool:
 
     rows = torch.arange(n)
     expected = answer_to(rows)
-    agrees = partial(_agrees, among=expected)
+    agrees = partial(_agrees, among=expected, labels=queries.y)
     if not agrees(answer_to(rows, seed=1), expected):
         # Its draws follow each query's place, so only the first query can be compared, in its place and with its seed.
         message = "The method answers at random, so the audit can't tell whether its answers follow the queries' order."
@@ -124,7 +125,7 @@ def _audit(bench: Bench, trial: int, query_norms: Sequence[QueryNorm]) -> dict[Q
         if expected.isnan().any() or not expected.isfinite().any():
             return {}
         verdicts = {norm: is_transductive(partial(answer, adapted, norm), queries) for norm in query_norms}
-    agrees = partial(_agrees, expected=expected, among=expected)
+    agrees = partial(_agrees, expected=expected, among=expected, labels=queries.y)
     if not agrees(under_other_labels) and agrees(afresh(queries)):  # Some methods never repeat an answer.
         raise UsageError(
             "algorithm: its answers change with the queries' labels, so its score would mean nothing. "
@@ -133,7 +134,8 @@ def _audit(bench: Bench, trial: int, query_norms: Sequence[QueryNorm]) -> dict[Q
     return verdicts
 
 
-def _agrees(found: Tensor, expected: Tensor, *, among: Tensor) -> bool:
+def _agrees(found: Tensor, expected: Tensor, *, among: Tensor, labels: Tensor) -> bool:
     finite = among.nan_to_num(0, 0, 0)
-    margin = TOLERANCE * (finite.max() - finite.min()) + ROUNDING * finite.abs().max()
-    return found.shape == expected.shape and torch.allclose(found, expected, rtol=0, atol=float(margin), equal_nan=True)
+    margin = float(TOLERANCE * (finite.max() - finite.min()) + ROUNDING * finite.abs().max())
+    margin = margin if labels.is_floating_point() else min(margin, MOST_FOR_CLASSES)
+    return found.shape == expected.shape and torch.allclose(found, expected, ROUNDING, margin, equal_nan=True)
