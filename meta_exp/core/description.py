@@ -80,6 +80,7 @@ class Description:
         splits: The classes or groups in each split. A checkpoint that doesn't know them has no splits at all.
         reader: What `meta_exp.data.restore_reader` takes, if new examples can be read from files.
         contents: A sample of the classes in the train and val splits, if their examples tell them apart.
+        sketches: What `Sketcher.sample` gives for the same classes, which tells them even if they were saved anew.
         digest: Changes whenever the examples or their splits do. A source that generates its tasks has none.
         baseline: The fields of the `ShrunkenRidge` that was fitted to the groups.
         is_unchecked: The run began without the checks for copies and for time, so resuming it leaves them out.
@@ -97,6 +98,7 @@ class Description:
     baseline: dict[str, Any] | None = None
     is_unchecked: bool = False
     has_plain_names: bool = False
+    sketches: dict[str, Any] | None = None
 
     @classmethod
     def from_sizes(cls, sizes: dict[str, Any], splits: Splits) -> Self:

@@ -59,3 +59,8 @@ class Arrays(ExampleTasks):
         )
         super().__init__(examples, splits, reader, trained)
         self.log_summary(f"{root}, as {in_words(reader.shape)}", found.notes)
+
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        reader = self.reader
+        assert isinstance(reader, ArrayReader)
+        return np.add(reader.means or 0.0, reader.origins or 0.0), np.array(reader.scales or 1.0)

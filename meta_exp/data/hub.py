@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Column, Count
 from meta_exp.core.episode import TaskSource
+from meta_exp.data.encoders.encoder import SIDE
 from meta_exp.data.hub_data import HubData
 from meta_exp.data.images.augment import Augment
 from meta_exp.data.images.folder import SMALLEST_SIZE, Folder
@@ -23,7 +24,7 @@ from meta_exp.data.text import DEFAULT_ENCODER, Text
 from meta_exp.data.text_files import TextReader
 from meta_exp.data.torch_data import TorchData
 
-OFFERED = ("encoder", "device", "usual_size", "trained")  # A run passes these to any source that takes them.
+OFFERED = ("encoder", "device", "trained")  # A run passes these to any source that takes them.
 
 
 def from_hub(
@@ -47,7 +48,6 @@ def from_hub(
     tokenizer: str | None = None,
     encoder: str | None = None,
     device: torch.device | str = "cpu",
-    usual_size: int = 84,
     trained: Trained | None = None,
 ) -> TaskSource:
     """Tasks that are draws of the classes in a Hugging Face data set of pictures or texts.
@@ -77,7 +77,6 @@ def from_dataset(
     *,
     encoder: str | None = None,
     device: torch.device | str = "cpu",
-    usual_size: int = 84,
     trained: Trained | None = None,
     **options: Any,
 ) -> TaskSource:
@@ -87,9 +86,8 @@ def from_dataset(
         dataset: A torch data set or a list of `(x, label)`, a Hugging Face data set, or a dictionary of those with
             the keys "train", "val" and "test". Pictures are read as `Folder` reads them, and texts as `Text` does.
             Other tensors reach the learner as they are.
-        encoder: The frozen model that reads texts.
+        encoder: The frozen model that reads texts or pictures.
         device: Where the encoder computes.
-        usual_size: The largest size that is chosen for pictures, unless `image_size` is given.
         trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
         **options: `val_classes`, `test_classes` and `resplit`, and the other arguments of `Folder` or `Text`.
 
@@ -98,9 +96,9 @@ def from_dataset(
         >>> training_tasks(source, Shape(5, 1, 2), n_tasks=4, seed=0, step=0).support.x.shape
         torch.Size([4, 5, 8])
     """
-    options |= {"encoder": encoder, "device": device, "usual_size": usual_size, "trained": trained}
+    options |= {"encoder": encoder, "device": device, "trained": trained}
     first = next(iter(dataset.values()), None) if isinstance(dataset, dict) else dataset
-    if hasattr(first, "features") and hasattr(first, "column_names"):
+    if all(hasattr(first, name) for name in ("features", "column_names", "__len__")):
         return _from_hub_data(HubData.of(dataset, type(dataset).__name__), options)
     data = TorchData.read(dataset)
     if data.kind == "texts":
@@ -123,6 +121,11 @@ def _from_hub_data(data: HubData, options: dict[str, Any]) -> TaskSource:
     split = find_split_column(table, options.get("split"))
     candidates = [name for name in table.names if name != split]
     text, label = TextReader().columns(table, candidates, options.get("text"), options.get("label"))
+    if text and options.get("text") is None and table.is_numeric(text):
+        raise UsageError(
+            f'"{text}" of {path} holds numbers. Pass them to from_dataset as pairs (x, label), or name the column of '
+            "texts as dataset.text."
+        )
     table = data.usable([text, label], None if resplit else split) if text and label else table
     return _build(Text, "texts", options, path=path, table=table)
 
@@ -147,6 +150,11 @@ def _build(source: Callable[..., TaskSource], kind: str, options: dict[str, Any]
     taken, defaults = inspect.signature(source).parameters, inspect.signature(from_hub).parameters
     for name, value in options.items():
         is_default = name in defaults and value == defaults[name].default
-        if name not in (*taken, *OFFERED) and not (is_default or (name == "augment" and not any(value.values()))):
+        if name not in (*taken, *OFFERED) and not (
+            is_default or (name == "augment" and not any((value or {}).values()))
+        ):
             raise UsageError(f"dataset.{name} has no use, as the data set holds {kind}. Leave it out.")
-    return source(**data, **{name: value for name, value in options.items() if name in taken})
+    encoder = options["encoder"]
+    options = ({"usual_size": SIDE} if encoder else {}) | options
+    built = source(**data, **{name: value for name, value in options.items() if name in taken})
+    return built.through_encoder(encoder, options["device"]) if encoder else built

@@ -173,6 +173,8 @@ def _cells(part: Any, column: str, is_picture: bool) -> Any:
     if hasattr(feature, "names"):
         names = class_names(feature.names) or [*map(str, range(len(feature.names)))]
         cells = cells.replace_strict(dict(enumerate(names)), default=None)
+    elif cells.dtype.is_signed_integer():
+        cells = cells.replace(-1, None)
     cells = cells.cast(pl.String).str.strip_chars()
     return cells.set(cells.eq_missing(""), None)
 

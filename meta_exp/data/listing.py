@@ -37,11 +37,14 @@ class Embedded(str):
 
     load: Callable[[], bytes]
     hash: int  # of its bytes, which have no date to tell a cache that they have changed
+    is_original: bool  # If not, it was written from decoded pixels, and its format says nothing of what they have lost.
 
     @classmethod
-    def of(cls, name: str, row: int, n_rows: int, load: Callable[[], bytes], contents: bytes) -> Self:
+    def of(
+        cls, name: str, row: int, n_rows: int, load: Callable[[], bytes], contents: bytes, is_original: bool = True
+    ) -> Self:
         file = cls(f"{name}[{row:0{len(str(n_rows))}}]")  # With the zeros, the names sort as the rows do.
-        file.load, file.hash = load, hash_bytes(contents)
+        file.load, file.hash, file.is_original = load, hash_bytes(contents), is_original
         return file
 
 

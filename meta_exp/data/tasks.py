@@ -23,6 +23,7 @@ from meta_exp.data.checks import class_contents, examples_to_use
 from meta_exp.data.hashes import digest_of, places_of
 from meta_exp.data.readers import LabelledExamples, Reader
 from meta_exp.data.samplers import ClassSampler, GroupSampler, Pool, Sampler, TimeSampler
+from meta_exp.data.sketches import Sketcher
 from meta_exp.data.splits import Trained
 
 log = logging.getLogger(__name__)
@@ -125,12 +126,14 @@ class ExampleTasks(TaskSource):
         return sizes
 
     def describe_data(self, shape: Shape) -> Description:
-        contents, trained = self.class_contents(), self.trained
+        contents, sketcher, trained = self.class_contents(), self.sketcher(), self.trained
+        seen = {*self.splits["train"], *self.splits["val"]}
         return replace(
             super().describe_data(shape),
             splits=self._all_splits,
             reader=self.reader.stored() if self.reader else None,
-            contents=contents and contents.sample({*self.splits["train"], *self.splits["val"]}),
+            contents=contents and contents.sample(seen),
+            sketches=sketcher and sketcher.sample(seen),
             digest=self.data_digest,
             baseline=self.baseline,
             is_unchecked=bool(trained and trained.is_unchecked),
@@ -142,6 +145,13 @@ class ExampleTasks(TaskSource):
 
     def class_contents(self) -> ClassContents | None:
         return self._contents
+
+    def sketcher(self) -> Sketcher | None:
+        """None for texts, and where examples are so coarse that a near one is no sign of a copy."""
+        x = self.examples.x
+        if not isinstance(x, Tensor) or self.examples.hashes is None or self.examples.equal_by_chance:
+            return None
+        return Sketcher(x, self._units(), self.targets, self._pool)
 
     def leave_out_of_test(self, names: Collection[str], hashes: Tensor, spared: Collection[str]) -> bool:
         self.splits = self.splits | {"test": [name for name in self.splits["test"] if name not in names]}
@@ -186,6 +196,10 @@ class ExampleTasks(TaskSource):
     def _digested(self) -> object:
         """Anything that changes whenever the inputs do, and is the same on every machine."""
         return self.examples.x
+
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the scale that each feature or channel of `examples.x` was standardised with."""
+        return np.zeros(1), np.ones(1)
 
     def _make_sampler(self) -> Sampler:
         of_groups = GroupSampler if self.examples.times is None else TimeSampler

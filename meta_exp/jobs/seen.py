@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -10,10 +11,11 @@ from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
-from meta_exp.core.description import Splits
+from meta_exp.core.description import Description, Splits
 from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.data.checks import name_key
 from meta_exp.data.listing import SPLITS
+from meta_exp.data.tasks import ExampleTasks
 from meta_exp.runs.checkpoint import Ancestor
 
 SEEN_SPLITS: tuple[Split, ...] = ("val", "train")
@@ -31,16 +33,17 @@ class Recognised:
     @classmethod
     def in_source(cls, source: TaskSource, ancestors: Sequence[Ancestor]) -> "Recognised":
         names = [name for each in source.class_names().values() for name in each]
-        contents, seen, ambiguous = source.class_contents(), dict[str, Split](), set()
+        seen, ambiguous = dict[str, Split](), set()
         for ancestor in ancestors:
             split_of = {name_key(name): split for split in SEEN_SPLITS for name in ancestor.data.splits.get(split, ())}
+            same = _same_classes(ancestor.data, source)
+            found = {other for other, _ in same}
             for name in names:
-                if (split := split_of.get(name_key(name))) and NUMBER.fullmatch(name):
-                    ambiguous.add(name)
-                elif split:
+                if (split := split_of.get(name_key(name))) and not NUMBER.fullmatch(name):
                     seen[name] = split
-            if contents and ancestor.data.contents:
-                seen |= {own: split_of[name_key(other)] for other, own in ancestor.data.contents.same_classes(contents)}
+                elif split and name not in found:  # Otherwise the examples have shown which class had that number.
+                    ambiguous.add(name)
+            seen |= {own: split_of[name_key(other)] for other, own in same}
         return cls({name: seen[name] for name in names if name in seen}, ambiguous - seen.keys())
 
     @property
@@ -49,10 +52,20 @@ class Recognised:
         return {split: [name for name, was_in in self.seen.items() if was_in == split] for split in SPLITS}
 
 
+def _same_classes(data: Description, source: TaskSource) -> list[tuple[str, str]]:
+    """Each pair of a seen class and one of the source that have the same examples, exactly or nearly."""
+    contents = source.class_contents()
+    same = data.contents.same_classes(contents) if contents and data.contents else []
+    if data.sketches and data.digest != source.data_digest and isinstance(source, ExampleTasks):
+        sketcher = source.sketcher()
+        same += sketcher.same_classes(data.sketches) if sketcher else []
+    return same
+
+
 def keep_out_of_test(
     source: TaskSource, ancestors: Sequence[Ancestor], recognised: Recognised, shape: Shape, keeps_seen: bool
 ) -> None:
-    """Leave the seen classes and examples out, unless the user keeps the classes, and report whatever stays unsure."""
+    """Leave the seen classes and examples out, unless the user keeps the classes."""
     tested = source.class_names()["test"]
     seen = [name for name in tested if name in recognised.seen]
     problem = (
@@ -72,10 +85,12 @@ def keep_out_of_test(
         except UsageError as error:
             raise UsageError(f"{problem} Too few remain without them: {error} {KEEP}") from None
         findings.report(findings.Kind.LEFT_OUT, f"{problem} They are left out.")
-    _report_doubts(source, ancestors, recognised)
 
 
-def _report_doubts(source: TaskSource, ancestors: Sequence[Ancestor], recognised: Recognised) -> None:
+def report_doubts(
+    source: TaskSource, dataset: dict[str, Any], ancestors: Sequence[Ancestor], recognised: Recognised
+) -> None:
+    """Report whatever stays unsure. `dataset` is the section of the config that the source was built from."""
     tested = source.class_names()["test"]
     if ambiguous := [name for name in tested if name in recognised.ambiguous]:
         findings.report(
@@ -84,11 +99,13 @@ def _report_doubts(source: TaskSource, ancestors: Sequence[Ancestor], recognised
             f"or groups: only their numbers coincide with seen ones ({name_some(ambiguous, 5)}). If they are the "
             "same, the score is too high.",
         )
-    for ancestor in ancestors if tested else ():
+    for ancestor in ancestors if tested or source.objective.has_classes else ():
         known = {name for each in ancestor.data.splits.values() for name in each}
         lacks_contents = source.data_digest and not (ancestor.data.contents and source.class_contents())
-        if not ancestor.data.splits:
+        if tested and not ancestor.data.splits:
             reason = "its checkpoint doesn't say which it had"
+        elif source.objective.has_classes and not (known and tested) and ancestor.dataset != dataset:
+            reason = "its dataset keys were others, and one of the two sources has no class_names()"
         elif known and lacks_contents and not known.issuperset(tested):
             reason = "they have other names, and their examples can't be compared with that run's"
         else:

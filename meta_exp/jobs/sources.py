@@ -11,11 +11,10 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.config.build import build_source
 from meta_exp.config.keys import Config
-from meta_exp.core.description import Splits
 from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.data.encoders.encoder import SIDE
 from meta_exp.data.splits import Trained
-from meta_exp.jobs.seen import Recognised, keep_out_of_test
+from meta_exp.jobs.seen import Recognised, keep_out_of_test, report_doubts
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
 
@@ -58,14 +57,22 @@ def open_source(config: Config, device: torch.device | str = "cpu", weights: Wei
     if not weights.ancestors:
         return source
     recognised, first = Recognised.in_source(source, weights.ancestors), source.class_names()
-    if source.data_digest and (splits := _better_splits(source, trained, recognised, keeps_seen)) is not None:
-        source = _open(config, device, replace(trained, data=replace(trained.data, splits=splits)))
+    if source.data_digest and _is_misled(source, trained, recognised, keeps_seen):
+        source = _open(config, device, replace(trained, data=replace(trained.data, splits=recognised.splits)))
         moved = {*first["test"]} & recognised.seen.keys() - {*source.class_names()["test"]}
         if moved and weights.use == "test":
             message = f"The test leaves out what the weights have seen, such as {name_some(sorted(moved), 5)}."
             findings.report(findings.Kind.LEFT_OUT, message)
+    if not keeps_seen and (ambiguous := _held_back_by_number(source, trained, recognised)):
+        findings.report(
+            findings.Kind.LEFT_OUT,
+            f"It is ambiguous whether the weights have seen {len(ambiguous):,} classes or groups, as only their "
+            f"numbers coincide with seen ones ({name_some(ambiguous, 5)}). They aren't tested. If they are other "
+            "ones, add seen=keep.",
+        )
     shape = Shape(config["n_way"], config["k_shot"], config["n_query"])
     keep_out_of_test(source, weights.ancestors, recognised, shape, keeps_seen)
+    report_doubts(source, config["dataset"], weights.ancestors, recognised)
     return source
 
 
@@ -76,23 +83,20 @@ def _open(config: Config, device: torch.device | str, trained: Trained | None) -
     return source.through_encoder(encoder, device) if encoder else source
 
 
-def _better_splits(source: TaskSource, trained: Trained, recognised: Recognised, keeps_seen: bool) -> Splits | None:
-    """The source has followed the checkpoint's splits by name. These are the ones to follow where names misled it."""
+def _is_misled(source: TaskSource, trained: Trained, recognised: Recognised, keeps_seen: bool) -> bool:
+    """The source has followed the checkpoint's splits by name. Should it follow the recognised ones instead?"""
+    if keeps_seen:
+        return bool(_held_back_by_number(source, trained, recognised))
+    splits = source.class_names()
+    has_unseen = any(name not in recognised.seen for name in (*splits["train"], *splits["val"]))
+    return has_unseen and any(name in recognised.seen for name in splits["test"]) and trained.use != "resume"
+
+
+def _held_back_by_number(source: TaskSource, trained: Trained, recognised: Recognised) -> list[str]:
+    """The classes that a test lacks only because their numbers made it take the data for the checkpoint's own."""
     splits, data = source.class_names(), trained.data
-    held_back = [*splits["train"], *splits["val"]]
     is_taken_for_own = trained.use == "test" and data.contents and splits["train"] == data.splits["train"]
-    if is_taken_for_own and (ambiguous := [name for name in held_back if name in recognised.ambiguous]):
-        if keeps_seen:
-            return recognised.splits
-        findings.report(
-            findings.Kind.LEFT_OUT,
-            f"It is ambiguous whether the weights have seen {len(ambiguous):,} classes or groups, as only their "
-            f"numbers coincide with seen ones ({name_some(ambiguous, 5)}). They aren't tested. If they are other "
-            "ones, add seen=keep.",
-        )
-    has_unseen = any(name not in recognised.seen for name in held_back)
-    is_misled = has_unseen and any(name in recognised.seen for name in splits["test"])
-    return recognised.splits if is_misled and not keeps_seen and trained.use != "resume" else None
+    return [name for name in (*splits["train"], *splits["val"]) if is_taken_for_own and name in recognised.ambiguous]
 
 
 def _refuse_other_reading(config: Config, trained: Config) -> None:

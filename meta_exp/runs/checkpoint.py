@@ -48,6 +48,7 @@ class Ancestor(NamedTuple):
     weights: str | None  # the `Checkpoint.digest` of what it handed on, if that is known
     path: str  # where they were then
     data: Description
+    dataset: dict[str, Any] | None = None  # that section of its config, if it is known
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Checkpoint:
 
     def history(self, path: str) -> list[Ancestor]:
         """Every run that has shaped these weights, which lie at `path`. Their own run comes last."""
-        return [*self.ancestors, Ancestor(self.digest, path, self.description)]
+        return [*self.ancestors, Ancestor(self.digest, path, self.description, self.config["dataset"])]
 
     def save(self, path: Path) -> None:
         data = io.BytesIO()  # Writing to the file itself, torch would hide a full disk behind an error of its own.

@@ -121,12 +121,39 @@ def test_given_splits_are_kept_and_may_not_share_a_class(photos):
         ([(torch.zeros(2), 1), (torch.zeros(3), 2)], {}, "tensors of one shape"),
         ([(torch.full((2,), torch.nan), 1)], {}, "finite numbers"),
         ([(torch.zeros(2), 1)], {"image_size": 32}, "image_size has no use"),
+        ([(torch.zeros(2), label) for label in ("a", "b", "a|b")], {}, "hold several"),
+        ([(1e9 + torch.tensor([n]).double(), n) for n in range(9)], {}, "Subtract their mean"),
+        ([(torch.tensor([n]), n) for n in range(9)], {"encoder": "a/b"}, "Leave encoder out"),
         ({"first": []}, {}, '"train", "val" and "test"'),
     ],
 )
 def test_a_data_set_that_cannot_give_tasks_is_refused(dataset, options, message):
     with pytest.raises(UsageError, match=message):
         from_dataset(dataset, **options)
+
+
+def test_bfloat16_is_read_and_unlabelled_examples_are_left_out():
+    x = torch.randn(60, 8, generator=torch.Generator().manual_seed(0)).bfloat16()
+    with findings.collecting() as found:
+        source = from_dataset(TensorDataset(x, torch.from_numpy(LABELS - 1)))
+    assert source.inputs.equal(x[4:].float()) and found[0].message.startswith("4 examples are left out")
+
+
+@pytest.mark.slow
+def test_an_encoder_reads_the_pictures(photos, tmp_path):
+    encoder = tiny_models.save_image_model(tmp_path / "model")
+    source = from_dataset(ImageFolder(photos), encoder=encoder)
+    assert_same_episodes(source, Folder(str(photos)).through_encoder(encoder, "cpu"))
+    assert source.through_encoder(encoder, "cpu") is source  # A run asks for it again.
+
+
+@pytest.mark.slow
+def test_a_stream_and_a_column_of_numbers_are_refused_and_minus_one_is_no_class(datasets, pictures):
+    with pytest.raises(UsageError, match="If it is a stream"):
+        from_dataset(pictures.to_iterable_dataset())
+    with pytest.raises(UsageError, match=r'"x" .* holds numbers.*dataset\.text'):
+        from_dataset(datasets.Dataset.from_dict({"x": np.arange(60) / 7, "label": LABELS}))
+    assert len(from_dataset(pictures.remove_columns("species").add_column("label", LABELS - 1)).images) == 56
 
 
 def test_random_transforms_are_refused(photos):

@@ -143,6 +143,21 @@ def test_a_script_that_becomes_unknown_tokens_is_refused_and_a_few_such_texts_ar
         assert ["can't read 1 of 21 texts" in finding.message for finding in found] == [True]
 
 
+def test_texts_that_differ_only_in_unknown_tokens_are_unreadable(bert):
+    encoder = Encoder(bert, "text")
+    for texts in (["😀😍", "😡"], ["a ticket from the website: บัตร", "a ticket from the website: วัน"]):
+        with pytest.raises(UsageError, match="can't read 2 of 2"):
+            encoder(texts)
+    assert len(encoder(["great 👍", "Great  👍", "bad 👎"])) == 3
+
+
+@pytest.mark.parametrize(("folder", "card"), [("e5-base-v2", ""), ("mine", "model-index:\n- name: e5-small-v2\n")])
+def test_e5_keeps_its_prompt_in_a_folder(bert, tmp_path, folder, card):
+    (shutil.copytree(bert, tmp_path / folder) / "README.md").write_text(card)
+    expected = Encoder(bert, "text")(["query: a dog"])
+    torch.testing.assert_close(Encoder(str(tmp_path / folder), "text")(["a dog"]), expected)
+
+
 def test_a_models_prompt_is_used_but_not_by_an_older_checkpoint(bert, tmp_path):
     from sentence_transformers import SentenceTransformer
 

@@ -12,7 +12,7 @@ import pytest
 import torch
 from own_tables import blobs, shops, write_table
 from pictures import class_folders, save
-from PIL import Image
+from PIL import Image, ImageDraw
 from tiny_models import save_bert
 
 from meta_exp.base import findings
@@ -20,7 +20,7 @@ from meta_exp.base.errors import UsageError
 from meta_exp.core.description import ClassContents
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import evaluation_tasks
-from meta_exp.data import Arrays, Folder, Glyphs, Tabular, Text
+from meta_exp.data import Arrays, Folder, Glyphs, Tabular, Text, from_dataset
 from meta_exp.data.hashes import hash_columns
 from meta_exp.data.images.copies import unify_copies
 from meta_exp.data.samplers import ClassSampler, Pool
@@ -197,6 +197,43 @@ def test_alike_pictures_are_no_copies(tmp_path, found):
         frame[3 * y : 3 * y + 3, 3 * x : 3 * x + 3] = random.integers(256, size=3)
         save(tmp_path / f"camera/{row // 10}/{row}.jpg", frame)
     assert len(Folder(str(tmp_path / "camera")).sampler.order) == 60 and not found
+
+
+def test_a_small_letter_on_one_of_a_few_backgrounds_makes_another_picture(tmp_path, found):
+    for row, place in enumerate(np.random.default_rng(0).integers(5, 110, (60, 2)).tolist()):
+        frame = Image.fromarray(blocks(row % 3)).resize((128, 128))
+        ImageDraw.Draw(frame).text(place, "ABCDEF"[row // 10], fill="white")
+        save(tmp_path / f"camera/{row // 10}/{row}.jpg", frame)
+    assert len(Folder(str(tmp_path / "camera")).sampler.order) == 60 and not found
+
+
+def test_a_torch_data_set_hides_no_copy_in_another_format(tmp_path):
+    files = [save(tmp_path / f"{row}.{'jpg' if row % 2 else 'png'}", blocks(row // 2)) for row in range(48)]
+    pairs = [(Image.open(file).convert("RGB"), label) for file, label in zip(files, LABELS, strict=True)]
+    assert len(from_dataset(pairs).sampler.order) == 24
+
+
+@pytest.mark.parametrize("kind", ["arrays", "fine digits", "table", "groups", "groups with one design"])
+def test_sketches_tell_classes_that_were_saved_anew_and_no_others(kind, table, tmp_path):
+    def source(seed, prefix, again=False):
+        """A prefix changes the splits, and so the scales that the examples are read with."""
+        random, names = np.random.default_rng(seed), [f"{prefix}{row // 12}" for row in range(360)]
+        x = random.normal(size=(30, 4)).repeat(12, axis=0) + 0.5 * random.normal(size=(360, 4))
+        if kind in ("arrays", "fine digits"):
+            x = x.astype(np.float32) if again else x
+            np.savez(tmp_path / "a.npz", x=x if kind == "arrays" else 9e9 + x.astype(float), y=names)
+            return Arrays(str(tmp_path / "a.npz"))
+        x[:, :3] = np.tile(np.random.default_rng(9).normal(size=(12, 3)), (30, 1)) if "design" in kind else x[:, :3]
+        columns = {"name": names} | dict(zip("pqrs", (x.round(2) if again and kind == "table" else x).T, strict=True))
+        if kind == "table":
+            return table(columns, target="name")
+        return table(columns | {"s": 32 + 1.8 * x[:, 3]} if again else columns, target="s", group="name")
+
+    sample = (first := source(0, "a")).describe_data(Shape(5, 1, 1)).sketches
+    expected = {(name, f"b{name[1:]}") for name in (*first.splits["train"], *first.splits["val"])}
+    assert {*source(0, "b", again=True).sketcher().same_classes(sample)} == expected
+    assert source(1, "b").sketcher().same_classes(sample) == []
+    assert sample["values"].nbytes <= 256 * len(expected)
 
 
 @pytest.mark.slow

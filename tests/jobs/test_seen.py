@@ -138,6 +138,23 @@ def test_numbers_alone_are_ambiguous(data, train, score):
     assert splits_of("as_many")["test"] == splits_of("first")["test"]
 
 
+@pytest.mark.parametrize("data", ["table"], indirect=True)
+def test_examples_overrule_shifted_numbers_and_one_finding_says_so(data, train, score):
+    assert train("first", data.write("all", {n: str(n) for n in range(30)})) == 0
+    assert score("shifted", data.write("shifted", {n: str((n + 7) % 30) for n in range(30)})) == 0
+    assert {*splits_of("shifted")["test"]} == {str((int(n) + 7) % 30) for n in splits_of("first")["test"]}
+    assert [each["message"][:19] for each in read_results("shifted")["findings"]] == ["The test leaves out"]
+
+
+def test_renamed_pictures_that_were_enlarged_and_compressed_are_left_out(meta_train, score):
+    data = Data("images")
+    assert meta_train(*data.words, *QUICK, data.write("all", dict(enumerate(NAMES))), "hydra.run.dir=first") == 0
+    for file in Path("all").glob("*/*"):
+        save(Path("new", f"{file.parent.name}!", f"{file.stem}.jpg"), Image.open(file).resize((40, 40)))
+    assert score("tested", "dataset.path=new") == 0 and list(findings_of("tested")) == ["left_out"]
+    assert splits_of("tested")["test"] == [f"{name}!" for name in splits_of("first")["test"]]
+
+
 def test_a_resume_is_refused_once_a_training_example_has_changed_or_is_new(data, train, meta_train, capsys):
     path = Path(data.write("all", dict(enumerate(NAMES))).partition("=")[2])
     assert train("run", f"dataset.path={path}") == 0
@@ -201,6 +218,17 @@ def test_a_source_of_ones_own_is_checked_by_its_names(meta_train, score, capsys)
     assert score("refused", "trust=true", "dataset.test=cdef") == 2
     assert "1 of the 4 classes" in capsys.readouterr().err
     assert score("kept", "trust=true", "dataset.test=cdef", "seen=keep") == 0 and "seen_classes" in findings_of("kept")
+
+
+def test_a_source_without_names_has_an_unknown_history_unless_it_is_the_same(meta_train, score):
+    words = ["dataset=custom", "learner.width=4", *QUICK]
+    assert meta_train(*words, "dataset._target_=toys.Patterns", "hydra.run.dir=first") == 0
+    assert score("own", "trust=true") == 0 and findings_of("own") == {}
+    named = [f"dataset._target_={__name__}.Named", "+dataset.test=defg"]
+    assert meta_train(*words, *named, "init_from=first", "hydra.run.dir=second") == 0
+    assert "class_names()" in findings_of("second")["unknown_history"]
+    assert meta_train(*words, "dataset._target_=toys.Patterns", "init_from=second", "hydra.run.dir=third") == 0
+    assert ["second" in each["message"] for each in read_results("third")["findings"]] == [True]
 
 
 def test_an_older_checkpoint_says_what_it_cannot_tell(meta_train):

@@ -67,7 +67,9 @@ class Encoder:
         identity = (self.digest, self.kind + self._tokens.prompt, len(examples), digest or _digest(examples))
         fingerprint = (self._files.version, identity)
         if not isinstance(examples, Tensor):  # This is cached too, as importing the tokenizer takes seconds.
-            self._tokens.check(examples, cached_features((fingerprint, "lost"), lambda: self._tokens.losses(examples)))
+            self._tokens.check(
+                examples, cached_features((fingerprint, "losses"), lambda: self._tokens.losses(examples))
+            )
         return cached_features(fingerprint, lambda: self._encode(examples, with_progress))
 
     def network(self) -> nn.Module:

@@ -20,8 +20,8 @@ LONGEST_TOKEN = 32  # characters, on average over a piece
 TEXTS_AT_ONCE = 10_000  # The tokenizer's lists take far more memory than tensors do.
 MOST_HELD_TOKENS = 200_000_000
 MOST_UNREAD = 0.05  # the share of texts that may be unknown to the model
-# These models state their prompt only in their documentation.
-E5 = re.compile(r"intfloat/(multilingual-)?e5-(small|base|large)(-v2)?")
+# These models state their prompt only in their documentation. A copy is known by the name of its folder or in its card.
+E5 = re.compile(r"(?<![a-z\d])e5-(small|base|large)(-v2)?(/snapshots/\w+)?/?$")
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -33,7 +33,7 @@ class Tokens:
         settings = files.read("config_sentence_transformers.json")
         # Few-shot learning compares like with like, and for that a model such as E5 wants every text as a query.
         name = settings.get("default_prompt_name") or "query"
-        prompt = (settings.get("prompts") or {}).get(name) or ("query: " if E5.fullmatch(files.name) else "")
+        prompt = (settings.get("prompts") or {}).get(name) or ("query: " if _is_e5(files) else "")
         self.prompt = prompt if files.version > 1 else ""
 
     @cached_property
@@ -86,7 +86,10 @@ class Tokens:
         return list(parts), torch.tensor(places), torch.tensor(counts)
 
     def losses(self, texts: Sequence[str]) -> Tensor:
-        """`[texts, 2]`: whether most of a text's letters become unknown tokens, and whether its end is cut off."""
+        """`[texts, 2]`: whether a text is unreadable, and whether its end is cut off.
+
+        It is unreadable if unknown tokens take most of its letters, or all that tells it from another text.
+        """
 
         def letters(text: str) -> int:
             return sum(map(str.isalpha, text))
@@ -94,12 +97,18 @@ class Tokens:
         vocabulary = self.tokenizer.backend_tokenizer.model if self.tokenizer.is_fast else None
         unknown = self.tokenizer.unk_token or getattr(vocabulary, "unk_token", None)
         unknown_id, losses = unknown and self.tokenizer.convert_tokens_to_ids(unknown), []
-        for text, ids in zip(texts, self.ids(texts), strict=True):
+        alike: dict[tuple[int, ...], list[int]] = {}
+        for row, (text, ids) in enumerate(zip(texts, self.ids(texts), strict=True)):
+            if unknown_id in ids:
+                alike.setdefault(tuple(ids), []).append(row)
             known = [each for each in ids if each != unknown_id]
             read = self.tokenizer.decode(known, skip_special_tokens=True) if len(known) < len(ids) else None
             is_unread = read is not None and letters(read) - letters(self.prompt) < letters(text) / 2
             losses.append((is_unread, len(ids) > self.limit and self.files.version == 1))
-        return torch.tensor(losses, dtype=torch.bool).view(-1, 2)
+        lost = torch.tensor(losses, dtype=torch.bool).view(-1, 2)
+        for rows in alike.values():
+            lost[rows, 0] |= len({"".join(texts[row].casefold().split()) for row in rows}) > 1
+        return lost
 
     def check(self, texts: Sequence[str], losses: Tensor) -> None:
         """Refuse texts in a script that the model can't read, and report what else of them it loses."""
@@ -109,7 +118,7 @@ class Tokens:
             problem = f'{name} can\'t read {unread:,} of {len(texts):,} texts, such as "{example}".'
             if unread > MOST_UNREAD * len(texts):
                 other = "a model that was trained on it" if MULTILINGUAL.endswith(name) else MULTILINGUAL
-                raise UsageError(f"{problem} It doesn't know their script. Use {other}.")
+                raise UsageError(f"{problem} It doesn't know their script or symbols. Use {other}.")
             findings.report(findings.Kind.UNUSUAL_DATA, f"{problem} They all look alike to it.")
         _report_cut(cut, self.limit, "The checkpoint was trained so. A new run reads them whole.")
 
@@ -187,6 +196,11 @@ def join_pieces(features: Tensor, places: Tensor, counts: Tensor, n_texts: int) 
 def require_texts(texts: object) -> None:
     if isinstance(texts, str | Tensor) or not all(isinstance(text, str) for text in texts):  # type: ignore[attr-defined]
         raise UsageError("A model of text takes a list of strings.")
+
+
+def _is_e5(files: hub.ModelFiles) -> bool:
+    card = path.read_text("utf-8", "replace") if (path := files.folder / "README.md").is_file() else ""
+    return any(map(E5.search, [files.name, *re.findall(r"^model-index:\s+- name: (\S+)", card, re.MULTILINE)]))
 
 
 def _report_cut(n_texts: int, length: int, remark: str) -> None:

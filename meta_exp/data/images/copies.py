@@ -16,6 +16,8 @@ from meta_exp.data.images.augment import LUMA
 COARSE, FINE = 8, 32  # the sides of the two sketches
 # A copy is this close, as a share of the usual distance within a class, and of the picture's own contrast.
 CLOSE = 0.15
+# Saving again changes a picture all over. So no spot differs by more than these grey levels plus this many RMS errors.
+SPOT_LEVELS, SPOT_ERRORS = 2, 10
 ORDERS, NEIGHBOURS, BITS = 6, 2, 62
 SAMPLE_PAIRS, VALUES_AT_ONCE = 1000, 2**21
 
@@ -39,7 +41,7 @@ def unify_copies(images: Tensor, counts: Sequence[int], hashes: np.ndarray, exac
     usual = _usual(*(_sketches(images, rows, FINE) for rows in classmates))
     parts = pairs.split(VALUES_AT_ONCE // FINE**2, dim=1)
     detailed = ((_sketches(images, one, FINE), _sketches(images, other, FINE)) for one, other in parts)
-    is_copy = torch.cat([_are_close(one, other, usual, FINE) for one, other in detailed])
+    is_copy = torch.cat([_are_close(one, other, usual, FINE) & _differ_evenly(one, other) for one, other in detailed])
     return _lowest_of_connected(hashes, pairs[:, is_copy].numpy())
 
 
@@ -73,6 +75,11 @@ def _are_close(first: Tensor, second: Tensor, usual: float, side: int) -> Tensor
     grey = first[is_close, : side**2]
     contrasts = (grey - grey.mean(dim=1, keepdim=True)).norm(dim=1) * 2**0.5
     return is_close.masked_scatter(is_close, distances[is_close] <= CLOSE * contrasts)
+
+
+def _differ_evenly(first: Tensor, second: Tensor) -> Tensor:
+    errors = (first - second)[:, : FINE**2].abs()
+    return errors.amax(dim=1) <= SPOT_LEVELS + SPOT_ERRORS * errors.square().mean(dim=1).sqrt()
 
 
 def _close_neighbours(sketches: Tensor, usual: float) -> Tensor:

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from meta_exp.core.episode import TaskSource
 from meta_exp.data.encoders.encoder import Encoder
 from meta_exp.data.hashes import digest_of
 from meta_exp.data.images.reader import ImageReader
@@ -31,6 +32,9 @@ class EncodedImages(ExampleTasks):
     @cached_property
     def inputs(self) -> Tensor:
         return self.model.cached(self.store.intact_images(), self.pixels_digest)
+
+    def through_encoder(self, encoder: str, device: torch.device | str) -> TaskSource:
+        return self if encoder == self.model.name else super().through_encoder(encoder, device)
 
     def _digested(self) -> object:
         return self.pixels_digest, self.model.digest

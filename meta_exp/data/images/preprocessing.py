@@ -90,7 +90,8 @@ class Preprocessing:
                 # A JPEG's pixels depend on the size that it is decoded at, and a deep image's on its levels.
                 by_file = image.format in ("JPEG", "MPO") or usual_levels(image)
                 contents = _hash_file(file) if by_file else hash_image(image)
-                area = image.width * image.height * (image.format in LOSSLESS)
+                is_exact = image.format in LOSSLESS and (not isinstance(file, Embedded) or file.is_original)
+                area = image.width * image.height * is_exact
                 image.draft(None, (4 * self.size, 4 * self.size))  # a large JPEG decodes far faster at a smaller scale
                 opaque = _opaque(_eight_bit(image, file, self.levels), self.background or "white")
                 return Picture(self._pixels(opaque), contents, area)

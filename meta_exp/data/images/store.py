@@ -27,7 +27,7 @@ from meta_exp.data.images.copies import unify_copies
 from meta_exp.data.images.preprocessing import Picture, Unreadable
 
 log = logging.getLogger(__name__)
-FORMAT = 4
+FORMAT = 5
 INDEX_FILES = ("index.json", "digests", "hashes")
 MAX_BYTES = 10**12
 MAX_BYTES_CHECKED_AT_ONCE = 64 * 10**6  # Omniglot has 25 MB.

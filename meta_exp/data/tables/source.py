@@ -137,3 +137,11 @@ class Tabular(ExampleTasks):
         self.log_summary(f"{file}, for {task}", notes)
         if trained and trained.use == "test" and self.data_digest != trained.data.digest:
             reader.warn_of_strange_values(file, x)
+
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        reader = self.reader
+        assert isinstance(reader, TableReader)
+        units = [each for name, own in reader.numbers.items() for each in [own, *[(0, 1)] * (name in reader.flagged)]]
+        units += [(0, 1)] * sum(map(len, reader.categories.values()))
+        means, scales = np.array(units[:1] if reader.is_series else units).T
+        return means, scales
