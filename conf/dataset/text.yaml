@@ -11,6 +11,7 @@ dataset:
   val_classes: null  # 16% of the classes
   test_classes: null  # 20%
   resplit: false
+  exact_labels: false  # true accepts labels that look like lists, or like spellings of one another
   encoding: utf-8
   sheet: null  # of a workbook that has several
   tokenizer: null  # learner=transformer sets it

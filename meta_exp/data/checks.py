@@ -5,16 +5,21 @@ import numpy as np
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.core.description import ClassContents, Splits
+from meta_exp.core.description import COMMON, ClassContents, Splits
 from meta_exp.data.hashes import places_of
 from meta_exp.data.listing import SPLITS, as_seen, clashes
 from meta_exp.data.readers import LabelledExamples
+from meta_exp.data.tables.names import KEEP_LABELS
 
 FEWEST_SHARED_DESPITE_CHANCE = 8
 
 
 def examples_to_use(
-    examples: LabelledExamples, splits: Splits, contents: ClassContents | None, only_reports: bool = False
+    examples: LabelledExamples,
+    splits: Splits,
+    contents: ClassContents | None,
+    only_reports: bool = False,
+    exact_labels: bool = False,
 ) -> np.ndarray:
     """Which examples may be in episodes. With `only_reports` all may, and every leak is a finding."""
     units, places = places_of(examples.names)
@@ -24,16 +29,17 @@ def examples_to_use(
     originals = _originals(examples, ranks)
     copies = np.flatnonzero((originals != np.arange(len(places))) & is_used)
 
-    twins = [(*names, "are spelt nearly alike") for names in clashes(rank, name_key)]
+    twins = [(*names, "are spelt nearly alike") for names in clashes(rank, name_key) if not exact_labels]
+    is_sure = bool(twins) or not (exact_labels or examples.equal_by_chance)
     if contents and (examples.equal_by_chance or (places[copies] != places[originals[copies]]).any()):
         same = contents.same_classes(contents)
         twins += [(a, b, "hold mostly the same examples") for a, b in same if a < b and a in rank and b in rank]
     if twins:
         unit = "group" if examples.groups else "class"
         pairs = name_some((f"{' and '.join(map(repr, names))} {reason}" for *names, reason in twins), 5, "; ")
-        problem = f"The data has one {unit} under two names, so a test could have what training saw: {pairs}."
-        if not only_reports:
-            raise UsageError(f"{problem} Give each {unit} one name, and different ones clearly different names.")
+        problem = f"The data seems to have one {unit} under two names, so a test could have what training saw: {pairs}."
+        if is_sure and not only_reports:
+            raise UsageError(f"{problem} Give each {unit} one name. {KEEP_LABELS}")
         findings.report(findings.Kind.COPIES, problem)
 
     if len(copies):
@@ -55,11 +61,11 @@ def class_contents(examples: LabelledExamples) -> ClassContents | None:
     """None if the examples can't tell one class from another, as with a few categorical columns."""
     if (hashes := examples.hashes) is None:
         return None
-    if not examples.equal_by_chance:
-        return ClassContents.of(*places_of(examples.names), hashes)
-    if 2 * len(np.unique(hashes)) < len(hashes):
+    if examples.equal_by_chance and 2 * len(np.unique(hashes)) < len(hashes):
         return None
-    return ClassContents.of(*places_of(examples.names), hashes, FEWEST_SHARED_DESPITE_CHANCE)
+    (names, places), is_telling = places_of(examples.names), ~_is_common(examples)
+    fewest_shared = FEWEST_SHARED_DESPITE_CHANCE if examples.equal_by_chance else ClassContents.fewest_shared
+    return ClassContents.of(names, places[is_telling], hashes[is_telling], fewest_shared)
 
 
 def name_key(name: str) -> str:
@@ -76,4 +82,13 @@ def _originals(examples: LabelledExamples, ranks: np.ndarray) -> np.ndarray:
     _, first, kinds = np.unique(examples.hashes[order], return_index=True, return_inverse=True)
     originals = np.empty_like(order)
     originals[order] = order[first[kinds]]
-    return originals
+    return np.where(_is_common(examples), np.arange(len(ranks)), originals)
+
+
+def _is_common(examples: LabelledExamples) -> np.ndarray:
+    """A row that is in far more groups than the usual row, such as a closed day's zeros, is equal by chance."""
+    if examples.hashes is None or not examples.groups:
+        return np.zeros(len(examples.names), bool)
+    (groups, places), kinds = places_of(examples.groups), np.unique(examples.hashes, return_inverse=True)[1]
+    n_groups = np.bincount(np.unique(kinds * len(groups) + places) // len(groups))
+    return n_groups[kinds] > np.clip(len(groups) / 2, 2, COMMON) * np.median(n_groups)

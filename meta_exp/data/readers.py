@@ -55,6 +55,8 @@ class LabelledExamples:
 class Reader(ABC):
     """A subclass's fields are plain values, so that a checkpoint which holds them loads with `weights_only=True`."""
 
+    exact_labels = False  # It is a field of the readers that offer `dataset.exact_labels`.
+
     @abstractmethod
     def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         """Unless they must be `labelled`, an example without a label gets "", and one without a target gets NaN."""

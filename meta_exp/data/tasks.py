@@ -67,7 +67,8 @@ class ExampleTasks(TaskSource):
         n_way = len(self.fixed_classes or [None])
         if self.fixed_classes and targets is not None:
             cells = cells * n_way + targets.numpy()
-        is_used = examples_to_use(examples, splits, self.class_contents(), bool(trained and trained.is_unchecked))
+        only_reports, exact_labels = bool(trained and trained.is_unchecked), bool(reader and reader.exact_labels)
+        is_used = examples_to_use(examples, splits, self.class_contents(), only_reports, exact_labels)
         self._pool = Pool(names, cells, is_used, n_way, examples.times)
         self.sampler = self._make_sampler()
 

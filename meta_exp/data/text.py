@@ -42,6 +42,7 @@ class Text(ExampleTasks):
         device: Where the encoder computes.
         trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
         table: A table that has been read already. `path` then only names it.
+        exact_labels: Takes labels as written, even if they look like lists or like spellings of one another.
 
     Examples:
         >>> source = Text("intents.csv", encoder="sentence-transformers/all-MiniLM-L6-v2")
@@ -65,6 +66,7 @@ class Text(ExampleTasks):
         trained: Trained | None = None,
         sheet: Column = None,
         table: Table | None = None,
+        exact_labels: bool = False,
     ) -> None:
         if tokenizer and encoder:
             raise UsageError(f"encoder={encoder} has no use, as the learner reads tokens. Set learner.name instead.")
@@ -79,7 +81,10 @@ class Text(ExampleTasks):
                 f"{file} has the columns {quote_some(table.names, 30)}. Say which holds the texts and which their "
                 "classes: dataset.text=COLUMN dataset.label=COLUMN"
             )
-        texts, labels = table.texts(text), table.labels(label)
+        texts, labels = (
+            table.texts(text),
+            replace(table, exact_labels=exact_labels or bool(trained and trained.is_unchecked)).labels(label),
+        )
         given = table.splits(split) if split and not resplit else None
         splits = divide(file, labels, given, {"test": test_classes, "val": val_classes}, trained)
 
@@ -90,7 +95,7 @@ class Text(ExampleTasks):
         )
         self.model, self.texts, self.text_reader = model, texts, reader
         examples = LabelledExamples({}, texts, labels, hashes=hash_texts(texts), where=row_namer(table))
-        super().__init__(examples, splits, reader, trained)
+        super().__init__(examples, splits, replace(reader, exact_labels=exact_labels), trained)
 
         notes = [f'The texts are in "{text}", and their classes in "{label}".']
         notes += [f'The splits are in "{split}".'] * bool(given)

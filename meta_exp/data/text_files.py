@@ -1,7 +1,7 @@
 """From a file of texts to a learner's inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class TextReader(Reader):
     tokenizer: str | None = None
     text: str | None = None  # the columns of the training file, which a new file needn't share
     label: str | None = None
+    exact_labels: bool = False
 
     def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         if not labelled and (lines := self._plain_lines(path, encoding)):
@@ -42,7 +43,7 @@ class TextReader(Reader):
                 f"{path} starts with {quote_some(table.names)}. It needs a header that calls the column of texts "
                 f'"{self.text or "text"}", and any column of classes "{self.label or "label"}".'
             )
-        labels = labels_in(table, label, labelled) if label else None
+        labels = labels_in(replace(table, exact_labels=self.exact_labels), label, labelled) if label else None
         return LabelledExamples(shown_columns(table), table.texts(text), labels)
 
     def inputs(self, x: Sequence[str], device: torch.device | str = "cpu") -> Inputs:

@@ -206,7 +206,8 @@ class Predictor:
         if len(self.classes) < 2:
             raise UsageError(f"The support set needs two classes or more, but has only: {name_some(self.classes)}.")
         spellings = {name_key(name): name for name in self.classes}
-        if twin := next((name for name in self.classes if spellings[name_key(name)] != name), None):
+        twin = next((name for name in self.classes if spellings[name_key(name)] != name), None)
+        if twin and not self.reader.exact_labels:
             raise UsageError(
                 f'The support set spells a class as "{twin}" and "{spellings[name_key(twin)]}". Use one name.'
             )

@@ -21,7 +21,7 @@ from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing, Unreadab
 from meta_exp.data.listing import find_files
 from meta_exp.data.readers import LabelledExamples, Reader
 from meta_exp.data.tables.roles import labels_in, sheet_key
-from meta_exp.data.tables.table import TABLE_SUFFIXES, Table, quote_some, read_table
+from meta_exp.data.tables.table import Table, quote_some, read_table
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ def _any_files(path: Path, encoding: str, sheet: Column) -> tuple[list[str], lis
         folders, notes = find_files(path, SUFFIXES)
         labels = ["/".join(parts) for parts, files in folders.items() for _ in files]
         return [file for files in folders.values() for file in files], labels, notes
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if path.suffix.lower() in (*SUFFIXES, ""):
         return [str(path)], [""], []
     if has_pictures(path):
         data = HubData.load(str(path))

@@ -94,7 +94,7 @@ def target_has_classes(table: Table, target: str, group: str | None, asked: bool
     return not is_numeric if asked is None else asked
 
 
-def usable_rows(table: Table, target: str, group: str | None, has_classes: bool) -> Table:
+def usable_rows(table: Table, target: str, group: str | None, has_classes: bool, only_reports: bool = False) -> Table:
     """A row that is alone in its group or class is in no episode. It may be a total, which would skew the scales."""
     is_missing = table.cells[target].is_null().to_numpy() if has_classes else np.isnan(table.numbers(target))
     if is_missing.all():
@@ -111,7 +111,7 @@ def usable_rows(table: Table, target: str, group: str | None, has_classes: bool)
     if not is_kept.all():
         table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])
     if not has_classes:
-        refuse_subtotals(table, target, table.numbers(target), codes(table, str(names.name)))
+        refuse_subtotals(table, target, table.numbers(target), codes(table, str(names.name)), only_reports)
     return table
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -50,10 +50,12 @@ class TableReader(Reader):
     target_mean: float = 0.0
     target_scale: float = 1.0
     time: str | None = None  # the column that orders each group's rows
+    exact_labels: bool = False
 
     def read(self, path: Path, labelled: bool, encoding: str = "utf-8", sheet: Column = None) -> LabelledExamples:
         expected = [self.target, *self.numbers, *self.categories]
         table = read_table(path, encoding, "encoding", sheet=sheet, sheet_key=sheet_key(labelled), expected=expected)
+        table = replace(table, exact_labels=self.exact_labels)
         target = table.find(None, "target", [self.target])
         group = table.find(None, "group", [self.group]) if self.group else None
         if labelled and target is None:
@@ -66,7 +68,7 @@ class TableReader(Reader):
             if labelled and (gaps := np.isnan(values)).any():
                 raise UsageError(f"{table.where(int(gaps.argmax()), target)}: the target is missing. Fill it in.")
         self.warn_of_strange_values(path, x := self.examples(table))
-        groups = [*map(as_id, table.groups(group))] if group else None
+        groups = [*map(str if self.exact_labels else as_id, table.groups(group))] if group else None
         time = table.find(None, "time", [self.time]) if self.time else None
         return LabelledExamples(
             shown_columns(table), x, labels, targets, groups, times_in(table, time) if time else None

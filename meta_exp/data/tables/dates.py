@@ -9,13 +9,16 @@ from meta_exp.data.tables.numbers import MISSING
 
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?\b"
 MOMENT = r"^(.*?)(?:(?:^|,? +|t)(\d\d?):(\d\d)(?::(\d\d)(\.\d+)?)? *(?:([ap])\.?m\b\.?)? *(.*))?$"
+COMPACT = r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)"  # as in 20240131T133000Z
 ZONE = r"^(?:z|utc|gmt|(?:utc|gmt)?([-+])(\d\d?):?(\d\d)?)(?: *[(\[].*)?$"
 RESPELLINGS = {
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* |(\d)(st|nd|rd|th)\b": "${2}",
     MONTH: "${1}",
     r"^$": "1970-01-01",  # a time of day alone
-    r"^(\d{4}-\d\d)$": "${1}-01",
-    r"^([a-z]{3}[- ]\d{4})$": "1-${1}",
+    r"^(\d{4})[-/](\d\d)$|^(\d\d?)[-/](\d{4})$": "${1}${4}-${2}${3}-01",
+    r"^(\d{4})[- ]?w(\d\d?)$": "${1}-w${2}-1",
+    **{rf"^(\d{{4}})[- ]?q{n}$|^q{n}[-/ ]?(\d{{4}})$": f"${{1}}${{2}}-{3 * n - 2}-1" for n in (1, 2, 3, 4)},
+    r"^([a-z]{3}([- ]\d\d|-)\d\d)$": "1-${1}",
     r"[-,. ]*([a-z]{3})[-,. ]*|\. ": " ${1} ",
     r"[, ]+": " ",
     r"^ | $": "",
@@ -23,6 +26,7 @@ RESPELLINGS = {
 # Each spelling has its orders of day, month and year. Nobody writes 12.31.2024, and 1.2.10 is a version.
 SPELLINGS = {
     r"\d{4}[-./ ]\d\d?[-./ ]\d\d?": ["%Y %m %d"],
+    r"\d{4}-w\d\d?-\d": ["%G w%V %u"],
     r"\d\d?[-/]\d\d?[-/]\d{4}": ["%d %m %Y", "%m %d %Y"],
     r"\d\d?[. ]\d\d?[. ]\d{4}": ["%d %m %Y"],
     r"\d\d?/\d\d?/\d\d": ["%d %m %y", "%m %d %y"],
@@ -79,5 +83,5 @@ def _readings(dates: pl.Series) -> list[pl.Series]:
 
 
 def _filled(cells: pl.Series) -> pl.Series:
-    cells = cells.str.to_lowercase()
+    cells = cells.str.to_lowercase().str.replace(COMPACT, "${1}-${2}-${3}t${4}:${5}:${6}")
     return cells.set(cells.is_in([*MISSING, "nat"]).fill_null(False), None)

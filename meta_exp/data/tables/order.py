@@ -1,5 +1,7 @@
 """Which column orders the rows of each group, so that an episode's support set can come before its queries."""
 
+import re
+
 import numpy as np
 
 from meta_exp.base import findings
@@ -11,6 +13,8 @@ from meta_exp.data.tables.table import Table, plain_name, quote_some
 
 NONE = "none"
 TIME_NAMES = ("time", "timestamp", "date", "datetime", "year", "quarter", "month", "week", "day", "days", "period")
+# Any of these words in a name raises the question. Plurals and rates, such as "hours_per_week", are durations.
+TIME_WORD = r"(?<!per )\b(time|\w*stamp|ts|dt|date|datetime|year|quarter|month|week|day|hour|period|created|at$)\b"
 
 
 def choose_time(table: Table, given: Column, group: str | None, target: str, is_unchecked: bool) -> str | None:
@@ -22,13 +26,17 @@ def choose_time(table: Table, given: Column, group: str | None, target: str, is_
     if given is not None:
         column = table.find(given, "dataset.time")
         if column in (None, group, target) or not (table.is_numeric(column) or table.is_dated(column)):
-            raise UsageError(f"dataset.time={given} must be a column of dates or numbers, and not the target or group.")
+            raise UsageError(
+                f"dataset.time={given} must be a column of dates or numbers, and not the target or group. Write dates "
+                "as 2024-01-31 13:30, or add dataset.time=none."
+            )
         return column
     groups = places_of(table.groups(group))[1]
     others = [name for name in table.names if name not in (group, target)]
     dated = [name for name in others if table.is_dated(name)]
     numbered = [name for name in others if plain_name(name) in TIME_NAMES and table.is_numeric(name)]
-    candidates = [name for name in (*dated, *numbered) if _varies_within(table, name, groups)]
+    doubtful = [name for name in others if name not in (*dated, *numbered) and _suggests_time(name)]
+    candidates = [name for name in (*dated, *numbered, *doubtful) if _varies_within(table, name, groups)]
     if candidates and is_unchecked:
         findings.report(
             findings.Kind.UNUSUAL_DATA,
@@ -37,9 +45,9 @@ def choose_time(table: Table, given: Column, group: str | None, target: str, is_
         )
     if not candidates or is_unchecked:
         return None
-    moments = [_moments(times_in(table, name), groups) for name in candidates]
+    moments = [_moments(times_in(table, name), groups) for name in candidates if name not in doubtful]
     # A number called "time" or "month" may be a duration or a season, unless it tells all of a group's rows apart.
-    is_plain = candidates[0] in dated or moments[0].max() + 1 == len(groups)
+    is_plain = len(moments) == len(candidates) and (candidates[0] in dated or moments[0].max() + 1 == len(groups))
     if not is_plain or any((each != moments[0]).any() for each in moments):
         raise UsageError(
             f'{table.path}: it isn\'t plain whether {quote_some(candidates)} orders the rows of each "{group}". If so, '
@@ -63,6 +71,11 @@ def rows_with_time(table: Table, column: str) -> np.ndarray:
             "With dataset.time=none they stay.",
         )
     return ~is_missing
+
+
+def _suggests_time(name: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return bool(re.search(TIME_WORD, " ".join(words).lower()))
 
 
 def _varies_within(table: Table, column: str, groups: np.ndarray) -> bool:

@@ -53,6 +53,7 @@ class Tabular(ExampleTasks):
         sheet: The sheet of a workbook that has several.
         has_classes: Whether a group's target is a class. By default it is one unless it is a number.
         trained: What a checkpoint knows of its own data, if the run starts from one, resumes it or tests it.
+        exact_labels: Takes labels as written, even if they look like lists or like spellings of one another.
 
     Examples:
         >>> source = Tabular("pupils.csv", target="score", group="school", features=["age", "hours"])
@@ -79,11 +80,14 @@ class Tabular(ExampleTasks):
         trained: Trained | None = None,
         sheet: Column = None,
         time: Column = None,
+        exact_labels: bool = False,
     ) -> None:
         file = Path(path)
         table = read_table(
             file, encoding, sheet=sheet, expected=[str(name) for name in (target, group, split) if name is not None]
         )
+        is_unchecked = bool(trained and trained.is_unchecked)
+        table = replace(table, exact_labels=exact_labels)
         target, group = table.find(target, "dataset.target", TARGET_NAMES), table.find(group, "dataset.group")
         split = find_split_column(table, split)
         if target is None or target in (group, split):
@@ -91,11 +95,13 @@ class Tabular(ExampleTasks):
                 f"Name the column to predict: dataset.target=COLUMN. {file} has {quote_some(table.names, 30)}."
             )
         has_classes = target_has_classes(table, target, group, has_classes)
-        table = usable_rows(table, target, group, has_classes)
-        if ordered_by := choose_time(table, time, group, target, bool(trained and trained.is_unchecked)):
+        table = usable_rows(table, target, group, has_classes, is_unchecked)
+        if ordered_by := choose_time(table, time, group, target, is_unchecked):
             is_kept = rows_with_time(table, ordered_by)
             table = replace(table, cells=table.cells.filter(is_kept), row_numbers=table.row_numbers[is_kept])
-        names = table.groups(group) if group else table.labels(target)
+        names = (
+            table.groups(group) if group else replace(table, exact_labels=exact_labels or is_unchecked).labels(target)
+        )
         given = table.splits(split) if split and not resplit else None
         wanted: Sizes = {"test": test_classes, "val": val_classes}
         splits = divide(file, names, given, wanted, trained, "groups" if group else "classes")
@@ -124,7 +130,7 @@ class Tabular(ExampleTasks):
             where=row_namer(table),
         )
         self.fixed_classes = reader.classes
-        super().__init__(examples, splits, replace(reader, time=ordered_by), trained, y)
+        super().__init__(examples, splits, replace(reader, time=ordered_by, exact_labels=exact_labels), trained, y)
         if not has_classes:
             self.objective = ScaledRegression(reader.target_scale)
         if trained and trained.reader:

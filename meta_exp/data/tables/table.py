@@ -17,12 +17,10 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
 from meta_exp.data.listing import as_seen, clashes, split_named
-from meta_exp.data.tables.names import as_id, as_whole, lists_of_labels, plain_name, quote_some
+from meta_exp.data.tables.names import KEEP_LABELS, as_id, as_whole, lists_of_labels, plain_name, quote_some
 
 if TYPE_CHECKING:
     import polars as pl
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx")
 
 
 def read_table(
@@ -58,11 +56,13 @@ class Table:
     Attributes:
         cells: Every column as stripped text, with null for an empty cell. Titles and empty rows are left out.
         row_numbers: `[rows]`, the number that each row of `cells` has in a spreadsheet.
+        exact_labels: Whether labels and groups are taken as written, however doubtful they look.
     """
 
     path: Path
     cells: pl.DataFrame
     row_numbers: np.ndarray
+    exact_labels: bool = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -100,13 +100,17 @@ class Table:
     def labels(self, column: str) -> list[str]:
         """Each row's class. Several labels in a cell are refused, and so are two spellings of one label."""
         labels = self.texts(column)
+        if self.exact_labels:
+            return labels
         several = self.cells[column].is_in(lists_of_labels(set(labels)))
-        self._refuse(column, several, "holds several labels, but an example has one class. Keep one of them.")
+        self._refuse(column, several, f"holds several labels, but an example has one. Keep one. {KEEP_LABELS}")
         return self._spelt_alike(column, labels)
 
     def groups(self, column: str) -> list[str]:
         """Each row's group. If the column has both 41 and 41.0, they are the group 41."""
         known = set(names := self.texts(column))
+        if self.exact_labels:
+            return names
         twins = {name: whole for name in known if (whole := as_id(name)) in known}
         return self._spelt_alike(column, [twins.get(name, name) for name in names])
 
@@ -153,7 +157,9 @@ class Table:
             if twins := clashes(set(labels), key):
                 both = " and ".join(f"{label!a} (row {self.row_numbers[labels.index(label)]})" for label in twins[0])
                 others = f" The column has {len(twins):,} such pairs." * (len(twins) > 1)
-                raise UsageError(f'{self.path}, column "{column}": these {problem}: {both}. Spell them alike.{others}')
+                raise UsageError(
+                    f'{self.path}, column "{column}": these {problem}: {both}. Spell them alike.{others} ' + KEEP_LABELS
+                )
         return labels
 
     def _called(self, names: Sequence[str]) -> list[str]:
