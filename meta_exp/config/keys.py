@@ -338,6 +338,13 @@ NESTED_KEYS = {
         implied=None,
         targets=("meta_exp.data.Tabular",),
     ),
+    "dataset.exact_labels": Key(
+        "Whether labels are taken as written, even if they look like lists or like spellings of one another.",
+        PROBLEM,
+        IN_TEST,
+        implied=False,
+        targets=("meta_exp.data.Tabular", "meta_exp.data.Text"),
+    ),
     "dataset.augment": Key("Random changes to the training images.", TRAINING),
     "dataset.augment.turn_classes": Key("Whether turned training images are further classes.", TRAINING, implied=False),
     "dataset.tokenizer": Key("The model that tokenises the texts. learner=transformer sets it.", TRAINING),
