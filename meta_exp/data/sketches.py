@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from meta_exp.data.images.augment import LUMA
 from meta_exp.data.samplers import Pool
 
 SIDE, OF_A_CLASS = 4, 8  # A sketch has up to SIDE² values. In float16, a class takes about 256 bytes.
@@ -82,8 +81,8 @@ class Sketcher:
 
     def _sums(self, x: Tensor) -> np.ndarray:
         if x.dtype == torch.uint8:
-            small = F.interpolate(x.float(), (SIDE, SIDE), mode="bilinear", antialias=True).expand(-1, 3, -1, -1)
-            return (small.flatten(2).mT @ torch.tensor(LUMA)).double().numpy()
+            small = F.interpolate(x.float(), (SIDE, SIDE), mode="bilinear", antialias=True)
+            return small.mean(dim=1).flatten(1).double().numpy()
         means, scales = (each.reshape(-1, *[1] * (x.ndim - 2)) for each in self.units)
         values = (x.double().numpy() * scales + means).reshape(len(x), -1)
         return np.add.reduceat(values, np.unique(values.shape[1] * np.arange(SIDE**2) // SIDE**2), axis=1)

@@ -134,7 +134,7 @@ class ExampleTasks(TaskSource):
             splits=self._all_splits,
             reader=self.reader.stored() if self.reader else None,
             contents=contents and contents.sample(seen),
-            sketches=sketcher and sketcher.sample(seen),
+            sketches=sketcher.sample(seen) if sketcher else None,
             digest=self.data_digest,
             baseline=self.baseline,
             is_unchecked=bool(trained and trained.is_unchecked),
