@@ -1,9 +1,7 @@
 """From a Hugging Face data set to a table of its columns and a list of its pictures. `datasets` reads the files."""
 
 import glob
-import io
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,12 +9,10 @@ from typing import Any, Self, cast
 from zipfile import ZipFile
 
 import numpy as np
-from PIL import Image
 
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Column
-from meta_exp.data.images.preprocessing import readable_formats
 from meta_exp.data.listing import Embedded, split_named
 from meta_exp.data.tables.names import quote_some
 from meta_exp.data.tables.table import Table
@@ -126,30 +122,10 @@ class HubData:
         return found
 
 
-def has_pictures(path: Path) -> bool:
-    """Whether this is a Parquet file with pictures inside, as bare bytes or as Hugging Face stores them."""
-    if path.suffix.lower() not in PARQUET:
-        return False
-    import polars as pl
-
-    try:
-        rows = pl.scan_parquet(path.absolute(), glob=False).head(10).collect().rows()
-    except (OSError, pl.exceptions.PolarsError):  # The reader of tables explains these.
-        return False
-    cells = (cell.get("bytes") if isinstance(cell, dict) else cell for row in rows for cell in row)
-    return any(isinstance(cell, bytes) and _is_image_file(cell) for cell in cells)
-
-
 def class_names(names: Any) -> list[str] | None:
     """Numbers stand in for names that can't tell the classes apart, such as ImageNet's two kinds of crane."""
     are_names = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
     return list(names) if are_names and len(set(names)) == len(names) else None
-
-
-def _is_image_file(contents: bytes) -> bool:
-    with suppress(Exception), Image.open(io.BytesIO(contents), formats=readable_formats()):
-        return True
-    return False
 
 
 def _is_picture(feature: Any) -> bool:

@@ -9,8 +9,7 @@ from meta_exp.algorithms import ProtoNet
 from meta_exp.base.errors import UsageError
 from meta_exp.core.learner import Params
 from meta_exp.data.encoders.encoder import SIDE
-from meta_exp.data.hub_data import has_pictures
-from meta_exp.data.images.labels import LABEL_NAMES, PATH_NAMES, image_paths
+from meta_exp.data.images.labels import LABEL_NAMES, PATH_NAMES, has_pictures, image_paths
 from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing
 from meta_exp.data.images.reader import ImageReader, image_column
 from meta_exp.data.readers import Reader

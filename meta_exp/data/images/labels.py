@@ -1,16 +1,20 @@
 """Which images have which labels, from class folders or from a table of paths and labels."""
 
+import io
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from PIL import Image
+
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
-from meta_exp.data.hub_data import HubData, has_pictures
-from meta_exp.data.images.preprocessing import SUFFIXES
+from meta_exp.data.hub_data import PARQUET, HubData
+from meta_exp.data.images.preprocessing import SUFFIXES, readable_formats
 from meta_exp.data.listing import Listing, as_seen, clashes, list_folder, visible_entries
 from meta_exp.data.tables.roles import find_split_column
 from meta_exp.data.tables.table import quote_some, read_table
@@ -104,6 +108,26 @@ def list_table(
     if unused := [name for name in table.names if name not in (path, label, split)]:
         listing.notes.append(f"Columns that aren't read: {name_some(unused)}")
     return listing
+
+
+def has_pictures(path: Path) -> bool:
+    """Whether this is a Parquet file with pictures inside, as bare bytes or as Hugging Face stores them."""
+    if path.suffix.lower() not in PARQUET:
+        return False
+    import polars as pl
+
+    try:
+        rows = pl.scan_parquet(path.absolute(), glob=False).head(10).collect().rows()
+    except (OSError, pl.exceptions.PolarsError):  # The reader of tables explains these.
+        return False
+    cells = (cell.get("bytes") if isinstance(cell, dict) else cell for row in rows for cell in row)
+    return any(isinstance(cell, bytes) and _is_image_file(cell) for cell in cells)
+
+
+def _is_image_file(contents: bytes) -> bool:
+    with suppress(Exception), Image.open(io.BytesIO(contents), formats=readable_formats()):
+        return True
+    return False
 
 
 def list_pictures(data: HubData, layout: Layout, resplit: bool = False) -> Listing:

@@ -15,8 +15,16 @@ from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column
 from meta_exp.core.devices import send
 from meta_exp.data.encoders.encoder import Encoder
-from meta_exp.data.hub_data import HubData, has_pictures
-from meta_exp.data.images.labels import ID_NAMES, LABEL_NAMES, PATH_NAMES, Layout, image_paths, list_images
+from meta_exp.data.hub_data import HubData
+from meta_exp.data.images.labels import (
+    ID_NAMES,
+    LABEL_NAMES,
+    PATH_NAMES,
+    Layout,
+    has_pictures,
+    image_paths,
+    list_images,
+)
 from meta_exp.data.images.preprocessing import SUFFIXES, Preprocessing, Unreadable
 from meta_exp.data.listing import find_files
 from meta_exp.data.readers import LabelledExamples, Reader
