@@ -7,9 +7,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.core.description import COMMON, ClassContents, Splits
 from meta_exp.data.hashes import places_of
-from meta_exp.data.listing import SPLITS, as_seen, clashes
+from meta_exp.data.listing import KEEP_LABELS, SPLITS, as_seen, clashes
 from meta_exp.data.readers import LabelledExamples
-from meta_exp.data.tables.names import KEEP_LABELS
 
 FEWEST_SHARED_DESPITE_CHANCE = 8
 

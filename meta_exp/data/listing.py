@@ -28,6 +28,7 @@ SPLIT_NAMES: dict[str, Split] = {
 }
 FILLER = r"(?:meta|data|sets?|splits?|images?|imgs?|class(?:es)?|\d|[\W_])*+"  # as in "train_set" and "val2017"
 SPLIT_NAME = re.compile(rf"{FILLER}({'|'.join(SPLIT_NAMES)}){FILLER}")
+KEEP_LABELS = "To train on a table's or texts' labels and groups as they are written, add dataset.exact_labels=true."
 HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")  # how such names start
 MAX_FILES = 10_000_000
 

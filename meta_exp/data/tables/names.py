@@ -6,8 +6,6 @@ from collections.abc import Sequence, Set
 
 from meta_exp.base.names import name_some
 
-KEEP_LABELS = "To train on a table's or texts' labels and groups as they are written, add dataset.exact_labels=true."
-
 
 def plain_name(name: str) -> str:
     """A column's name without letter case, spaces and punctuation. "CD4+" still differs from "CD4-"."""

@@ -16,8 +16,8 @@ import numpy as np
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Column, Split
-from meta_exp.data.listing import as_seen, clashes, split_named
-from meta_exp.data.tables.names import KEEP_LABELS, as_id, as_whole, lists_of_labels, plain_name, quote_some
+from meta_exp.data.listing import KEEP_LABELS, as_seen, clashes, split_named
+from meta_exp.data.tables.names import as_id, as_whole, lists_of_labels, plain_name, quote_some
 
 if TYPE_CHECKING:
     import polars as pl
