@@ -105,8 +105,8 @@ class WandbServer(ThreadingHTTPServer):
 
     def sync(self, folder):
         """Upload every offline run below the folder, as a user would."""
-        command = [sys.executable, "-m", "wandb", "sync", "--yes", *sorted(folder.rglob("offline-run-*"))]
-        subprocess.run(command, env=os.environ | self.environment, check=True, timeout=600)
+        command = [sys.executable, "-m", "wandb", "sync", "--yes", *sorted(folder.absolute().rglob("offline-run-*"))]
+        subprocess.run(command, cwd=folder.parent, env=os.environ | self.environment, check=True, timeout=600)
 
     def die(self):
         self.shutdown()

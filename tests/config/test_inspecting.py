@@ -74,6 +74,7 @@ def test_cfg_shows_the_recipes_values_and_paths_as_typed(show):
     assert (config["algorithm"]["inner_lr"], config["train_k_shot"], config["dataset"]["path"]) == (0.1, 1, "1.10")
 
 
+@pytest.mark.slow
 def test_help_lists_only_the_groups_that_users_pick(show):
     Path("mine/recipe/maml").mkdir(parents=True)
     Path("mine/recipe/maml/custom.yaml").write_text("# @package _global_\nsteps: 1")

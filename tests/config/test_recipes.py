@@ -96,6 +96,7 @@ def test_a_users_method_takes_neither_mamls_learner_nor_its_recipe_for_rl(compos
     assert compose("dataset=navigation algorithm=mine", METHOD)["schedule"] == "constant"
 
 
+@pytest.mark.slow
 def test_each_source_wins_over_the_ones_before_it(compose):
     steps = [
         ("algorithm=mine", {"algorithm/mine.yaml": GLOBAL + "algorithm: {_target_: mine.Method}\nmeta_lr: 1"}),

@@ -65,6 +65,7 @@ def test_a_change_that_would_go_unnoticed_or_unused_is_refused(meta_train, capsy
 
 
 @pytest.mark.parametrize("word", ["steps=9", "patience=2", "recompute=true", "+trainer.max_time='00:00:01:00'"])
+@pytest.mark.slow
 def test_what_only_training_reads_is_refused_in_a_test_and_in_its_resume(run, word):
     assert change_stored(run.read_config(), [word], ON_RESUME, None)
     with pytest.raises(UsageError, match="stage=test can't change that"):

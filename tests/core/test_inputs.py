@@ -52,6 +52,7 @@ def test_a_recording_tells_a_dicts_tensors_by_key_and_not_by_order():
 
 
 @pytest.mark.parametrize("tagged", [False, True])
+@pytest.mark.slow
 def test_ids_and_masks_pass_the_audit_and_compile(tagged):
     method, episodes = build("maml", Reader(3, tagged)), evaluation_tasks(Sentences(tagged), "val", SHAPE, range(3))
     chosen = Choice(method, episodes, "batch", evaluation=(episodes, ("batch",))).choose("vmap")

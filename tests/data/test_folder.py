@@ -92,6 +92,7 @@ def test_a_copy_is_named_and_leaves_the_later_split(tmp_path):
     assert [counts.sum() for counts in source.sampler.counts.values()] == [6, 3, 3]
 
 
+@pytest.mark.slow
 def test_unreadable_files_and_small_classes_are_named_and_can_be_left_out(tmp_path, meta_train, capsys):
     root = class_folders(tmp_path / "photos", 17, each=[1, 2] + [3] * 15)
     (root / "class05" / "empty.jpg").touch()

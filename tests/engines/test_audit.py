@@ -66,6 +66,7 @@ def negate_the_gradient_under_dropout(monkeypatch):
     "plant",
     [zero_the_gradient_of_convolutions, drop_a_second_order_term_of_batch_norm, negate_the_gradient_under_dropout],
 )
+@pytest.mark.slow
 def test_a_fault_of_the_compiler_is_caught(monkeypatch, plant):
     monkeypatch.setattr("meta_exp.engines.workload.Workload.is_tiny", lambda _: False)
     choice = choice_for(plant(monkeypatch))
@@ -129,6 +130,7 @@ def test_rounding_is_told_from_a_fault_in_float64(monkeypatch):
 
 @pytest.mark.parametrize("engine", ["vmap", "compile"])
 @pytest.mark.parametrize("name", ["dropout", "torch's noise"])
+@pytest.mark.slow
 def test_random_networks_are_compared_on_the_same_draws(name, engine):
     audit = Choice(MAML(zoo.SOME_ENGINES[name]()).double(), random_episodes(2), "batch").choose(engine).audit
     assert audit["largest_error"] < 1e-9
@@ -273,6 +275,7 @@ def test_the_run_records_what_was_checked(meta_train):
 
 
 @pytest.mark.parametrize("engine", ["loop", "auto"])
+@pytest.mark.slow
 def test_a_compiler_that_cannot_be_imported_stops_no_run(meta_train, monkeypatch, engine):
     monkeypatch.setattr("meta_exp.engines.workload.Workload.repays_compiling", lambda *_: True)
     for name in ("trace.recorder", "trace.engine", "cpu.engine"):
@@ -293,6 +296,7 @@ def test_a_method_that_trains_on_more_classes_than_its_head_has_is_checked_in_fu
     assert Choice(build("finetune"), episodes, "batch").choose("loop").audit["finite_differences"] == "agree"
 
 
+@pytest.mark.slow
 def test_inputs_that_sit_on_a_kink_are_not_taken_for_a_wrong_gradient():
     time, kind = torch.arange(40), torch.tensor([0, 0, 12, 13, 14])[:, None]
     series = (torch.sin(time / 4 + kind * (time >= 20)) * ((time < 20) | (kind > 0)))[None, :, None]

@@ -130,6 +130,7 @@ def test_a_random_method_is_measured_and_its_order_is_a_finding():
 
 
 @pytest.mark.parametrize(("query_norm", "is_transductive"), [("batch", True), ("support", False)])
+@pytest.mark.slow
 def test_a_run_records_the_mark_and_a_clean_one_has_no_findings(meta_train, capsys, query_norm, is_transductive):
     assert meta_train(*GLYPHS, "logger=none", "engine=loop", f"query_norm={query_norm}", "hydra.run.dir=run") == 0
     assert (read_results("run")["transductive"], read_results("run")["findings"]) == (is_transductive, [])
@@ -138,6 +139,7 @@ def test_a_run_records_the_mark_and_a_clean_one_has_no_findings(meta_train, caps
     assert "query_norm=support †" not in output
 
 
+@pytest.mark.slow
 def test_the_trained_weights_are_audited_again(meta_train):
     method = ["algorithm=protonet", f"algorithm._target_={__name__}.BalancingInTheEnd", "query_norm=support"]
     assert meta_train(*GLYPHS, *method, "logger=none", "engine=loop", "hydra.run.dir=run") == 0

@@ -47,6 +47,7 @@ def test_the_class_mean_has_the_scaling_that_validation_prefers(meta_train):
 
 
 @pytest.mark.parametrize("steps", [0, 1])
+@pytest.mark.slow
 def test_what_a_network_knew_beforehand_is_not_credited_to_meta_learning(meta_train, steps):
     save_classes("mostly noise")
     learner = ["learner=custom", f"learner._target_={__name__}.KnowsWhereToLook"]

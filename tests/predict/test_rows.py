@@ -69,6 +69,7 @@ def predict(meta_predict, regression):
     return lambda *keys: meta_predict(f"checkpoint={regression}", "support=support.csv", "query=query.csv", *keys)
 
 
+@pytest.mark.slow
 def test_each_group_is_adapted_to_by_itself_in_the_targets_units(predict, regression, capsys):
     assert predict() == 0
     assert list(read()[0]) == [*SALES.split(","), "prediction"]

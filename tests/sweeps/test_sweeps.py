@@ -48,7 +48,9 @@ def test_a_grid_tests_only_its_winners_and_syncs_one_wandb_run_for_each_trial(tm
         for name, value in server.environment.items():
             patch.setenv(name, value)
         folders = sorted(tmp_path.glob("sweep/*/wandb/offline-run-*"))
-        subprocess.run([sys.executable, "-m", "wandb", "sync", "--yes", *folders], check=True, timeout=600)
+        subprocess.run(
+            [sys.executable, "-m", "wandb", "sync", "--yes", *folders], cwd=tmp_path, check=True, timeout=600
+        )
     server.die()
     assert len({run["displayName"] for run in server.runs.values()}) == len(server.runs) == 4
     assert len({run["groupName"] for run in server.runs.values()}) == 2

@@ -51,6 +51,7 @@ def saved(module, folder):
         (lambda: rl.MAML(policy(), discount=0.5), lambda: rl.MAML(policy()), "discount=0.5"),
     ],
 )
+@pytest.mark.slow
 def test_other_arguments_are_refused_unless_they_are_meant(tmp_path, caplog, trained, other, message):
     kind = PolicyMetaLearner if isinstance(trained(), rl.MAML) else MetaLearner
     module = kind(trained())
