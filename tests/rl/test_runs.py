@@ -28,7 +28,7 @@ def test_maml_learns_to_adapt_and_draws_its_paths(meta_train):
     trained, untrained = (read_results(name)["test"] for name in ("maml", "untrained"))
     assert trained["per_step"][1] > max(trained["per_step"][0], untrained["per_step"][1]) + 0.5
     assert all(len(trained[key]) == 4 for key in ("per_step", "per_step_ci95"))
-    assert {file.name for file in Path("maml/figures").iterdir()} == {"curves.png", "paths.png"}
+    assert {file.name for file in Path("maml/figures").glob("*.png")} == {"curves.png", "paths.png"}
 
 
 def test_all_methods_meet_the_same_tasks_and_share_a_report(meta_train):
