@@ -123,7 +123,9 @@ def test_anil_is_maml_with_only_the_head_adapted(network, episode, query_norm):
     assert_close(ANIL(network).meta_loss(episode, query_norm), maml.meta_loss(episode, query_norm))
 
 
-@pytest.mark.parametrize(("progress", "weights"), [(0, [1 / 2, 1 / 2]), (0.05, [1 / 4, 3 / 4]), (0.1, [0, 1])])
+@pytest.mark.parametrize(
+    ("progress", "weights"), [(0, [1 / 2, 1 / 2]), (0.05, [1 / 4, 3 / 4]), (0.1, [0, 1]), (0.5, [0, 1])]
+)
 def test_maml_pp_weighs_the_steps_and_has_rates_and_norms_for_each(network, episode, progress, weights):
     method = MAMLPlusPlus(copy.deepcopy(network), inner_steps=2)
     shake(method.rule, 0.05)
