@@ -16,8 +16,9 @@ from meta_exp.config.paths import in_quotes
 from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.jobs.stored import StoredTest
 from meta_exp.report.collect import collect_runs
+from meta_exp.runs.sweep_state import is_sweep
 from meta_exp.sweeps.grid import assignments, expand_grid, is_grid
-from meta_exp.sweeps.record import is_sweep, read_plans
+from meta_exp.sweeps.record import read_plans
 from meta_exp.sweeps.trials import Trial, TrialMaker
 
 log = logging.getLogger(__name__)

@@ -16,6 +16,7 @@ from meta_exp.config.keys import Config, with_implied_values
 from meta_exp.config.nested import overlay
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.migrations.sweeps import record_from_format_1
+from meta_exp.runs.sweep_state import is_sweep
 from meta_exp.sweeps.trials import Trial
 
 FORMAT = 2
@@ -35,10 +36,6 @@ class Plan:
     def changed(self, source: Config, keys: Sequence[str]) -> "Plan":
         """Each trial gets the values that `source` has for the keys."""
         return replace(self, trials=[replace(each, config=overlay(each.config, source, keys)) for each in self.trials])
-
-
-def is_sweep(folder: Path) -> bool:
-    return (folder / "sweep.json").exists()
 
 
 def read_plans(folder: Path) -> list[Plan]:

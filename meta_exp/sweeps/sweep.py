@@ -26,6 +26,7 @@ from meta_exp.report.commands import rerun_command
 from meta_exp.report.summary import summary_rows, summary_table
 from meta_exp.report.sweep_files import write_sweep_files
 from meta_exp.runs.lock import locked
+from meta_exp.runs.sweep_state import note_start
 from meta_exp.sweeps.checks import check_plan, problem_of, refuse_second_seed
 from meta_exp.sweeps.evaluations import is_of_launch
 from meta_exp.sweeps.extension import check_extension, extend, unfinished_extensions
@@ -132,6 +133,7 @@ def _adopt(folder: Path, earlier: list[Plan], plan: Plan) -> list[Plan]:
     """Make the plan one of the folder's, and return all of those."""
     set_aside_stale_runs(folder, [trial for each in (*earlier, plan) for trial in each.trials])
     write_plans(folder, plans := earlier if plan in earlier else with_plan(earlier, plan))
+    note_start(folder)
     return plans
 
 
