@@ -1,5 +1,7 @@
 """Every engine gives the loop's meta-gradient and scores, in float64."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from methods import CLASSIFIERS, build, outcome, three_way_episodes
@@ -8,12 +10,14 @@ from torch.testing import assert_close
 from toys import random_episodes
 
 from meta_exp.algorithms import MAML, LSTMMetaLearner
+from meta_exp.engines.cpu import convolution
 from meta_exp.engines.cpu.engine import CompiledEngine
+from meta_exp.engines.cpu.program import Instance, Program
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import patches
 from meta_exp.engines.trace.engine import TracedEngine
 from meta_exp.engines.trace.layers import FastLayers
-from meta_exp.engines.trace.recorder import CompileError
+from meta_exp.engines.trace.recorder import CompileError, trace
 from meta_exp.learners import MLP, Conv4, ResNet12
 
 pytestmark = pytest.mark.slow
@@ -108,6 +112,28 @@ def test_optimised_convolutions_norms_and_pooling(optimised):
     network = nn.Sequential(nn.Conv2d(1, 3, 3), nn.BatchNorm2d(3), nn.MaxPool2d(2), nn.ReLU(), nn.Conv2d(3, 3, 2, 2))
     method, episodes = MAML(nn.Sequential(network, nn.Flatten())).double(), random_episodes()
     assert_close(gradient(CompiledEngine(method), episodes), gradient(Engine(method), episodes))
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-5)])
+def test_convolutions_by_tiles_and_their_derivatives_are_torchs(dtype, tolerance):
+    """The maps end inside a tile, the tiles end inside a batch and fill two parts, and the channels need filling."""
+    tensors = [torch.randn(shape, dtype=dtype) for shape in [(23, 32, 11, 14), (56, 32, 3, 3), (23, 56, 11, 14)]]
+    image, weight, gradient = (tensor.requires_grad_() for tensor in tensors)
+
+    def maps(layers):
+        with layers:
+            output = torch.conv2d(image, weight, padding=1)
+        return [each.flatten() for each in (output, *torch.autograd.grad(output, [image, weight], gradient))]
+
+    module = trace(lambda: torch.cat(maps(FastLayers(convolution))), tensors)
+    assert sum("_tiles" in str(node.target) for node in module.graph.nodes) == 3
+    instance, expected = Instance(Program(module)), maps(nullcontext())
+    for place, tensor in zip(instance.inputs, tensors, strict=True):
+        place.copy_(tensor.detach())
+    torch.set_num_threads(2)
+    instance.run()
+    for found, each in zip(instance.output.split(list(map(len, expected))), expected, strict=True):
+        assert (found - each).norm() < tolerance * each.norm()
 
 
 def test_a_write_that_the_trace_would_lose_is_refused():

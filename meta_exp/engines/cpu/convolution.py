@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from meta_exp.engines.cpu import winograd
 from meta_exp.engines.cpu.expressions import Access
 from meta_exp.engines.cpu.schedule import Kernel
 from meta_exp.engines.cpu.source import C_TYPES
-from meta_exp.engines.cpu.toolchain import vector_bytes
+from meta_exp.engines.cpu.toolchain import tile_vectors, vector_bytes
 
 PIXELS_PER_BLOCK = 96  # The channels of this many pixels stay in the L1 cache while every tile reads them.
 PIXELS_PER_GROUP = 1500  # small images are walked together, so that even their corners fill a block
@@ -37,12 +39,18 @@ def _(image: Tensor, gradient: Tensor, size: list[int], *_: int) -> Tensor:
 
 
 def convolve(image: Tensor, weight: Tensor, size: list[int], stride: int, padding: int, transposed: bool) -> Tensor:
-    out = torch.ops.meta_exp.convolve(image.contiguous(), _fill_tile(weight), size, stride, padding, transposed)
+    image, filled = image.contiguous(), _fill_tile(weight)
+    if winograd.is_faster(image, filled.shape[3], weight.shape[:2], stride, padding):
+        return winograd.convolve(image, filled, transposed)[..., : weight.shape[-1]]
+    out = torch.ops.meta_exp.convolve(image, filled.contiguous(), size, stride, padding, transposed)
     return out[..., : weight.shape[-1]]
 
 
 def correlate(image: Tensor, gradient: Tensor, size: list[int], stride: int, padding: int) -> Tensor:
-    parts = torch.ops.meta_exp.correlate(image.contiguous(), _fill_tile(gradient), size, stride, padding)
+    image, filled = image.contiguous(), _fill_tile(gradient).contiguous()
+    if winograd.is_faster(image, filled.shape[3], tuple(size), stride, padding):
+        return winograd.correlate(image, filled)[..., : gradient.shape[-1]]
+    parts = torch.ops.meta_exp.correlate(image, filled, size, stride, padding)
     return parts[..., : gradient.shape[-1]].sum(dim=0)
 
 
@@ -61,13 +69,19 @@ def correlate_step(out: Access, image: Access, gradient: Access, size: list[int]
 def _fill_tile(matrix: Tensor) -> Tensor:
     """The kernels write at least two vectors of channels at a time."""
     missing = -matrix.shape[-1] % (2 * vector_bytes() // matrix.element_size())
-    return (F.pad(matrix, (0, missing)) if missing else matrix).contiguous()
+    return F.pad(matrix, (0, missing)) if missing else matrix
 
 
 def _name(kernel: str, out: Access) -> str:
-    """AVX-512 has registers for tiles of twice the width."""
-    is_wide = vector_bytes() == 64 and out.shape[-1] * out.dtype.itemsize % (4 * 64) == 0
-    return f"{kernel}<{C_TYPES[out.dtype]}, {4 if is_wide else 2}>"
+    return f"{kernel}<{C_TYPES[out.dtype]}, {tile_vectors(out.shape[-1], out.dtype)}>"
+
+
+STEPS: dict[Any, Callable[..., Kernel]] = {
+    torch.ops.meta_exp.convolve.default: convolve_step,
+    torch.ops.meta_exp.correlate.default: correlate_step,
+    torch.ops.meta_exp.convolve_tiles.default: winograd.convolve_step,
+    torch.ops.meta_exp.correlate_tiles.default: winograd.correlate_step,
+}
 
 
 class Span(NamedTuple):

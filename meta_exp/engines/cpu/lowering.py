@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.fx import GraphModule, map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from meta_exp.engines.cpu.convolution import convolve_step, correlate_step
+from meta_exp.engines.cpu.convolution import STEPS
 from meta_exp.engines.cpu.expressions import Access, Expression, Formula, memory_order, reads, shape_of, viewed
 from meta_exp.engines.cpu.formulas import COSTLY, FILLS, Elementwise, formula_of
 from meta_exp.engines.cpu.products import thin_product_step
@@ -202,9 +202,8 @@ class Lowering:
             return self.values[node.all_input_nodes[0]][node.args[1]]
         args, kwargs = map_arg((node.args, node.kwargs), cast(Any, self.stored))
         results = tree_map_only(Tensor, Access.like, node.meta["val"])
-        if function.namespace == "meta_exp":
-            step = convolve_step if function is torch.ops.meta_exp.convolve.default else correlate_step
-            self.schedule.add(step(results, *args))
+        if function in STEPS:
+            self.schedule.add(STEPS[function](results, *args))
         else:
             kernel = thin_product_step(results, *args) if function is aten.mm.default else None
             self.schedule.add(kernel or _torch_call(function, args, kwargs, results))

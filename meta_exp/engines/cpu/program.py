@@ -2,8 +2,10 @@
 
 import ctypes
 import math
+import mmap
 from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -57,7 +59,7 @@ class Instance:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.block = torch.empty(program.memory.size, dtype=torch.uint8)
+        self.block = _allocate(program.memory.size)
         self.inputs, self.output = [self._tensor(access) for access in program.inputs], self._tensor(program.output)
         self.tables: list[ctypes.Array] = []
         self.actions: list[Callable[[], object]] = []
@@ -119,6 +121,14 @@ class Memory:
     def release(self, buffers: set[Buffer]) -> None:
         for buffer in buffers & self.starts.keys():
             self.taken.remove((self.starts[buffer], self.starts[buffer] + _length(buffer)))
+
+
+def _allocate(size: int) -> Tensor:
+    """Asks for huge pages, as walking large maps a small page at a time is slow, above all in a virtual machine."""
+    block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # Only Linux has them, and it may have them switched off.
+        block.madvise(mmap.MADV_HUGEPAGE)
+    return torch.frombuffer(block, dtype=torch.uint8)
 
 
 def _length(buffer: Buffer) -> int:

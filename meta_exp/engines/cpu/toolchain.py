@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import torch
 from filelock import FileLock
 
 from meta_exp.base.cache import cache_folder
@@ -21,10 +22,9 @@ FLAGS = "-std=c++17 -O2 -fpeel-loops -fopenmp-simd -ffp-contract=fast -fno-math-
 
 
 def load_library(source: str) -> ctypes.CDLL:
-    """Build kernels.h and `source` once for each compiler and kind of CPU, as different machines may share a cache."""
-    source = (
-        f"#define VECTOR_BYTES {vector_bytes()}\n{Path(__file__).with_name('kernels.h').read_text('utf-8')}{source}"
-    )
+    """Build the headers and `source` once for each compiler and kind of CPU, as different machines may share a cache."""
+    headers = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("kernels.h", "winograd.h"))
+    source = f"#define VECTOR_BYTES {vector_bytes()}\n{headers}{source}"
     command = _command()
     key = hashlib.sha256(f"{command} {_macros(command)} {source}".encode()).hexdigest()[:32]
     folder = cache_folder() / "compiled"
@@ -59,6 +59,11 @@ def _checksum(file: Path) -> bytes:
 def vector_bytes() -> int:
     """Where vectors have 16 bytes, as on ARM, the compiler uses two registers for each."""
     return 64 if "__AVX512F__" in _macros(_command()) else 32
+
+
+def tile_vectors(channels: int, dtype: torch.dtype) -> int:
+    """How many vectors of channels a matrix product writes at a time. AVX-512 has registers for twice as many."""
+    return 4 if vector_bytes() == 64 and channels * dtype.itemsize % (4 * 64) == 0 else 2
 
 
 def _command() -> tuple[str, ...]:
