@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Literal
 
 import torch
@@ -123,12 +123,18 @@ class Muon(Optimizer):
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """U S Vᵀ with S moved close to 1, by Newton–Schulz iteration."""
+    """U S Vᵀ with S moved close to 1, by Newton–Schulz iteration.
+
+    Each round multiplies X by a polynomial of X Xᵀ. A kernel is much wider than it is high, so it costs a third as
+    much to follow X Xᵀ through the rounds, and to multiply X only once.
+    """
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T.contiguous()
     a, b, c = QUINTIC
     x = matrix / (matrix.norm() + 1e-12)
+    gram, factors = x @ x.T, list[Tensor]()
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+        gram = factors[-1] @ gram @ factors[-1].T if factors else gram
+        factors.append(torch.addmm(gram, gram, gram, beta=b, alpha=c))
+        factors[-1].diagonal().add_(a)
+    return reduce(torch.matmul, reversed(factors)) @ x

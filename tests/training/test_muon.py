@@ -16,6 +16,15 @@ def test_an_update_keeps_its_singular_vectors_and_levels_their_values(shape):
     assert levelled.diag().tolist() == pytest.approx([0.95] * 8, abs=0.3)
 
 
+@pytest.mark.parametrize("rank", [1, 5, 64])
+def test_an_update_is_that_of_the_plain_iteration_in_float64(rank):
+    matrix = torch.randn(64, rank) * torch.logspace(0, -4, rank) @ torch.randn(rank, 576)
+    x = matrix.double() / matrix.norm()
+    for _ in range(5):
+        x = 3.4445 * x - 4.7750 * x @ x.T @ x + 2.0315 * x @ x.T @ x @ x.T @ x
+    assert (orthogonalised(matrix) - x).norm() < 0.01 * x.norm()
+
+
 def test_kernels_move_as_torchs_muon_moves_them_flattened():
     kernel, matrix, unreached = (nn.Parameter(torch.zeros(shape)) for shape in [(6, 2, 3, 3), (6, 18), (1, 1, 1, 1)])
     ours = Muon([kernel, unreached], lr=0.2, kernels=[kernel, unreached])

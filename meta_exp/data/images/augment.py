@@ -30,11 +30,13 @@ def augmented(images: Tensor, settings: Augment, generator: torch.Generator) -> 
     """`[images, channels, rows, columns]` in [0, 1], each image with draws of its own from the CPU's `generator`."""
     flip, crop, warp = settings.get("flip", False), settings.get("crop", 0), settings.get("warp", 0)
     if colour := settings.get("colour"):
-        images = _recoloured(images, 1 + colour * _like(images, _signed((3, len(images), 1, 1, 1), generator)))
-    if flip or crop or warp:
-        maps = _like(images, _affine_maps(images, flip, crop, warp, generator))
-        images = F.grid_sample(images, F.affine_grid(maps, list(images.shape), False), align_corners=False)
-    return images
+        images = _recoloured(images, 1 + colour * _like(images, _signed((3, len(images), 1, 1), generator)))
+    if not (flip or crop or warp):
+        return images
+    maps = _affine_maps(images, flip, crop, warp, generator)
+    if not warp and images.shape[-1] == images.shape[-2]:
+        return _moved(images, maps)
+    return F.grid_sample(images, F.affine_grid(_like(images, maps), list(images.shape), False), align_corners=False)
 
 
 def _affine_maps(images: Tensor, flip: bool, crop: float, warp: float, generator: torch.Generator) -> Tensor:
@@ -48,17 +50,25 @@ def _affine_maps(images: Tensor, flip: bool, crop: float, warp: float, generator
     return torch.cat([linear, shift], dim=2)
 
 
+def _moved(images: Tensor, maps: Tensor) -> Tensor:
+    """For maps that only mirror and shift by whole pixels. Copying is several times faster than interpolating."""
+    side, shifts = images.shape[-1], (maps[:, :, 2] * images.shape[-1] / 2).round().long()
+    most = int(shifts.abs().max())
+    windows = F.pad(images, [most] * 4).unfold(2, side, 1).unfold(3, side, 1)
+    across, down = send(shifts + most, images.device).T
+    moved = windows[torch.arange(len(images), device=images.device), :, down, across]
+    mirrored = send((maps[:, 0, 0] < 0).nonzero()[:, 0], images.device)
+    return moved.index_copy_(0, mirrored, moved.index_select(0, mirrored).flip(-1))
+
+
 def _recoloured(images: Tensor, factors: Tensor) -> Tensor:
+    """Brightness, then contrast about the mean grey, then saturation. Together they are one affine map of a colour."""
     brightness, contrast, saturation = factors
-    images = images * brightness
-    images = _grey(images).mean(dim=(-2, -1), keepdim=True).lerp(images, contrast)
-    return _grey(images).lerp(images, saturation).clamp(0, 1)
-
-
-def _grey(images: Tensor) -> Tensor:
-    if images.shape[1] == 1:
-        return images
-    return (images * _like(images, torch.tensor(LUMA))[:, None, None]).sum(dim=1, keepdim=True)
+    n_channels, pixels = images.shape[1], images.flatten(2)
+    luma = _like(images, torch.tensor([LUMA if n_channels > 1 else (1.0,)]))
+    mixing = brightness * contrast * luma.lerp(_like(images, torch.eye(n_channels)), saturation)
+    offset = brightness * (1 - contrast) * (luma @ pixels.mean(dim=2, keepdim=True))
+    return torch.baddbmm(offset, mixing, pixels).clamp_(0, 1).view(images.shape)
 
 
 def _like(images: Tensor, values: Tensor) -> Tensor:
