@@ -22,7 +22,7 @@ FLAGS = "-std=c++17 -O2 -fpeel-loops -fopenmp-simd -ffp-contract=fast -fno-math-
 
 
 def load_library(source: str) -> ctypes.CDLL:
-    """Build the headers and `source` once for each compiler and kind of CPU, as different machines may share a cache."""
+    """Build the headers and `source` once for each compiler and kind of CPU, as machines may share a cache."""
     headers = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("kernels.h", "winograd.h"))
     source = f"#define VECTOR_BYTES {vector_bytes()}\n{headers}{source}"
     command = _command()

@@ -16,7 +16,7 @@ TO_POINTS = {dtype: [torch.kron(g, g).to(dtype) for g in (G, G.flip(1))] for dty
 
 POINTS, TILES_AT_ONCE = 36, 48
 TILES_PER_PART, MOST_PARTS = 256, 16  # Each part of a gradient is a copy of the transformed weights.
-# Transforming a tile's channel costs as much as this many more channels, and transforming the weights as this many tiles.
+# Transforming a tile costs as much as this many more channels, and transforming the weights as this many more tiles.
 CHANNELS_PER_TRANSFORM, TILES_PER_TRANSFORM = 8, 24
 
 torch.library.define("meta_exp::convolve_tiles", "(Tensor image, Tensor weight) -> Tensor")
