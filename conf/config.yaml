@@ -49,6 +49,8 @@ grad_clip: null
 grad_clip_by: norm
 patience: null
 init_from: null
+pretrain: null
+first_stage: {}
 seen: leave_out
 callbacks: {}
 trainer: {}
@@ -66,6 +68,8 @@ recompute: false
 precision: float32
 deterministic: false
 
+name: null
+tags: []
 stage: all
 checkpoint: null
 resume: null

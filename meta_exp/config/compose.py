@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user, in_quotes
 from meta_exp.config.sections import config_names, find_section
 from meta_exp.config.settings import unknown_key
+from meta_exp.config.stages import PREFIX, compose_stages, key_of
 
 EXTRAS = {"optuna": "optuna", "joblib": "joblib", "submitit": "slurm"}  # Hydra plugin: our extra
 OPEN_SECTIONS = ("optimizer", "callbacks", "trainer")  # These hold whichever keys the user adds.
@@ -75,6 +77,34 @@ class Composer:
         return self.composed[tuple(overrides)]
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """With `pretrain`, the config has its first stage's data, network and own keys."""
+        if self.hydra.config_name == STORED:
+            return self._compose_stage(overrides, mode)
+        of_first = [word for word in overrides if key_of(word).startswith(PREFIX)]
+        choices = [word for word in overrides if key_of(word) in (*GROUPS, "pretrain")]
+        is_named = "pretrain" in map(key_of, choices)
+        if not (is_named and self._read_stage(choices, mode).pretrain):
+            try:
+                config = self._compose_stage([word for word in overrides if word not in of_first], mode)
+                if not config.get("pretrain"):
+                    if of_first and not is_named:
+                        raise UsageError(f"{of_first[0]} needs pretrain=EXPERIMENT. Add that, or leave it out.")
+                    if config.get("first_stage"):  # pretrain=null turns off a stage that a file describes.
+                        config.first_stage = {}
+                    return config
+            except UsageError:  # The first stage's network may have a key that the default one lacks.
+                if not self._read_stage(choices, mode).get("pretrain"):
+                    raise
+        read, compose = (partial(method, mode=mode) for method in (self._read_stage, self._compose_stage))
+        return compose_stages(self.hydra, read, compose, overrides, read(choices))
+
+    def _read_stage(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
+        """A config that nobody changes, and that all the trials of a sweep may need."""
+        if (key := (mode.name, *overrides)) not in self.composed:
+            self.composed[key] = self._compose_stage(overrides, mode)
+        return self.composed[key]
+
+    def _compose_stage(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
         for word in overrides:
             key, _, value = word.lstrip("+~").partition("=")
             if key in GROUPS and value == "null":
@@ -113,7 +143,9 @@ class Composer:
 
     def explain_unknown_key(self, key: str, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> str:
         parsed = parse_overrides(overrides)
-        config = self.compose([str(o.input_line) for o in parsed if o.key_or_group in GROUPS], mode)
+        config = self._read_stage([str(o.input_line) for o in parsed if o.key_or_group in GROUPS], mode)
+        if key.startswith("pretrain."):
+            return f"That experiment's keys are under first_stage. Write {key.replace('pretrain.', PREFIX)}."
         if key == "logger._target_":
             return (
                 "logger._target_ needs logger=custom. Add that, and give the class's arguments as +logger.NAME=VALUE."
@@ -127,7 +159,9 @@ class Composer:
         keys = [str(name) for name in node] if isinstance(node, DictConfig) else []
         if not section:
             keys = [*{*keys, *GROUPS} - {"hydra"}]
-        return unknown_key(key, keys, f"{section}={choice}" if choice else "The config")
+        everywhere = flatten(cast(Config, OmegaConf.to_container(config)))
+        elsewhere = [name for name in everywhere if not name.startswith("hydra.") and "._" not in name]
+        return unknown_key(key, keys, f"{section}={choice}" if choice else "The config", elsewhere)
 
 
 @contextmanager

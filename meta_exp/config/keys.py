@@ -206,7 +206,14 @@ class Settings(Section):
     ]
     init_from: Annotated[
         str | None,
-        Key("The folder of another run, whose best learner gives the initial weights.", TRAINING, implied=None),
+        Key("A run whose best learner gives the initial weights, or a sweep for its winner.", TRAINING, implied=None),
+    ]
+    pretrain: Annotated[
+        str | None,
+        Key("An experiment that is trained first, and gives the initial weights.", TRAINING, implied=None),
+    ]
+    first_stage: Annotated[
+        Config, Key("The keys of the pretrain experiment. Change one as first_stage.KEY=VALUE.", TRAINING, implied={})
     ]
     seen: Annotated[
         Literal["leave_out", "keep"],
@@ -270,7 +277,15 @@ class Settings(Section):
         Key("Whether a CUDA GPU uses only kernels whose results repeat exactly.", INCIDENTAL, ALWAYS, implied=False),
     ]
 
-    # Stages and places.
+    # Names, stages and places.
+    name: Annotated[
+        Annotated[str, Field(min_length=1, max_length=100)] | None,
+        Key("What the run or sweep is called in its folder's name and in reports.", INCIDENTAL, ALWAYS, implied=None),
+    ]
+    tags: Annotated[
+        list[Annotated[str, Field(min_length=1, max_length=64)]],
+        Key("Words to find the run by, in reports and in W&B.", INCIDENTAL, ALWAYS, implied=[]),
+    ]
     stage: Annotated[
         Literal["all", "train", "test"],
         Key("Whether to train, to test, or both. Training alone never reads the test split.", INCIDENTAL, ALWAYS),

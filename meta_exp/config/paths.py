@@ -22,7 +22,8 @@ SWEEPABLE_PATHS = ("dataset.path", "data_dir", "checkpoint", "init_from", "learn
 # These are taken as typed, too.
 COLUMN_KEYS = tuple(f"dataset.{key}" for key in ("text", "image", "label", "target", "group", "split", "time", "sheet"))
 COLUMN_LISTS = ("dataset.features", "dataset.ignore", "dataset.categorical")
-PATH_KEYS = (*SWEEPABLE_PATHS, *COLUMN_KEYS, "dataset.image_folder", "resume", "hydra.run.dir", "hydra.sweep.dir")
+SINGLE_PATHS = ("dataset.image_folder", "resume", "repeat", "name", "hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = (*SWEEPABLE_PATHS, *COLUMN_KEYS, *SINGLE_PATHS)
 
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 # One path of a list that commas separate. A comma doesn't separate within quotes or within `${...}`.

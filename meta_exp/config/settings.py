@@ -18,6 +18,8 @@ def check_settings(config: Config) -> Settings:
         raise UsageError("stage=test needs checkpoint=RUN, or a checkpoint's file.")
     if settings.checkpoint and settings.stage != "test":
         raise UsageError("checkpoint is read by stage=test only. Add stage=test, or continue a run with resume=RUN.")
+    if settings.pretrain and settings.init_from:
+        raise UsageError("pretrain and init_from both give the initial weights. Set one of them to null.")
     if settings.grad_clip is None and settings.grad_clip_by != "norm":
         raise UsageError("grad_clip_by has no effect without grad_clip. Set grad_clip too.")
     if settings.warmup_steps > settings.steps and settings.stage != "test":
@@ -57,8 +59,11 @@ def explain(error: ValidationError, allowed: Iterable[str] = (), prefix: str = "
     return "\n".join(lines.values())
 
 
-def unknown_key(key: str, allowed: Iterable[str], owner: str = "The config") -> str:
+def unknown_key(key: str, allowed: Iterable[str], owner: str = "The config", elsewhere: Iterable[str] = ()) -> str:
+    """`elsewhere` has dotted keys from the whole config, as the user may only have got the section wrong."""
     names = sorted(name for name in allowed if not name.startswith("_") and name not in FILLED_IN)
     section, dot, name = key.rpartition(".")
-    guess = "".join(f" Did you mean {section}{dot}{match}?" for match in difflib.get_close_matches(name, names, 1))
+    by_name = {other.rpartition(".")[2]: other for other in reversed([*elsewhere])}
+    by_name |= {other: f"{section}{dot}{other}" for other in names}
+    guess = "".join(f" Did you mean {by_name[match]}?" for match in difflib.get_close_matches(name, by_name, 1))
     return f"{owner} has no key {key}.{guess}" + (f" Its keys are: {', '.join(names)}." if names else "")

@@ -55,7 +55,8 @@ def compare_with_baseline(job: Job, trained_steps: int) -> BaselineScores | None
 
     scores, sign = _score([predict], plain, "test", shape, len(own))[0], 1 if source.objective.higher_is_better else -1
     if _verdict(own, scores, job) == "better":
-        before = _score_untrained(job, scores) if trained_steps or job.settings.init_from else own
+        is_trained = trained_steps or job.settings.init_from or job.settings.pretrain
+        before = _score_untrained(job, scores) if is_trained else own
         if before is not None and sign * np.mean(before - scores) > 0:
             name, scores, inputs = UNTRAINED, before, None
 

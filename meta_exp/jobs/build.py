@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import torch
@@ -12,6 +13,7 @@ from meta_exp.base.ranges import Split
 from meta_exp.config.build import algorithm_class, build_algorithm, build_object, check_arguments
 from meta_exp.config.keys import KEYS, Config, Settings, flatten
 from meta_exp.config.settings import check_settings
+from meta_exp.config.stages import first_stage_of
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.description import Description
 from meta_exp.core.devices import find_device
@@ -21,6 +23,7 @@ from meta_exp.evaluation.selection import describe
 from meta_exp.jobs import limits, warm_start
 from meta_exp.jobs.processes import count_processes
 from meta_exp.jobs.sources import find_weights, open_source
+from meta_exp.jobs.stages import in_first_stage, seconds_behind
 from meta_exp.jobs.trainer_options import check_trainer_options
 from meta_exp.rl import methods
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
@@ -44,6 +47,7 @@ class Job:
     ancestors: list[Ancestor]
     device: torch.device
     processes: int
+    pretrain_seconds: float  # the training behind the weights that the run is about to start from
     tested: Checkpoint | None  # what stage=test scores
     new_algorithm: Callable[[], Algorithm]  # builds the method again, untrained
 
@@ -66,6 +70,9 @@ def check_config(config: Config) -> Settings:
     for key in settings.compare:
         if key not in keys and f"choices.{key}" not in keys and not key.startswith("algorithm."):
             raise UsageError(f"compare: the config has no key {key}. Name one in full, such as learner.width.")
+    if settings.pretrain and settings.stage != "test":
+        with in_first_stage(config):
+            check_config(first_stage_of(config))
     return settings
 
 
@@ -111,7 +118,8 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape)
     module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
     ancestors = weights.ancestors if weights else []
-    return Job(settings, module, data, description, ancestors, device, processes, tested, new_algorithm)
+    behind = seconds_behind(Path(config["init_from"]), start.progress["train_seconds"]) if start else 0.0
+    return Job(settings, module, data, description, ancestors, device, processes, behind, tested, new_algorithm)
 
 
 def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:

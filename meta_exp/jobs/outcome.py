@@ -39,6 +39,8 @@ def record_start(results: Results, trainer: JobTrainer, config: Config) -> None:
     if trainer.has_training_left or not results.hardware:
         results.versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.test, results.baseline, results.hardware = None, None, hardware
+    results.pretrain_seconds = job.pretrain_seconds or results.pretrain_seconds
+    results.train_seconds = max(results.train_seconds, results.pretrain_seconds)
     _record_audit(results, job)
     training = job.tested.config if job.tested else config
     results.trained_on, results.trained_with = trained_on(training), trained_with(training)

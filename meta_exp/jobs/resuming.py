@@ -32,11 +32,13 @@ def refuse_if_taken(folder: RunFolder) -> None:
 def restore(folder: RunFolder, settings: Settings, algorithm: Algorithm) -> tuple[Checkpoint | None, Progress]:
     """Load the run's latest weights, if it has any. Returns their checkpoint, and how far the run has come."""
     checkpoint = None if settings.checkpoint else _state_to_resume(folder, settings.steps)
-    # What callbacks learn from validating the start isn't saved, so a run that has come no further starts again.
-    if not checkpoint or (settings.callbacks and settings.steps and not checkpoint.progress["step"]):
+    if not checkpoint:
         return None, Progress()
     checkpoint.load_into(algorithm)
     progress = Progress(**checkpoint.progress)
+    # What callbacks learn from validating the start isn't saved, so a run that has come no further starts again.
+    if settings.callbacks and settings.steps and not progress.step:
+        return None, Progress(train_seconds=progress.train_seconds)
     if progress.step > settings.steps:
         raise UsageError(f"steps={settings.steps}, but the run is at step {progress.step}.")
     limits = ("steps", "patience", "trainer")

@@ -1,6 +1,8 @@
 """Taking a run folder from wherever it stands to its end: meta-train, select on meta-validation, meta-test."""
 
+import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from meta_exp.base.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_ou
 from meta_exp.base.files import free_name, write_output
 from meta_exp.base.logs import log_to_file
 from meta_exp.config.keys import Config
+from meta_exp.config.stages import first_stage_of
 from meta_exp.core.devices import arithmetic
 from meta_exp.figures.curves import curve_figures
 from meta_exp.jobs import outcome, resuming, stopping
@@ -23,11 +26,14 @@ from meta_exp.jobs.callbacks.display import Display
 from meta_exp.jobs.callbacks.recorder import Recorder
 from meta_exp.jobs.method_figures import method_figures
 from meta_exp.jobs.processes import process_group
+from meta_exp.jobs.stages import first_stage_folder, in_first_stage, needs_first_stage
 from meta_exp.jobs.tracking import LightningTracker, Tracker
 from meta_exp.jobs.trainer import JobTrainer, without_lightnings_tips
 from meta_exp.runs.folder import RunFolder
-from meta_exp.runs.lock import locked
+from meta_exp.runs.lock import BusyError, is_running, locked
 from meta_exp.runs.results import Results
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,51 @@ def _explaining_memory() -> Iterator[None]:
         raise UsageError(f"{OUT_OF_MEMORY} Failing that, lower meta_batch_size or use a smaller learner.") from None
 
 
-@findings.collecting()
-@_explaining_memory()
 def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, manner: Manner | None = None) -> Results:
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
-    job, manner = build_job(config, folder), manner or Manner()
+    manner = manner or Manner()
+    if not needs_first_stage(config, folder):
+        return _run_stage(config, folder, command, fresh, manner)
+    start = first_stage_folder(config, folder)
+    if not start.holds_run():  # A mistake in the second stage mustn't wait for the first to end.
+        rehearse(config)
+    with locked(folder.path, keep_if=folder.holds_run):
+        if fresh:
+            resuming.refuse_if_taken(folder)
+        results = (folder.find_results() or Results.at_start(config, command)).changed(status="interrupted", error=None)
+        folder.write_config(config | {"resume": None})  # so that a run which is killed from here on can be resumed
+        folder.write_results(results)
+        with in_first_stage(config):
+            first = _finish_first_stage(first_stage_of(config), start, manner)
+        if first.status != "finished":
+            error = first.error and f"The first stage failed, in {start.path}. {first.error}"
+            folder.write_results(results := results.changed(status=first.status, error=error, diverged=first.diverged))
+            return results
+    return _run_stage(config, folder, command, False, manner, start)
+
+
+def _finish_first_stage(config: Config, folder: RunFolder, manner: Manner) -> Results:
+    """Of the trials that share a first stage, the first to come trains it, and the others wait."""
+    while not stopping.requested.is_set():
+        if is_running(folder.path):
+            time.sleep(1)
+        elif (results := folder.find_results()) and results.has_ended:
+            return results
+        else:
+            with suppress(BusyError):
+                log.info("First stage: %s", folder.path)
+                return _run_stage(config, folder, "", False, Manner(manner.bar, is_thorough=False))
+    return Results(status="interrupted")
+
+
+@findings.collecting()
+@_explaining_memory()
+def _run_stage(
+    config: Config, folder: RunFolder, command: str, fresh: bool, manner: Manner, start: RunFolder | None = None
+) -> Results:
+    # A first stage isn't stored as `init_from`, or the run's config would depend on where its folder lies.
+    to_build = config | {"pretrain": None, "init_from": str(start.path)} if start else config
+    job = build_job(to_build, folder)
     stage, draws = job.settings.stage, manner.is_thorough and job.settings.figures != "none"
     with locked(folder.path, keep_if=folder.holds_run), _computing(job), ExitStack() as stack:
         if fresh:
@@ -61,7 +107,7 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ma
         resuming.refuse_changed_data(job.source, config, folder)
         results = folder.find_results() or Results.at_start(config, command)
         engines = resuming.earlier_engines(results)
-        stack.enter_context(process_group(job.processes, job.device, partial(_follow, config, folder, engines)))
+        stack.enter_context(process_group(job.processes, job.device, partial(_follow, to_build, folder, engines)))
         trainer = JobTrainer(job, folder, engines)
 
         # The input is sound and the method is audited, so the run may now write.
@@ -92,12 +138,16 @@ def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, ma
     return results
 
 
+@findings.collecting()
 @_explaining_memory()
 def rehearse(config: Config) -> None:
     """Raise what `run` would raise for bad input, without a folder."""
     job = build_job(config)
     with _computing(job):
         JobTrainer(job, RunFolder(Path(os.devnull)), earlier_engines={job.device.type: "loop"})
+    if config["pretrain"] and config["stage"] != "test":
+        with in_first_stage(config):
+            rehearse(first_stage_of(config))
 
 
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:

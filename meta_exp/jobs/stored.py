@@ -33,6 +33,7 @@ from meta_exp.config.nested import ABSENT, differing_keys, select
 from meta_exp.config.paths import as_text
 from meta_exp.config.sections import read_config
 from meta_exp.config.settings import check_settings
+from meta_exp.jobs.stages import with_winner
 from meta_exp.runs.folder import RunFolder, run_of_checkpoint
 from meta_exp.runs.origin import LAST_WEIGHTS, config_dir_of
 from meta_exp.runs.seeds import start_from
@@ -95,6 +96,7 @@ def with_start(config: Config) -> Config:
     """The config, with a record of the weights that `init_from` and `learner.weights` name now."""
     if config["stage"] == "test":
         return config
+    config = with_winner(config)
     found = {"start": identify_weights(Path(config["init_from"]))} if config["init_from"] else {}
     digest = digest_learner_weights(config["learner"].get("weights"))
     return config | {"provenance": config["provenance"] | found | ({"learner_weights": digest} if digest else {})}

@@ -92,9 +92,10 @@ class Tracker:
 
         def start(mode: Any) -> Any:
             return wandb.init(
-                **{key: self.options[key] for key in ("project", "entity", "tags")},
+                **{key: self.options[key] for key in ("project", "entity")},
+                tags=[*dict.fromkeys([*self.options["tags"], *self.config["tags"]])],
                 group=self.options["group"] and _shortened(self.options["group"]),
-                name=_shortened(self.options["name"] or self.folder.path.name),
+                name=_shortened(self.options["name"] or self.config["name"] or self.folder.path.name),
                 id=self.id_file.read_text(),
                 resume="allow",  # Offline, this makes `wandb sync` append the folder to those before it.
                 reinit="create_new" if callers else "default",  # Only the default sets `wandb.run`, for callbacks.

@@ -44,6 +44,7 @@ class JobTrainer(TrainerWithoutSigterm):
         self.users_logger, self.metrics_of_callbacks = build_logger(settings, folder), CallbackMetrics()
         self.kept_state = TrainerState(build_callbacks(settings))
         self.resumed, progress = resuming.restore(folder, settings, job.algorithm)
+        progress.train_seconds += job.pretrain_seconds
         self.pace = Pace(settings, module, progress)
         if self.resumed and self.has_training_left:
             self.kept_state.report_losses(self.resumed)

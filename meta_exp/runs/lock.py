@@ -13,6 +13,10 @@ NAME = ".lock"
 PATIENCE = 5  # seconds. A process that has just been stopped may still be saving.
 
 
+class BusyError(UsageError):
+    """Another process holds the lock."""
+
+
 @contextmanager
 def locked(folder: Path, keep_if: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """Afterwards the lock's file is removed unless `keep_if()`, so that a refused run leaves nothing behind."""
@@ -20,7 +24,7 @@ def locked(folder: Path, keep_if: Callable[[], bool] = lambda: True) -> Iterator
     try:
         lock.acquire(timeout=PATIENCE)
     except Timeout:
-        raise UsageError(f"Another process is running in {folder}. Stop it, or wait for it.") from None
+        raise BusyError(f"Another process is running in {folder}. Stop it, or wait for it.") from None
     try:
         yield
     finally:

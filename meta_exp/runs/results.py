@@ -100,6 +100,7 @@ class Results(Record):
     higher_is_better: bool = True
     steps_done: int = 0
     train_seconds: FiniteFloat = 0.0
+    pretrain_seconds: FiniteFloat = 0.0  # the part of `train_seconds` that made the starting weights
     extended_from: int | None = None
     engine: str | None = None
     hardware: str | None = None
