@@ -21,6 +21,13 @@ METHODS = {
     "r2d2": "R2-D2",
     "protonet": "ProtoNet",
     "matching": "Matching Networks",
+    "in_context": "In-context transformer",
+    "boil": "BOIL",
+    "meta_curvature": "Meta-Curvature",
+    "simpleshot": "SimpleShot",
+    "logistic": "Logistic regression (RFS)",
+    "meta_baseline": "Meta-Baseline",
+    "tim": "TIM",
     "finetune": "Fine-tuning",
     "nearest_neighbor": "Nearest neighbour",
 }

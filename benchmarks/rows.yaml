@@ -21,7 +21,7 @@ page: |
 
   ## Recipes to start from
 
-  Accuracy is in percent, on 5-way 1-shot tasks. The sinusoid's score is the 5-shot mean squared error after 10 steps.
+  Accuracy is in percent, on 5-way 1-shot tasks. The sinusoid's score is the 5-shot mean squared error, MAML's after 10 steps.
 
   {headlines}
 
@@ -57,9 +57,11 @@ headlines:
   omniglot_tuned_fomaml: Omniglot, FOMAML
   omniglot_best: Omniglot, ANIL
   omniglot_support: Omniglot, ANIL without batch norm
+  omniglot_in_context: Omniglot, in-context transformer
   cifar_fs_fast: CIFAR-FS, MAML
   cifar_fs_lstm: CIFAR-FS, LSTM meta-learner
   sinusoid_maml: Sinusoid, MAML by the paper's recipe
+  sinusoid_in_context: Sinusoid, in-context transformer
 
 ledger: |
   # The ledger of results
@@ -86,6 +88,9 @@ tables:
       omniglot_support:
         label: The same without batch norm
         run: experiment=omniglot_support
+      omniglot_in_context:
+        label: In-context transformer, without batch norm
+        run: experiment=omniglot_in_context
       omniglot_tuned_fomaml:
         label: FOMAML
         run: experiment=omniglot_fomaml
@@ -237,6 +242,14 @@ tables:
       sinusoid_sgd:
         label: Tuned SGD, from the same weights
         run: dataset=sinusoid algorithm=finetune steps=0
+
+  - title: Sinusoid, without gradient steps
+    text: |
+      Mean squared error on 5 points, after training on 5. The points have no noise, so the best possible error is zero.
+    rows:
+      sinusoid_in_context:
+        label: In-context transformer
+        run: dataset=sinusoid algorithm=in_context
 
   - title: CIFAR-FS 5-way, our own experiments
     text: |

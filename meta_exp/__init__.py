@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from meta_exp.core.objective import Classification, Objective, Regression
     from meta_exp.core.tasks import evaluation_tasks, training_tasks
     from meta_exp.engines.check import audit
+    from meta_exp.inference.contract import check_method
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
 
@@ -33,6 +34,7 @@ __all__ = [
     "UsageError",
     "adapt",
     "audit",
+    "check_method",
     "evaluation_tasks",
     "load",
     "log_metric",
@@ -49,6 +51,7 @@ _HOMES = (
     "inference.network",
     "inference.model",
     "engines.check",
+    "inference.contract",
     "commands.launch",
 )
 

@@ -22,11 +22,21 @@ CLASSIFIERS = {
     "r2d2": algorithms.R2D2,
     "proto_maml": algorithms.ProtoMAML,
     "imaml": lambda network: algorithms.ImplicitMAML(network, inner_steps=2, cg_steps=2),
+    "tim": lambda network: algorithms.TIM(network, 3, n_train_classes=7, inner_steps=2, centre=True),
+    "logistic": lambda network: algorithms.Logistic(network, 3, n_train_classes=7),
+    "meta_curvature": algorithms.MetaCurvature,
+    "in_context": lambda network: algorithms.InContext(network, layers=1, heads=2, head_size=2),
+}
+# These only combine parts of the others, so the tests of the engines leave them out.
+RELATIVES = {
+    "boil": algorithms.BOIL,
+    "simpleshot": lambda network: algorithms.SimpleShot(network, 3, n_train_classes=7),
+    "meta_baseline": lambda network: algorithms.MetaBaseline(network, 3, n_train_classes=7),
 }
 
 
 def build(name, network=None):
-    method = CLASSIFIERS[name](network or Conv4((1, 8, 8), 3, width=3, head_init="xavier")).double()
+    method = (CLASSIFIERS | RELATIVES)[name](network or Conv4((1, 8, 8), 3, width=3, head_init="xavier")).double()
     for weight in method.parameters():
         weight.data += 0.05 * weight.requires_grad * torch.randn_like(weight)
     return method
@@ -39,6 +49,6 @@ def three_way_episodes():
 def outcome(engine, episodes, query_norm="batch"):
     engine.algorithm.train()
     loss = engine.meta_gradient(episodes, query_norm)
-    gradients = [weight.grad.clone() for weight in engine.algorithm.parameters() if weight.requires_grad]
+    gradients = [weight.grad.clone() for weight in engine.algorithm.parameters() if weight.grad is not None]
     engine.algorithm.eval()
     return loss, gradients, engine.scores(episodes, ("batch", "support"))

@@ -1,7 +1,7 @@
 # @package hydra.sweeper.params
 # The space that sweeper=optuna searches for each algorithm.
 
-maml, fomaml, proto_maml:
+maml, fomaml, proto_maml, boil:
   meta_lr: tag(log, interval(3e-4, 2e-2))
   algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
   algorithm.inner_steps: int(interval(1, 3))
@@ -16,7 +16,7 @@ maml_pp:
   algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
   algorithm.first_order_until: interval(0, 0.5)
 
-meta_sgd:
+meta_sgd, meta_curvature:
   meta_lr: tag(log, interval(3e-4, 2e-2))
   algorithm.inner_lr: tag(log, interval(1e-3, 1.0))
 
@@ -51,5 +51,13 @@ matching:
   meta_lr: tag(log, interval(3e-4, 2e-2))
   algorithm.full_context: choice(false, true)
 
-protonet, nearest_neighbor, oracle:
+in_context:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.layers: int(interval(1, 4))
+
+meta_baseline:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.pretrain_until: interval(0.3, 1.0)
+
+protonet, nearest_neighbor, simpleshot, logistic, tim, oracle:
   meta_lr: tag(log, interval(3e-4, 2e-2))

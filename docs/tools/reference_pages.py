@@ -52,18 +52,19 @@ PAGES = {
         "",
         {"core.inner_loop.UpdateRule": "forward initial_state learned_rates gate_values"}
         | within("rules", "sgd.SGD adam.Adam proximal.Proximal rates.RatesByWeight rates.RatesByStep")
-        | within("rules", "gated.GatedUpdate additive.AdditiveUpdate"),
+        | within("rules", "curvature.Curvature gated.GatedUpdate additive.AdditiveUpdate"),
     ),
     "base-classes": Page(
         "Base classes and the audit",
         "[Add a method](../adding-a-method.md) has examples.",
         {
-            "core.algorithm.Algorithm": "iterates adapt predict meta_loss anneal tune set_ways",
+            "core.algorithm.Algorithm": "iterates adapt predict meta_loss anneal survey tune set_ways",
             "core.algorithm.Adapted": "statistics_of",
             "core.algorithm.GradientBased": "start support_loss losses_by_step",
             "algorithms.metric.MetricBased": "remember compare",
         }
-        | within("", "core.algorithm.as_learner core.objective.task_loss log_metric audit"),
+        | within("", "core.algorithm.as_learner algorithms.metric.class_means core.objective.task_loss")
+        | within("", "log_metric audit check_method"),
     ),
     "training": Page("Training", "", exported("training") | exported("report") | within("", "run UsageError")),
     "prediction": Page(

@@ -37,6 +37,8 @@ class ImplicitMAML(GradientBased):
 
     rule: Proximal
 
+    test_keys = ("inner_lr", "test_inner_steps", "proximal_strength")
+
     def __init__(
         self,
         learner: nn.Module,

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from meta_exp.algorithms.metric import MetricBased, cosines
+from meta_exp.algorithms.metric import MetricBased, among_present, cosines
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import InnerSteps, Positive
 from meta_exp.core.learner import Params
@@ -53,8 +53,13 @@ class MatchingNetwork(MetricBased):
         if self.context:
             features = self.context.embed_queries(features, memory["features"])
         scale = 1 if self.log_scale is None else self.log_scale.exp()
-        attention = (scale * cosines(features, memory["features"])).softmax(dim=1)
-        return (attention @ memory["members"].T).clamp(min=LEAST_PROBABILITY).log()
+        return attended_labels(scale * cosines(features, memory["features"]), memory["members"])
+
+
+def attended_labels(similarities: Tensor, members: Tensor) -> Tensor:
+    """The logarithm of each class's share of a query's attention, from `similarities` `[queries, examples]`."""
+    attention = among_present(similarities, members.sum(dim=0)).softmax(dim=1)
+    return (attention @ members.T).clamp(min=LEAST_PROBABILITY).log()
 
 
 class FullContext(nn.Module):

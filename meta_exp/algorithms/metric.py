@@ -93,6 +93,30 @@ def class_members(labels: Tensor, n_way: int) -> Tensor:
     return torch.arange(n_way, device=labels.device)[:, None] == labels
 
 
+def class_means(features: Tensor, members: Tensor) -> Tensor:
+    """The mean features of each class `[classes, n_features]`. A class without an example gets zeros.
+
+    Args:
+        features: The support set's features `[examples, n_features]`.
+        members: `[classes, examples]`, with 1.0 where the example is of the class, and 0.0 elsewhere.
+
+    Examples:
+        >>> class_means(torch.tensor([[1.0], [3.0]]), torch.tensor([[1.0, 1.0], [0.0, 0.0]])).flatten()
+        tensor([2., 0.])
+    """
+    return members @ features / members.sum(dim=1, keepdim=True).clamp(min=1)
+
+
+def among_present(scores: Tensor, counts: Tensor) -> Tensor:
+    """The scores, of which a softmax then ignores the columns that count zero: empty classes, or rows of padding."""
+    return scores.masked_fill(counts == 0, -1e30)
+
+
+def squared_distances(queries: Tensor, means: Tensor) -> Tensor:
+    """`[queries, classes]`. The square is multiplied out, which needs no tensor of [queries, classes, features]."""
+    return queries.square().sum(dim=1, keepdim=True) - (2 * queries @ means.T - means.square().sum(dim=1))
+
+
 def cosines(queries: Tensor, support: Tensor) -> Tensor:
     """`[queries, support examples]`."""
     return F.normalize(queries, dim=-1) @ F.normalize(support, dim=-1).T

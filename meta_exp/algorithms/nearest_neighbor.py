@@ -1,16 +1,13 @@
 """The nearest-neighbour baseline of Ravi and Larochelle (2017)."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
-from meta_exp.algorithms.metric import MetricBased, cosines
-from meta_exp.algorithms.pretraining import pretraining_loss
-from meta_exp.base.ranges import QueryNorm
-from meta_exp.core.episode import Episode
-from meta_exp.core.head import load_only_if_same_size
+from meta_exp.algorithms.metric import cosines
+from meta_exp.algorithms.transfer import Pretrained
 from meta_exp.core.learner import Params
 
 
-class NearestNeighbor(MetricBased):
+class NearestNeighbor(Pretrained):
     """Pretrains a classifier of all training classes. A class's score is the cosine to its nearest support example.
 
     Args:
@@ -26,16 +23,8 @@ class NearestNeighbor(MetricBased):
 
     favours_large_classes = False
 
-    def __init__(self, learner: nn.Module, n_outputs: int, n_train_classes: int) -> None:
-        super().__init__(learner, n_outputs)
-        self.classifier = nn.Linear(self.n_features, n_train_classes)
-        load_only_if_same_size(self.classifier)
-
     def compare(self, features: Tensor, memory: Params) -> Tensor:
         to_examples, members = cosines(features, memory["features"]), memory["members"]
         labels = members.argmax(dim=0).expand_as(to_examples)
         lowest = to_examples.new_full((features.shape[0], len(members)), -1)  # len() would fix an export's batch size
         return lowest.scatter_reduce(1, labels, to_examples, "amax")
-
-    def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:
-        return pretraining_loss(lambda x: self.classifier(self.learner({}, x)), episode, self.objective)

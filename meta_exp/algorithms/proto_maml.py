@@ -4,7 +4,7 @@ from collections import deque
 
 from torch import Tensor, nn
 
-from meta_exp.algorithms.metric import class_members
+from meta_exp.algorithms.metric import class_means, class_members
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import InnerSteps, Positive, QueryNorm
 from meta_exp.core.algorithm import Adapted, GradientBased
@@ -61,7 +61,7 @@ class ProtoMAML(GradientBased):
         with head.register_forward_pre_hook(lambda _, inputs: features.append(inputs[0].to(head.weight.dtype))):
             self.learner({}, support.x)
         members = class_members(support.y, n_way or head.out_features).to(head.weight.dtype)
-        prototypes = members @ features[0] / members.sum(dim=1, keepdim=True)
+        prototypes = class_means(features[0], members)
         return super().start() | {f"{prefix}weight": 2 * prototypes, f"{prefix}bias": -prototypes.square().sum(dim=1)}
 
     def meta_loss(self, episode: Episode, query_norm: QueryNorm = "batch") -> tuple[Tensor, Tensor]:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from meta_exp.algorithms.metric import MetricBased
+from meta_exp.algorithms.metric import MetricBased, class_means, squared_distances
 from meta_exp.core.learner import Params
 
 
@@ -22,9 +22,7 @@ class ProtoNet(MetricBased):
     favours_large_classes = False
 
     def remember(self, features: Tensor, members: Tensor) -> Params:
-        return {"prototypes": members @ features / members.sum(dim=1, keepdim=True)}
+        return {"prototypes": class_means(features, members)}
 
     def compare(self, features: Tensor, memory: Params) -> Tensor:
-        prototypes = memory["prototypes"]
-        # The square multiplied out, which needs no tensor of [queries, classes, features].
-        return 2 * features @ prototypes.T - prototypes.square().sum(dim=1) - features.square().sum(dim=1, keepdim=True)
+        return -squared_distances(features, memory["prototypes"])

@@ -42,6 +42,8 @@ class Reptile(GradientBased):
         >>> module = MetaLearner(method, optimizer=partial(torch.optim.SGD, lr=1.0), schedule="linear")
     """
 
+    test_keys = ("inner_lr", "test_inner_steps", "inner_optimizer", "inner_batch_size")
+
     def __init__(
         self,
         learner: nn.Module,

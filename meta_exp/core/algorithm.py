@@ -1,7 +1,7 @@
 """What every method provides. A method is written for one task; an engine maps it over a meta-batch."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -74,6 +74,7 @@ class Algorithm(RemembersArguments):
     sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
     favours_large_classes: ClassVar[bool] = True  # if so, `meta_exp.adapt` repeats the examples of smaller classes
     learns_inner_lr: ClassVar[bool] = False  # whether `inner_lr` is only a first value, which a checkpoint replaces
+    test_keys: ClassVar[tuple[str, ...]] = ("inner_lr", "test_inner_steps")  # the arguments that a test may change
 
     def __init__(self, learner: nn.Module) -> None:
         super().__init__()
@@ -145,6 +146,17 @@ class Algorithm(RemembersArguments):
             False
         """
         return None
+
+    def survey(self, batches: Iterable[Inputs]) -> None:
+        """Measure something on the training data, and keep it in a buffer. This is called before `tune`.
+
+        Args:
+            batches: About a thousand training inputs, one task's at a time. They are drawn only if they are read.
+
+        Examples:
+            >>> method = SimpleShot(MLP((8,), 3), n_outputs=3, n_train_classes=64)  # It keeps the features' mean.
+            >>> method.survey(torch.randn(4, 10, 8))
+        """
 
     def tune(self, merit: Callable[[], float]) -> None:
         """Choose a value that isn't learned, and keep it in a buffer. This is called before each meta-validation.

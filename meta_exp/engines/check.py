@@ -21,9 +21,9 @@ def audit(
 ) -> dict[str, Any]:
     """Check a method's meta-gradient and predictions on two training tasks, without training or changing the method.
 
-    The plain loop's gradient is compared with finite differences in float64, and the engine's gradient with the
-    loop's. A value that the code detaches is held fixed, as a first-order method needs. So a `detach` that is there by
-    mistake isn't found.
+    The plain loop's gradient is compared with finite differences in float64, and the engine's gradient and scores with
+    the loop's. A value that the code detaches is held fixed, as a first-order method needs. So a `detach` that is there
+    by mistake isn't found.
 
     Args:
         algorithm: A method for classification or regression, on the device to check.
@@ -59,6 +59,7 @@ def audit(
     episodes = episodes.map(lambda x: x.to(weights[0].device, weights[0].dtype if x.is_floating_point() else None))
     own_objective, algorithm.objective = algorithm.objective, source.objective
     try:
-        return Choice(algorithm, episodes, query_norm).choose(engine).audit
+        other: QueryNorm = "support" if query_norm == "batch" else "batch"
+        return Choice(algorithm, episodes, query_norm, evaluation=(episodes, (query_norm, other))).choose(engine).audit
     finally:
         algorithm.objective = own_objective

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from typing import Any, Literal
 
 import torch
@@ -14,6 +15,7 @@ from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode
+from meta_exp.core.inputs import Inputs, concatenate
 from meta_exp.core.objective import infer_objective
 from meta_exp.core.tasks import in_random_order, order_generators
 from meta_exp.engines.audit.predictions import audit_predictions
@@ -27,6 +29,7 @@ from meta_exp.training.module import MetaModule, Outcome
 from meta_exp.training.optimizers import OptimizerFactory, Schedule
 
 ADAM = partial(torch.optim.Adam, lr=1e-3)
+SURVEYED_EXAMPLES = 1000
 TUNING_TASKS = 60  # or one batch, if that is more
 
 
@@ -141,6 +144,7 @@ class MetaLearner(MetaModule):
     def on_validation_epoch_start(self) -> None:
         if not self.trainer.sanity_checking:
             with self.own_arithmetic(), torch.no_grad():
+                self.algorithm.survey(self._inputs_to_survey())
                 self.algorithm.tune(self._score_for_tuning)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -203,6 +207,20 @@ class MetaLearner(MetaModule):
         assert self.objective is not None
         mean = summarise(distributed.gather(scored), self.objective, self.query_norm)["mean"]
         return -math.inf if mean is None else mean if self.objective.higher_is_better else -mean
+
+    def _inputs_to_survey(self) -> Iterator[Inputs]:
+        """A loader of the user's own would lose its place in training, so the validation tasks stand in for it."""
+        batches = map(self.data.training_batch, count()) if self.data else self._tuning_batches()
+        n_examples = 0
+        for batch in batches:
+            for share in distributed.gather([batch.map(Tensor.cpu)]):  # Every process must find the same.
+                for task in map(self._on_device(share).select, range(share.n_tasks)):
+                    examples = concatenate([task.support, task.query])
+                    if examples.y.dim() == 1 and not examples.y.is_floating_point():
+                        examples = examples.select(examples.y >= 0)  # without the padding
+                    yield examples.x
+                    if (n_examples := n_examples + len(examples.y)) >= SURVEYED_EXAMPLES:
+                        return
 
     def _tuning_batches(self) -> Iterator[Episode]:
         if data := self.data:

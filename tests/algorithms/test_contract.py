@@ -4,14 +4,18 @@ import copy
 
 import pytest
 import torch
-from methods import CLASSIFIERS, build, outcome, three_way_episodes
+from methods import CLASSIFIERS, RELATIVES, build, outcome, three_way_episodes
 from torch import nn
 from torch.testing import assert_close
+from toys import Patterns
 
-from meta_exp.algorithms import FOMAML, MAML, LSTMMetaLearner
-from meta_exp.core.episode import Examples
+import meta_exp
+from meta_exp.algorithms import FOMAML, MAML, InContext, LSTMMetaLearner, Oracle, ProtoNet
+from meta_exp.base.errors import UsageError
+from meta_exp.core.episode import Examples, Shape
+from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.learners import Conv4, ResNet12, UnitConv
+from meta_exp.learners import MLP, Conv4, ResNet12, UnitConv
 
 
 @pytest.fixture
@@ -19,24 +23,91 @@ def episodes():
     return three_way_episodes()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:There is a performance drop")
-@pytest.mark.parametrize("name", CLASSIFIERS)
-def test_vmap_matches_the_loop_and_nothing_of_a_task_is_kept(name, episodes):
-    method = build(name)
+@pytest.mark.parametrize("name", CLASSIFIERS | RELATIVES)
+def test_each_method_keeps_the_contract_and_only_tim_needs_the_other_queries(name):
+    first, *_, flatten, _ = whole = Conv4((1, 8, 8), 3, width=3)
+    method = build(name, whole if name == "maml" else nn.Sequential(first, flatten, nn.Linear(48, 3))).float()
     before = copy.deepcopy(method.state_dict())
-    assert_close(outcome(VmapEngine(method), episodes), outcome(Engine(method), episodes))
+    audit = meta_exp.check_method(method, Patterns(), Shape(3, 1, 2), ["vmap"])["vmap"]
+    assert (audit["finite_differences"], audit["compared_with"], audit["rejected"]) == ("agree", "loop", {})
+    assert audit["transductive"]["support"] == (name == "tim")
     assert_close(method.state_dict(), before, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS)
-def test_with_support_statistics_each_query_stands_alone(name, episodes):
-    method, (support, query, _) = build(name).eval(), episodes.select(0)
-    adapted = method.adapt(support)
-    alone = torch.cat([method.predict(adapted, x[None], "support") for x in query.x])
-    assert_close(alone, method.predict(adapted, query.x, "support"))
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [InContext(MLP((1,), 1, [4]), layers=1), Oracle(MLP((3,), 1, [4]))], ids=type)
+def test_a_regressor_keeps_the_contract(method):
+    assert meta_exp.check_method(method, Sinusoid(), Shape(None, 3, 3), ["vmap"])["vmap"]["largest_error"] < 1e-4
 
 
-@pytest.mark.parametrize("name", sorted(set(CLASSIFIERS) - {"matching_fce"}))  # which reads the support in order
+class Remembering(ProtoNet):
+    def remember(self, features, members):
+        self.memory = super().remember(features, members)
+        return {}
+
+    def compare(self, features, memory):
+        return super().compare(features, self.memory)
+
+
+class TunedInPython(ProtoNet):
+    scale = 1.0
+
+    def tune(self, merit):
+        self.scale = 2.0
+
+    def compare(self, features, memory):
+        return self.scale * super().compare(features, memory)
+
+
+class Unsaveable(ProtoNet):
+    def get_extra_state(self):
+        return range(3)
+
+    def set_extra_state(self, state):
+        pass
+
+
+class Projecting(ProtoNet):
+    def __init__(self, learner, n_outputs):
+        super().__init__(learner, n_outputs)
+        self.projection = torch.randn(4, 4)
+
+
+class Misspelt(ProtoNet):
+    test_keys = ("temprature",)
+
+
+class AlwaysThreeWays(ProtoNet):
+    def set_ways(self, n_way):
+        pass
+
+
+class Branching(ProtoNet):
+    def compare(self, features, memory):
+        return super().compare(features if features.sum() > 0 else -features, memory)
+
+
+@pytest.mark.parametrize(
+    ("kind", "engine", "cause"),
+    [
+        (Remembering, "loop", "once it has adapted to another"),
+        (TunedInPython, "loop", "otherwise after a save and a load"),
+        (Unsaveable, "loop", "can't be saved and loaded"),
+        (Projecting, "loop", "the tensor projection as a plain attribute"),
+        (Misspelt, "loop", "temprature"),
+        (AlwaysThreeWays, "loop", "3 scores to a task of 2 classes"),
+        (Branching, None, "engine=vmap can't be used"),
+    ],
+)
+def test_a_broken_contract_is_refused_with_its_cause(kind, engine, cause):
+    with pytest.raises(UsageError, match=cause):
+        meta_exp.check_method(kind(MLP((1, 8, 8), 3, [4]), 3), Patterns(), Shape(3, 1, 2), engine and [engine])
+
+
+# The one reads the support set in order, and the other has a fixed row for each class.
+@pytest.mark.parametrize("name", sorted({*CLASSIFIERS, *RELATIVES} - {"matching_fce", "boil"}))
 def test_with_another_number_of_classes_no_label_is_special(name):
     method = build(name).eval()
     method.set_ways(4)

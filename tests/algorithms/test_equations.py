@@ -1,9 +1,11 @@
 """Each method against its paper's equation, stated again with stock torch layers and optimisers, in float64."""
 
 import copy
+import functools
 import math
 
 import pytest
+import scipy.optimize
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -12,25 +14,34 @@ from torch.testing import assert_close
 
 from meta_exp.algorithms import (
     ANIL,
+    BOIL,
     MAML,
     R2D2,
+    TIM,
     Finetune,
+    InContext,
     LearnedOptimizer,
+    Logistic,
     MAMLPlusPlus,
     MatchingNetwork,
+    MetaBaseline,
+    MetaCurvature,
     MetaSGD,
     NearestNeighbor,
     Oracle,
     ProtoMAML,
     ProtoNet,
     Reptile,
+    SimpleShot,
 )
 from meta_exp.algorithms.finetune import RATES
+from meta_exp.algorithms.logistic import logistic_regression
 from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Episode, Examples, Shape
 from meta_exp.core.learner import Learner
 from meta_exp.core.tasks import evaluation_tasks
 from meta_exp.data import Sinusoid
+from meta_exp.learners import MLP
 
 UNEQUAL = [2, 0, 1, 0, 2, 0]  # support labels in no order, and unequal in number
 
@@ -368,3 +379,144 @@ def test_the_oracle_is_given_amplitude_and_phase():
     oracle = Oracle(Formula(3, 1))
     episodes = oracle.observe(evaluation_tasks(Sinusoid(), "val", Shape(None, 5, 20), range(3)))
     assert max(oracle.meta_loss(episodes.select(task))[0] for task in range(3)) < 1e-10
+
+
+def means_of(features, labels):
+    return torch.stack([features[labels == label].mean(dim=0) for label in range(3)])
+
+
+@pytest.mark.parametrize("centre", [True, False])
+def test_simpleshot_takes_the_nearest_mean_of_centred_features_of_unit_length(network, episode, centre):
+    method, body, (support, query, _) = SimpleShot(copy.deepcopy(network), 3, 8, centre), network[:3], episode
+    surveyed = [torch.randn(n, 4) for n in (3, 7)]
+    with torch.no_grad():
+        method.survey(surveyed)
+    mean = centre * (body(surveyed[0]).sum(dim=0) + body(surveyed[1]).sum(dim=0)) / 10
+    means = means_of(F.normalize(body(support.x) - mean), support.y)
+    expected = -torch.cdist(F.normalize(body(query.x) - mean), means).square()
+    assert_close(method.predict(method.adapt(support), query.x), expected)
+
+
+@pytest.mark.parametrize(("n_way", "n", "width", "penalty"), [(5, 5, 30, 1.0), (20, 100, 40, 1.0), (3, 900, 6, 0.3)])
+def test_logistic_regression_finds_the_optimum_that_lbfgs_does(n_way, n, width, penalty):
+    labels = torch.cat([torch.arange(n_way), torch.randint(n_way, (n - n_way,)) // 2])
+    x = F.normalize(torch.randn(n_way, width)[labels] + torch.randn(n, width) + 1)
+
+    def loss_and_gradient(vector):
+        w = torch.tensor(vector).view(width + 1, n_way).requires_grad_()
+        loss = F.cross_entropy(x @ w[1:] + w[0], labels, reduction="sum") + penalty / 2 * w[1:].square().sum()
+        return loss.item(), torch.autograd.grad(loss, w)[0].flatten().numpy()
+
+    start = [0.0] * (width + 1) * n_way
+    best = torch.tensor(scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-12).x)
+    best, found = best.view(width + 1, n_way), logistic_regression(x, F.one_hot(labels).double(), penalty)
+    expected = (x @ best[1:] + best[0]).softmax(dim=1)
+    assert_close((x @ found["weights"] + found["intercepts"]).softmax(dim=1), expected, rtol=0, atol=0.01)
+
+
+def test_logistic_fits_five_fixed_views_of_each_image():
+    images, labels = torch.rand(2, 1, 16, 16), torch.arange(2)
+    method = Logistic(MLP((1, 16, 16), 2, hidden=[]), 2, 8, penalty=0.5, augment=True)
+    views, memory = (adapted := method.adapt(Examples(images, labels))).support.x.view(5, 2, 1, 16, 16), adapted.params
+    moved = [each.roll((by, by), (2, 3)) for each in (images, images.flip(3)) for by in (1, -1)]
+    assert_close(views[..., 1:-1, 1:-1], torch.stack([images, *moved])[..., 1:-1, 1:-1])
+    x, y = F.normalize(views.view(10, -1)), F.one_hot(labels.repeat(5))
+    residuals = y - method.predict(adapted, views.flatten(0, 1)).softmax(dim=1)
+    assert_close(x.T @ residuals, 0.5 * memory["weights"])  # The gradient is zero.
+    with pytest.raises(UsageError, match="aren't images"):
+        method.adapt(Examples(images.flatten(1), labels))
+
+
+@pytest.mark.parametrize(("alpha", "weights"), [(None, (1, 10, 1)), (3.0, (1, 1, 1))])
+def test_tim_is_adam_on_the_papers_loss(network, episode, alpha, weights):
+    method, (support, query, _) = TIM(copy.deepcopy(network), 3, 8, alpha, inner_lr=0.02, inner_steps=8), episode
+    known, unknown = (F.normalize(network[:3](x)).detach() for x in (support.x, query.x))
+    w = means_of(known, support.y).requires_grad_()
+
+    def logits(x):
+        return -15 / 2 * (x[:, None] - w).square().sum(dim=2)
+
+    def entropy(p):
+        return (1 - (p**alpha).sum(-1)) / (alpha - 1) if alpha else torch.distributions.Categorical(p).entropy()
+
+    optimizer = torch.optim.Adam([w], lr=0.02)
+    for _ in range(8):
+        p = logits(unknown).softmax(dim=1)
+        terms = F.cross_entropy(logits(known), support.y), -entropy(p.mean(dim=0)), entropy(p).mean()
+        optimizer.zero_grad()
+        sum(weight * term for weight, term in zip(weights, terms, strict=True)).backward()
+        optimizer.step()
+    assert_close(method.predict(method.adapt(support), query.x), logits(unknown))
+
+
+def test_meta_baseline_trains_a_classifier_and_then_a_scaled_cosine_to_the_means(network, episode):
+    method, body, (support, query, ids) = MetaBaseline(copy.deepcopy(network), 3, 8, 0.5), network[:3], episode
+    assert method.anneal(0.49)
+    of_all_classes = method.classifier(body(torch.cat([support.x, query.x])))
+    assert_close(method.meta_loss(episode)[0], F.cross_entropy(of_all_classes, ids[torch.cat([support.y, query.y])]))
+    assert not method.anneal(0.5)
+    cosines = F.cosine_similarity(body(query.x)[:, None], means_of(body(support.x), support.y), dim=2)
+    assert_close(method.meta_loss(episode)[0], F.cross_entropy(10 * cosines, query.y))
+
+
+def test_boil_is_sgd_on_the_body_and_meta_learns_the_head(network, episode):
+    method = BOIL(copy.deepcopy(network), inner_lr=0.3, inner_steps=2)
+    adapted = trained(network, lambda ws, lr: torch.optim.SGD(list(ws)[:-2], lr), [episode.support] * 2, lr=0.3)
+    assert_close(method.meta_loss(episode)[1], adapted(episode.query.x))
+    assert_gradient_matches_differences(method, episode)
+    method.set_ways(2)
+    assert_close(method.learner({}, episode.query.x), network(episode.query.x)[:, :2])
+    with pytest.raises(UsageError, match="has rows for 2 classes"):
+        method.set_ways(3)
+
+
+def test_boil_replaces_a_head_of_zeros_through_which_nothing_would_adapt(network):
+    nn.init.zeros_(network[3].weight)
+    BOIL(network)
+    assert_close(network[3].weight @ network[3].weight.T, torch.eye(3))
+
+
+def test_meta_curvature_multiplies_each_gradient_by_a_kronecker_product(episode):
+    network = nn.Sequential(nn.Unflatten(1, (2, 1, 2)), nn.Conv2d(2, 4, (3, 2), padding=1), nn.Tanh(), nn.Flatten())
+    method = MetaCurvature(copy.deepcopy(network.append(nn.Linear(12, 3))), inner_lr=0.3)
+    gradients = gradient_of(network, episode.support)
+    for weight, gradient, factors in zip(network.parameters(), gradients, shake(method.rule).factors, strict=True):
+        matrix = functools.reduce(torch.kron, factors) if weight.dim() > 1 else factors[0].diag()
+        weight.data -= 0.3 * (matrix @ gradient.flatten()).view_as(weight)
+    assert_close(method.meta_loss(episode)[1], network(episode.query.x))
+    assert_gradient_matches_differences(method, episode)
+
+
+@pytest.mark.parametrize("has_classes", [True, False])
+def test_in_context_is_one_transformer_over_all_examples_that_attends_only_to_the_support_set(episode, has_classes):
+    support, query, _ = episode
+    y = support.y if has_classes else torch.randn(6, 3)
+    method = shake(InContext(MLP((4,), 3, hidden=[6]), layers=2, heads=2, head_size=3))
+    tokens, bias = method.learner({}, torch.cat([support.x, query.x])), torch.zeros(2, 15, 15)
+    if not has_classes:
+        tokens = tokens + F.pad(method.embed_target(y), (0, 0, 0, 9))
+    for block in method.blocks:
+        bias[:, :, 6:] = -math.inf
+        bias[:, :6, :6] = block.class_bias[:, None, None] * (y[:, None] == y) if has_classes else 0
+        projections, x = (block.query, block.key, block.value), F.rms_norm(tokens, [6], eps=1e-6)
+        read = F.scaled_dot_product_attention(*(each(x).view(15, 2, 3).transpose(0, 1) for each in projections), bias)
+        tokens = tokens + block.gains[0] * block.output(torch.cat(list(read), dim=1))
+        tokens = tokens + block.gains[1] * block.feed_forward(F.rms_norm(tokens, [6], eps=1e-6))
+    expected = method.head(tokens[6:])
+    if has_classes:
+        attention = (method.log_scale.exp() * F.cosine_similarity(tokens[6:, None], tokens[:6], dim=2)).softmax(dim=1)
+        expected = (attention @ F.one_hot(y).double()).log()
+    order = torch.tensor([3, 5, 0, 1, 4, 2])
+    assert_close(method.predict(method.adapt(Examples(support.x, y).select(order)), query.x), expected)
+
+
+@pytest.mark.parametrize("kind", [SimpleShot, Logistic, MetaBaseline, functools.partial(TIM, inner_steps=3), InContext])
+def test_an_empty_class_and_a_row_of_padding_change_no_other_score(episode, kind):
+    (support, query, _), network = episode, MLP((4,), 3, hidden=[6])
+    method = shake(kind(network) if kind is InContext else kind(network, 3, 8))
+    expected = method.predict(method.adapt(support), query.x)
+    method.set_ways(4)
+    padded = Examples(torch.cat([support.x, torch.randn(1, 4)]), torch.cat([support.y, torch.tensor([-1])]))
+    scores = method.predict(method.adapt(padded), query.x)
+    assert_close(scores[:, :3], expected)
+    assert scores.isfinite().all()

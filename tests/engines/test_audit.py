@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import zoo
-from methods import CLASSIFIERS, build, three_way_episodes
+from methods import build, three_way_episodes
 from processes import in_new_process, modules_imported_by
 from torch import nn
 from torch.testing import assert_close
@@ -26,7 +26,7 @@ from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import layers
-from meta_exp.learners import MLP, Conv1d, Conv4
+from meta_exp.learners import MLP, Conv1d
 
 
 def in_float32(episodes):
@@ -112,14 +112,6 @@ def test_a_wrong_inner_gradient_is_caught_in_a_first_order_method(monkeypatch, m
 def test_a_first_order_method_takes_a_network_whose_second_derivative_is_wrong():
     network = zoo.REFUSED["a wrong second derivative"][0]()
     assert choice_for(network, FOMAML).choose("loop").audit["finite_differences"] == "agree"
-
-
-@pytest.mark.parametrize("name", CLASSIFIERS)
-def test_no_method_raises_a_false_alarm(name):
-    first, *_, flatten, _ = whole = Conv4((1, 8, 8), 3, width=3)
-    method = build(name, whole if name == "maml" else nn.Sequential(first, flatten, nn.Linear(48, 3))).float()
-    audit = Choice(method, in_float32(three_way_episodes()), "batch").choose("vmap").audit
-    assert (audit["finite_differences"], audit["compared_with"], audit["rejected"]) == ("agree", "loop", {})
 
 
 def test_rounding_is_told_from_a_fault_in_float64(monkeypatch):

@@ -1,0 +1,3 @@
+_target_: meta_exp.algorithms.Logistic
+penalty: 1.0
+augment: false

@@ -1,0 +1,4 @@
+_target_: meta_exp.algorithms.MetaCurvature
+inner_lr: 0.4
+inner_steps: 1
+test_inner_steps: null  # as many as in training

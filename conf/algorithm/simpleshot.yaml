@@ -1,0 +1,2 @@
+_target_: meta_exp.algorithms.SimpleShot
+centre: true
