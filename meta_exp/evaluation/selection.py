@@ -2,10 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, wraps
+from itertools import chain
 from statistics import fmean
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 from meta_exp.base.findings import Finding, Kind
 from meta_exp.config.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
@@ -17,9 +20,10 @@ from meta_exp.runs.seeds import DIGEST_OF, PATTERN, START_SETTING, short_hash, w
 
 SHORT_NAMES = "choices."
 LIGHTNING_KEYS = ("callbacks.", "trainer.")
+Arguments, Answer = ParamSpec("Arguments"), TypeVar("Answer")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     folder: RunFolder
     config: dict[str, Any]  # with dotted keys
@@ -39,14 +43,60 @@ class Run:
         return self.config.get("stage") == "test"
 
     @property
+    def is_trained(self) -> bool:
+        """A run that is being meta-tested, or was stopped there, hasn't finished, but its validation is final."""
+        if self.results.status in ("finished", "failed"):
+            return self.results.status == "finished"
+        return getattr(self.results, "trained_for", -1) == self.config["steps"]
+
+    @property
     def is_unfinished(self) -> bool:
         """Whether a resume would train it further."""
-        return not self.results.has_ended and self.results.status != "pruned"
+        return not (self.results.has_ended or self.is_trained) and self.results.status != "pruned"
 
     @property
     def val_score(self) -> float | None:
-        """The best meta-validation score, if the run finished."""
-        return self.results.val.mean if self.results.val and self.results.status == "finished" else None
+        """The best meta-validation score, if the run has trained to its end."""
+        return self.results.val.mean if self.results.val and self.is_trained else None
+
+    @cached_property
+    def cell_values(self) -> dict[str, Any]:
+        return cell_values(self.config)
+
+    @cached_property
+    def setting_values(self) -> dict[str, Any]:
+        return setting_values(self.config)
+
+    @cached_property
+    def cell_key(self) -> str:
+        return json.dumps(self.cell_values, sort_keys=True)
+
+    @cached_property
+    def setting_key(self) -> str:
+        return json.dumps(self.setting_values, sort_keys=True)
+
+    def with_results(self, **values: Any) -> "Run":
+        return replace(self, results=self.results.changed(**values))
+
+
+def remembered(
+    function: Callable[Concatenate[Sequence[Run], Arguments], Answer],
+) -> Callable[Concatenate[Sequence[Run], Arguments], Answer]:
+    """Keep a function's answer for as long as it is asked of the same runs. The answer mustn't hold the first of them.
+
+    The live dashboard reads a run anew only when its files change, and so repeats no work for the others.
+    """
+    answers: WeakKeyDictionary[Run, dict[Any, tuple[list[Run], Answer]]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def look_up(runs: Sequence[Run], /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Answer:
+        first, *others = runs
+        known, key = answers.setdefault(first, {}), (len(runs) > 1, *arguments, *options.items())
+        if key not in known or known[key][0] != others:
+            known[key] = others, function(runs, *arguments, **options)
+        return known[key][1]
+
+    return look_up
 
 
 @dataclass(frozen=True)
@@ -80,11 +130,11 @@ class Cell:
         runs = [run for setting in self.settings for run in setting.runs]
         return next((run.results.metric for run in runs if run.results.metric), "accuracy")
 
-    @property
+    @cached_property
     def higher_is_better(self) -> bool:
         return all(run.results.higher_is_better for setting in self.settings for run in setting.runs)
 
-    @property
+    @cached_property
     def winner(self) -> Setting | None:
         scored = [(setting.val_score, setting) for setting in self.settings if setting.val_score is not None]
         return max(scored, key=lambda pair: merit(pair[0], self.higher_is_better))[1] if scored else None
@@ -115,10 +165,10 @@ def merit(score: float | None, higher_is_better: bool) -> float:
 def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
     """A setting that only scores checkpoints is a cell of its own, as the test score must never pick a winner."""
     cells = []
-    for cell_runs in _group(_with_named_starts(runs), lambda run: cell_values(run.config)):
-        shared = cell_values(cell_runs[0].config)
+    for cell_runs in _group(_with_named_starts(runs), lambda run: run.cell_key):
+        shared = cell_runs[0].cell_values
         # A test has no meta-validation, so as a further seed it would keep a trained setting from winning.
-        settings = _told_apart(_group(cell_runs, lambda run: setting_values(run.config) | {"stage": run.is_evaluation}))
+        settings = _told_apart(_group(cell_runs, lambda run: (run.setting_key, run.is_evaluation)))
         trained = [setting for setting in settings if not setting.is_evaluation]
         if trained:
             cells.append(Cell(shared, _told_apart([setting.runs for setting in trained])))
@@ -133,26 +183,35 @@ def _with_named_starts(runs: Sequence[Run]) -> list[Run]:
 
     They are if their runs differ only in their seeds, or if one pattern, such as pre/${seed}, leads to them.
     """
-    families: list[tuple[set[str], list[Run]]] = []
-    for run in (run for run in runs if run.config.get("init_from")):
-        start = without_seeds(run.config)["init_from"]
-        marks: set[str] = {start, run.config.get(f"{PATTERN}init_from", start)}
+    starts = {run: _start_marks([run]) for run in runs if run.config.get("init_from")}
+    families: list[tuple[frozenset[str], list[Run]]] = []
+    for alike in _group(starts, starts.__getitem__):
+        marks = starts[alike[0]]
         related = [family for family in families if family[0] & marks]
         families = [family for family in families if not family[0] & marks]
-        families.append((marks.union(*(each for each, _ in related)), [run, *(r for _, rs in related for r in rs)]))
-    names: dict[int, str] = {}
+        families.append((marks.union(*(each for each, _ in related)), [*alike, *(r for _, rs in related for r in rs)]))
+    names: dict[Run, str] = {}
     for marks, members in families:
         paths = list({run.config["init_from"] for run in members})
         name = os.path.commonprefix(paths) + "*" * (len(paths) > 1)  # noqa: RUF071, as it may end within a name
         name += f" ({short_hash(sorted(marks))})" * (name in names.values())
-        names |= {id(run): name for run in members}
-    return [
-        replace(run, config=run.config | {START_SETTING: names[id(run)]}) if id(run) in names else run for run in runs
-    ]
+        names |= dict.fromkeys(members, name)
+    return [_with_start([run], names[run]) if run in names else run for run in runs]
+
+
+@remembered
+def _start_marks(runs: Sequence[Run]) -> frozenset[str]:
+    start = without_seeds(runs[0].config)["init_from"]
+    return frozenset({start, runs[0].config.get(f"{PATTERN}init_from", start)})
+
+
+@remembered
+def _with_start(runs: Sequence[Run], name: str) -> Run:
+    return replace(runs[0], config=runs[0].config | {START_SETTING: name})
 
 
 def _told_apart(by_setting: list[list[Run]]) -> list[Setting]:
-    values = [setting_values(runs[0].config) for runs in by_setting]
+    values = [runs[0].setting_values for runs in by_setting]
     keys = varying_keys(values)
     return [Setting({key: own.get(key) for key in keys}, runs) for own, runs in zip(values, by_setting, strict=True)]
 
@@ -185,10 +244,11 @@ def trial_hash(config: dict[str, Any]) -> str:
 def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
     """The keys whose value differs among the flat configs that have them. To lack a Lightning key is a value too."""
 
-    def values(key: str) -> set[str]:
-        return {json.dumps(each.get(key)) for each in configs if key in each or key.startswith(LIGHTNING_KEYS)}
+    def varies(key: str) -> bool:
+        having = configs if key.startswith(LIGHTNING_KEYS) else [each for each in configs if key in each]
+        return len({repr(each.get(key)) for each in having}) > 1
 
-    return [key for key in dict.fromkeys(key for config in configs for key in config) if len(values(key)) > 1]
+    return list(filter(varies, dict.fromkeys(chain.from_iterable(configs))))
 
 
 def describe(values: dict[str, Any]) -> str:
@@ -199,8 +259,8 @@ def describe(values: dict[str, Any]) -> str:
     )
 
 
-def _group(runs: Iterable[Run], values: Callable[[Run], dict[str, Any]]) -> list[list[Run]]:
-    groups: dict[str, list[Run]] = {}
+def _group(runs: Iterable[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:
+    groups: dict[Hashable, list[Run]] = {}
     for run in runs:
-        groups.setdefault(json.dumps(values(run), sort_keys=True), []).append(run)
+        groups.setdefault(key(run), []).append(run)
     return list(groups.values())

@@ -1,16 +1,21 @@
 """What a reader must know before trusting a score. Every table and legend takes it from here."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from meta_exp.base.findings import Finding
-from meta_exp.evaluation.selection import Run, cell_values, flatten
+from meta_exp.base.names import name_some
+from meta_exp.evaluation.selection import Run, remembered
 from meta_exp.runs.folder import RunFolder
 
-KEYS_IN_RESULTS = ("choices.dataset", "choices.algorithm", "n_way", "k_shot")
+
+class Loss(NamedTuple):
+    """A run that can't be read."""
+
+    folder: RunFolder
+    kind: Literal["damaged", "missing"]
+    reason: str
+    cell: dict[str, Any]  # what is known of the cell that it belongs to
 
 
 class Caveat(NamedTuple):
@@ -20,6 +25,7 @@ class Caveat(NamedTuple):
 
 TRANSDUCTIVE = Caveat("transductive", "A query's answer depends on the other queries of its episode.")
 UNMEASURED = Caveat("may be transductive", "It wasn't measured whether a query's answer depends on the other queries.")
+PROVISIONAL = Caveat("provisional", "Some trials haven't finished, so the score and the chosen setting may change.")
 
 
 def is_transductive(runs: Sequence[Run]) -> bool | None:
@@ -34,6 +40,7 @@ def transduction(runs: Sequence[Run]) -> list[Caveat]:
     return [TRANSDUCTIVE] if answer else []
 
 
+@remembered
 def findings_of(runs: Sequence[Run]) -> list[Caveat]:
     """One for each kind that any seed has. A message that only some of the seeds have names them."""
     seeds: dict[Finding, list[str]] = {}
@@ -48,28 +55,29 @@ def findings_of(runs: Sequence[Run]) -> list[Caveat]:
 
 
 def with_findings(run: Run, findings: Sequence[Finding], **results: Any) -> Run:
-    return replace(run, results=run.results.changed(findings=[*run.results.findings, *findings], **results))
+    return run.with_results(findings=[*run.results.findings, *findings], **results)
 
 
-def mark_damage(run: Run, clues: dict[RunFolder, dict[str, Any]]) -> Run:
-    """Add a finding for each unreadable run that may be of this one's cell. `clues` has what is known of each."""
+def mark_losses(runs: Sequence[Run], losses: Sequence[Loss]) -> list[Run]:
+    """Add a finding to each run of a cell that a lost run may belong to."""
+    if not losses:
+        return list(runs)
+    examples = {(run.cell_key, run.folder.path.parent): run for run in runs}
+    findings = {place: _findings_of_losses(run, losses) for place, run in examples.items()}
+    return [_marked([run], found) if (found := findings[run.cell_key, run.folder.path.parent]) else run for run in runs]
 
-    def may_belong(folder: RunFolder, known: dict[str, Any]) -> bool:
+
+@remembered
+def _marked(runs: Sequence[Run], findings: tuple[Finding, ...]) -> Run:
+    return with_findings(runs[0], findings)
+
+
+def _findings_of_losses(run: Run, losses: Sequence[Loss]) -> tuple[Finding, ...]:
+    lost: dict[str, list[str]] = {}
+    for folder, kind, _, cell in losses:
         is_beside = folder.path.parent == run.folder.path.parent
-        return all(run.config.get(key) == value for key, value in known.items()) if known else is_beside
-
-    lost = [folder.path.name for folder, known in clues.items() if may_belong(folder, known)]
-    message = "The damaged run {} is left out, so the row may lack a seed or a better setting."
-    return with_findings(run, [Finding("damaged_run", message.format(name)) for name in lost])
-
-
-def cell_of_damaged(folder: RunFolder) -> dict[str, Any]:
-    """The keys of the run's cell from its config, or else the few that its results repeat, or else nothing."""
-    unreadable = (OSError, ValueError, TypeError, KeyError, RecursionError)
-    with suppress(*unreadable):
-        config = flatten(folder.read_config())
-        return cell_values(config) | {key: config[key] for key in KEYS_IN_RESULTS}
-    with suppress(*unreadable):
-        results = json.loads(folder.results_file.read_bytes())
-        return {key: results[key.removeprefix("choices.")] for key in KEYS_IN_RESULTS}
-    return {}
+        if all(run.cell_values.get(key) == value for key, value in cell.items()) if cell else is_beside:
+            lost.setdefault(kind, []).append(folder.path.name)
+    subjects = {kind: f"runs {name_some(n)} are" if n[1:] else f"run {n[0]} is" for kind, n in lost.items()}
+    message = "The {} {} left out, so the row may lack a seed or a better setting."
+    return tuple(Finding(f"{kind}_run", message.format(kind, subject)) for kind, subject in subjects.items())

@@ -5,8 +5,9 @@ from typing import Any
 from meta_exp.evaluation import score_text
 from meta_exp.figures.chart import Axis, Chart
 from meta_exp.report import charts, wording
-from meta_exp.report.leaderboard import Problem, Row, compare
+from meta_exp.report.leaderboard import Problem, compare
 from meta_exp.report.pivots import Pivot
+from meta_exp.report.rows import Row
 from meta_exp.report.styles import Styles
 
 MAX_REFERENCES = 20  # all pairs would grow as the square of a large ablation

@@ -10,8 +10,9 @@ from meta_exp.figures.chart import GREY, ORANGE, Axis, Chart, Trace, row_bars, r
 from meta_exp.report import wording
 from meta_exp.report.classes import class_scores
 from meta_exp.report.curves import adaptation_curve, compact, training_curves
-from meta_exp.report.leaderboard import Problem, Row
+from meta_exp.report.leaderboard import Problem
 from meta_exp.report.pivots import Pivot
+from meta_exp.report.rows import Row
 from meta_exp.report.scores import Difference
 from meta_exp.report.styles import MARKERS, Style, Styles
 

@@ -1,4 +1,4 @@
-"""meta-report: a dashboard for any runs and sweeps, as one HTML file or as a live page that follows them."""
+"""meta-report: a dashboard for any runs and sweeps, as one HTML file, as a live page, or in the terminal."""
 
 import argparse
 import logging
@@ -9,10 +9,11 @@ from pathlib import Path
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.files import require_replaceable
-from meta_exp.base.logs import ignoring_closed_pipe, start_command
-from meta_exp.report.collect import collect_runs
+from meta_exp.base.logs import ignoring_closed_pipe, print_table, start_command
 from meta_exp.report.live import LiveServer
+from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report, write_text_output
+from meta_exp.report.status import status_text
 from meta_exp.report.wording import count
 
 log = logging.getLogger("meta_exp.report")  # `__name__` is __main__ under `python -m`.
@@ -28,32 +29,55 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--markdown", metavar="FILE.md", type=Path, help="also write the result tables as Markdown")
     parser.add_argument("--latex", metavar="FILE.tex", type=Path, help="also write the result tables as LaTeX")
     parser.add_argument("--figures", metavar="DIR", type=Path, help="also write every chart as PDF and SVG")
+    parser.add_argument(
+        "--name",
+        metavar=("LABEL", "NAME"),
+        nargs=2,
+        action="append",
+        default=[],
+        help="show a method or a setting, such as maml or inner_lr=0.4, under another name. It can be repeated",
+    )
+    parser.add_argument("--status", action="store_true", help="print how far the runs are, and write no file")
     parser.add_argument("--serve", action="store_true", help="follow the runs on 127.0.0.1, and write no file")
     parser.add_argument("--port", metavar="N", type=int, help="the port for --serve (default: any free one)")
     with ignoring_closed_pipe(sys.stdout):
         arguments = parser.parse_args(argv)
     try:
-        _serve(arguments) if arguments.serve else _write(arguments)
+        _check_options(arguments)
+        (_status if arguments.status else _serve if arguments.serve else _write)(arguments, dict(arguments.name))
     except UsageError as error:
         log.error("meta-report: %s", error)
         sys.exit(2)
 
 
-def _serve(arguments: argparse.Namespace) -> None:
-    for option in (*SUFFIXES, "figures"):
-        if getattr(arguments, option):
-            raise UsageError(f"--serve writes no files. Run meta-report with --{option} as a separate command.")
+def _check_options(arguments: argparse.Namespace) -> None:
+    for mode in ("status", "serve"):
+        for option in (*SUFFIXES, "figures", "serve"):
+            if option != mode and getattr(arguments, mode) and getattr(arguments, option):
+                reason = "prints the state once" if option == "serve" else "writes no files"
+                raise UsageError(f"--{mode} {reason}. Run meta-report with --{option} as a separate command.")
+    if arguments.port is not None and not arguments.serve:
+        raise UsageError("--port is for the live dashboard. Add --serve, or leave it out.")
+    if len(dict(arguments.name)) < len(arguments.name):
+        raise UsageError("--name gives one label two names. Keep one of them.")
+
+
+def _status(arguments: argparse.Namespace, names: dict[str, str]) -> None:
+    print_table(status_text(read_model(arguments.paths, names)))
+
+
+def _serve(arguments: argparse.Namespace, names: dict[str, str]) -> None:
     if not 0 <= (port := arguments.port or 0) <= 65535:
         raise UsageError(f"--port {port}: a port is a number from 1 to 65535.")
-    with LiveServer(arguments.paths, port) as server, suppress(KeyboardInterrupt):
+    with LiveServer(arguments.paths, port, names) as server, suppress(KeyboardInterrupt):
         log.info("The dashboard is at %s (Ctrl-C stops it)", server.url)
         server.serve_forever()
 
 
-def _write(arguments: argparse.Namespace) -> None:
+def _write(arguments: argparse.Namespace, names: dict[str, str]) -> None:
     arguments.out = arguments.out or DEFAULT_OUT
     _check_targets(arguments)
-    report = build_report(arguments.paths, *collect_runs(arguments.paths))
+    report = build_report(read_model(arguments.paths, names))
     for omission in report.omissions:
         log.warning("%s: %s", omission.path, omission.reason)
     if arguments.figures:  # These come first, as one of their files may be refused.
@@ -74,8 +98,6 @@ def _write(arguments: argparse.Namespace) -> None:
 
 
 def _check_targets(arguments: argparse.Namespace) -> None:
-    if arguments.port is not None:
-        raise UsageError("--port is for the live dashboard. Add --serve, or leave it out.")
     for option, suffixes in SUFFIXES.items():
         target = getattr(arguments, option)
         if target and (target.is_dir() or target.suffix.lower() not in suffixes):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from meta_exp.runs.folder import RunFolder
 
 MAX_POINTS = 300
 MAX_EXTRA_CURVES = 40
-MAX_CACHED_RUNS = 2000
+MAX_CACHED_RUNS = 10_000
 CURVES = {"training loss": ("train", "loss"), "training score": ("train", "score"), "validation": ("val", "score")}
 DAMAGED = (OSError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
@@ -23,13 +22,16 @@ Curve = dict[str, list[float | None]]  # the fields of a chart's trace
 Tables = dict[str, np.ndarray]  # for each curve, rows of step, seconds and value
 
 
-def training_curves(runs: Sequence[Run], scale: float) -> dict[str, Curve]:
+def training_curves(runs: Sequence[Run], scale: float, points: int = MAX_POINTS) -> dict[str, Curve]:
     """Those of `CURVES`, and one named `train/NAME` or `val/NAME` for each of an algorithm's own metrics."""
-    return _curves(tuple(map(_stamped, runs)), scale)
+    return _curves(tuple(map(_stamped, runs)), scale, points)
 
 
 def lost_curves(run: Run) -> list[Omission]:
-    return _tables(*_stamped(run))[1]
+    file, stamped = _stamped(run)
+    if not stamped and run.results.steps_done and not run.is_evaluation:
+        return [Omission(run.folder.path, f"Its curves are skipped: {file.name} is missing.")]
+    return _tables(file, stamped)[1]
 
 
 def last_progress(run: Run) -> Run:
@@ -42,7 +44,7 @@ def last_progress(run: Run) -> Run:
         return run
     if step <= run.results.steps_done:
         return run
-    return replace(run, results=run.results.changed(steps_done=int(step), train_seconds=seconds))
+    return run.with_results(steps_done=int(step), train_seconds=seconds)
 
 
 def adaptation_curve(runs: Sequence[Run], split: str, scale: float) -> Curve | None:
@@ -86,23 +88,31 @@ def _tables(file: Path, _stamp: Hashable) -> tuple[Tables, list[Omission]]:
 
 
 @lru_cache(2 * MAX_CACHED_RUNS)
-def _curves(files: tuple[tuple[Path, Hashable], ...], score_scale: float) -> dict[str, Curve]:
+def _curves(files: tuple[tuple[Path, Hashable], ...], score_scale: float, points: int) -> dict[str, Curve]:
     seeds, curves = [_tables(*file)[0] for file in files], {}
     for name in dict.fromkeys(name for seed in seeds for name in seed):
         is_score = name in CURVES and CURVES[name][1] == "score"
-        curves[name] = _over_seeds([seed[name] for seed in seeds if name in seed], score_scale if is_score else 1)
+        tables = [_thinned(seed[name], points) for seed in seeds if name in seed]
+        curves[name] = _over_seeds(tables, score_scale if is_score else 1)
     return curves
 
 
 def _points(rows: list[dict[str, Any]], column: list[float | None]) -> np.ndarray:
-    """Rows of step, seconds and value. Past `MAX_POINTS`, each is the mean value since the one before."""
+    """Rows of step, seconds and value."""
     steps = np.array([row["step"] for row in rows], dtype=np.int64)
     seconds, values = np.array([row.get("seconds") for row in rows], dtype=float), np.array(column, dtype=float)
-    if np.isnan(values).all():
-        return np.empty((0, 3))
-    starts = np.arange(0, len(rows), math.ceil(len(rows) / MAX_POINTS))
-    ends = np.append(starts[1:], len(rows))
-    return np.column_stack([steps[ends - 1], seconds[ends - 1], np.add.reduceat(values, starts) / (ends - starts)])
+    return (
+        np.empty((0, 3)) if np.isnan(values).all() else _thinned(np.column_stack([steps, seconds, values]), MAX_POINTS)
+    )
+
+
+def _thinned(table: np.ndarray, points: int) -> np.ndarray:
+    """Past that many rows, each has the mean value since the one before."""
+    if len(table) <= points:
+        return table
+    starts = np.arange(0, len(table), math.ceil(len(table) / points))
+    ends = np.append(starts[1:], len(table))
+    return np.column_stack([table[ends - 1, :2], np.add.reduceat(table[:, 2], starts) / (ends - starts)])
 
 
 def _over_seeds(tables: list[np.ndarray], scale: float) -> Curve:
@@ -124,4 +134,7 @@ def _band(seeds: np.ndarray) -> Curve:
 
 
 def _mean(seeds: np.ndarray) -> np.ndarray:
-    return np.ma.masked_invalid(seeds).mean(axis=0).filled(np.nan)
+    """Over those seeds that have a value."""
+    is_finite = np.isfinite(seeds)
+    with np.errstate(invalid="ignore"):
+        return np.where(is_finite, seeds, 0).sum(axis=0) / is_finite.sum(axis=0)

@@ -3,16 +3,18 @@
 import re
 import string
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from meta_exp.base.names import printable
 from meta_exp.evaluation.score_text import MISSING, interval, metric_name
+from meta_exp.evaluation.selection import merit
 from meta_exp.report import wording
 from meta_exp.report.columns import columns_of
-from meta_exp.report.leaderboard import Problem, Row, compare, explanations
-from meta_exp.report.pivots import Pivot, methods_by_shots, protocol_label, transfer_matrices
+from meta_exp.report.leaderboard import Problem, compare, explanations
+from meta_exp.report.pivots import PARTS, Pivot, breakdowns, methods_by_shots, protocol_label, transfer_matrices
+from meta_exp.report.rows import Row
 
-LEGEND = "Settings are chosen on meta-validation. Scores are means over seeds, and ± is the 95% interval over {}."
+LEGEND = "Settings are chosen on meta-validation. Scores are means over {}, and ± is the 95% interval over {}."
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -57,47 +59,62 @@ def to_latex(problems: Sequence[Problem]) -> str:
 def _tables(problems: Sequence[Problem]) -> list[Table]:
     by_shots = [_pivot_table(pivot, pivot.title, with_bold=True) for pivot in methods_by_shots(problems)]
     by_data = [_pivot_table(p, f"Training data against test data, {p.title}") for p in transfer_matrices(problems)]
-    return [*by_shots, *by_data, *map(_detail_table, problems)]
+    by_part = [_breakdown_table(pivot) for pivot in breakdowns(problems)]
+    return [*by_shots, *by_part, *by_data, *map(_detail_table, problems)]
+
+
+def _breakdown_table(pivot: Pivot) -> Table:
+    """A test may have dozens of sizes, so those run down the page."""
+    table = _pivot_table(pivot, f"{pivot.title} by {pivot.axis}", with_bold=True)
+    if pivot.axis not in PARTS:
+        return table
+    headings, *rows = map(list, zip([pivot.axis.capitalize(), *table.headings[1:]], *table.rows, strict=True))
+    bold = {(column - 1, row + 1) for row, column in table.bold}
+    return replace(table, alignment="l" + "r" * len(table.rows), headings=headings, rows=rows, bold=bold)
 
 
 def _pivot_table(pivot: Pivot, title: str, with_bold: bool = False) -> Table:
     """A letter after a score points to a caveat below the table."""
     lines = list(pivot.lines.values())
-    caveats = dict.fromkeys(caveat for fields in lines for field in fields for row in field for caveat in row.caveats)
-    letters = {caveat: _letter(index) for index, caveat in enumerate(caveats)}
+    rows = dict.fromkeys(row for fields in lines for field in fields for row in field)
+    letters = {each: _letter(n) for n, each in enumerate(dict.fromkeys(c for row in rows for c in row.caveats))}
+    seeds = {len(row.runs) for row in rows if row.test}
 
-    def score(row: Row, field: list[Row]) -> str:
-        remarks = ", ".join(filter(None, [protocol_label(row, field), *map(letters.get, row.caveats)]))
-        return f"{row.test_text()} ({remarks})" if remarks else row.test_text()
+    def text(row: Row, field: list[Row], column: int) -> str:
+        score, n_seeds = pivot.score(row, column), len(seeds) > 1 and wording.count(len(row.runs), "seed")
+        remarks = ", ".join(
+            filter(None, [protocol_label(row, field), score and n_seeds, *map(letters.get, row.caveats)])
+        )
+        return (interval(score.mean, score.ci95, row.metric) if score else MISSING) + f" ({remarks})" * bool(remarks)
 
-    def is_best(row: Row, problem: Problem) -> bool:
-        means = [each.test.mean for each in problem.leaders if each.test]
-        return len(means) > 1 and means[0] is not None and bool(row.test and row.test.mean == means[0])
+    def best_lines(column: int) -> list[int]:
+        means = [
+            (n, score.mean) for n, line in enumerate(lines) for r in line[column] if (score := pivot.score(r, column))
+        ]
+        merits = [(n, merit(mean, pivot.columns[column].higher_is_better)) for n, mean in means if mean is not None]
+        best = max((each for _, each in merits), default=None)
+        return [n for n, each in merits if each == best and len(means) > 1]
 
     n_labels = len(pivot.headings) - len(pivot.columns)
     where: dict[str, list[str]] = {}
     for heading, problem in zip(pivot.headings[n_labels:], pivot.columns, strict=True):
         for note in problem.notes:
             where.setdefault(note, []).append(heading)
+    legend = LEGEND.format(wording.count(min(seeds), "seed") if len(seeds) == 1 else "seeds", pivot.unit)
     return Table(
         caption=f"{title}, meta-test {metric_name(pivot.metric)}",
         alignment="l" * n_labels + "r" * len(pivot.columns),
         headings=pivot.headings,
         rows=[
-            [*labels, *(", ".join(score(row, field) for row in field) or MISSING for field in fields)]
+            [*labels, *(", ".join(text(row, field, n) for row in field) or MISSING for n, field in enumerate(fields))]
             for labels, fields in pivot.lines.items()
         ],
         notes=[
-            LEGEND.format(pivot.unit) + " Bold is the best mean, which may be within noise of the next." * with_bold,
+            legend + " Bold is the best mean, which may be within noise of the next." * with_bold,
             *(f"({letters[each]}) {each.label}{f': {each.message}' if each.message else '.'}" for each in letters),
-            *(f"At {', '.join(headings)}: {note}" for note, headings in where.items()),
+            *(note if pivot.axis in PARTS else f"At {', '.join(headings)}: {note}" for note, headings in where.items()),
         ],
-        bold={
-            (line, n_labels + column)
-            for line, fields in enumerate(lines)
-            for column, field in enumerate(fields)
-            if with_bold and any(is_best(row, pivot.columns[column]) for row in field)
-        },
+        bold={(line, n_labels + n) for n in range(len(pivot.columns)) for line in best_lines(n) if with_bold},
     )
 
 
@@ -113,7 +130,7 @@ def _detail_table(problem: Problem) -> Table:
         headings=headings,
         rows=[[row[heading] for heading in headings] for row in rows],
         notes=[
-            f"{LEGEND.format(problem.unit)} Seed SD is the standard deviation over seeds.",
+            f"{LEGEND.format('seeds', problem.unit)} Seed SD is the standard deviation over seeds.",
             *problem.notes,
             *([f"Of the outer settings, {'; '.join(outer)}."] if outer else []),
             *explanations(problem.leaders),

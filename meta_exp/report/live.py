@@ -5,11 +5,10 @@ every second. No request names a file, so nothing but the report can be served. 
 the printed address, which keeps out the machine's other users, and other sites in the same browser.
 """
 
-import hashlib
 import secrets
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -17,22 +16,24 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from meta_exp.base.errors import UsageError
-from meta_exp.report.collect import find_folders, read_runs, stamp
-from meta_exp.report.gallery import figure_files
+from meta_exp.report.collect import Found, Reader, find_folders
+from meta_exp.report.model import build_model
 from meta_exp.report.page import Report, build_report
 from meta_exp.report.styles import Styles
-from meta_exp.runs.lock import is_running
+from meta_exp.report.wording import Names
 
 LOOPBACK = "127.0.0.1"
 
 
 class LiveServer(ThreadingHTTPServer):
-    def __init__(self, paths: Sequence[Path], port: int) -> None:
+    def __init__(self, paths: Sequence[Path], port: int, names: Mapping[str, str] | None = None) -> None:
         """Port 0 takes any free port. The folders must exist, but needn't hold a run yet."""
         self.paths, self.token = paths, secrets.token_hex(24)
+        self._names, self._reader = Names(names), Reader()
         self._latest: tuple[str, Report] | None = None
+        self._folders: list[Found] = []
         self._building, self._styles = threading.Lock(), Styles()
-        self._version()  # refuses a path that isn't a folder, before the port is taken
+        find_folders(paths)  # refuses a path that isn't a folder, before the port is taken
         try:
             super().__init__((LOOPBACK, port), _Handler)
         except OSError as error:
@@ -47,21 +48,15 @@ class LiveServer(ThreadingHTTPServer):
     def latest(self) -> tuple[str, Report]:
         """The report and its version. It is built again only when a run's files have changed."""
         with self._building:
-            version = self._version()
-            if self._latest is None or self._latest[0] != version:
-                self._latest = version, build_report(self.paths, *read_runs(self.paths), self._styles)
+            folders = find_folders(self.paths)
+            if self._latest is None or folders != self._folders:
+                model = build_model(self.paths, self._reader.read(folders), self._names)
+                self._latest, self._folders = (f'"{secrets.token_hex(8)}"', build_report(model, self._styles)), folders
             return self._latest
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a tab that closes in mid-answer is no fault
             super().handle_error(request, client_address)
-
-    def _version(self) -> str:
-        state = []
-        for folder in find_folders(self.paths):
-            files = [folder.config_file, folder.results_file, folder.metrics_file, *figure_files(folder)]
-            state.append((folder.path, is_running(folder.path), [stamp(file) for file in files]))
-        return f'"{hashlib.sha256(repr(state).encode()).hexdigest()[:16]}"'
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -12,19 +12,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from meta_exp.base.files import require_replaceable, write_output
 from meta_exp.evaluation import score_text
-from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.report import caveats, pivots, wording
 from meta_exp.report.chart_data import problem_data, shots_data
 from meta_exp.report.classes import class_scores
-from meta_exp.report.collect import Omission, collect_runs
+from meta_exp.report.collect import Omission
 from meta_exp.report.columns import columns_of
 from meta_exp.report.commands import rerun_command
-from meta_exp.report.curves import MAX_POINTS, last_progress, lost_curves
+from meta_exp.report.curves import MAX_POINTS, lost_curves
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.gallery import embed_figures
-from meta_exp.report.leaderboard import Problem, compare, explanations, rank_problems
+from meta_exp.report.leaderboard import Problem, compare, explanations
+from meta_exp.report.model import Model, read_model
 from meta_exp.report.styles import Styles
-from meta_exp.report.summary import csv_text, summary_rows
+from meta_exp.report.summary import csv_text, setting_rows
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def write_report(paths: Sequence[Path], out: Path) -> None:
         >>> write_report([Path("run")], Path("report.html"))
     """
     require_replaceable(out)
-    write_text_output(out, build_report(paths, *collect_runs(paths)).html())
+    write_text_output(out, build_report(read_model(paths)).html())
 
 
 def write_text_output(out: Path, text: str) -> None:
@@ -64,26 +64,21 @@ def write_text_output(out: Path, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))  # a file's name needn't be Unicode
 
 
-def build_report(
-    paths: Sequence[Path], runs: list[Run], omissions: list[Omission], styles: Styles | None = None
-) -> Report:
+def build_report(model: Model, styles: Styles | None = None) -> Report:
     """Given the `styles` of an earlier report, the lines that were in that one look the same."""
-    runs = [last_progress(run) for run in runs]
-    cells = group_into_cells(runs)
-    problems = rank_problems(cells)
+    runs, problems, omissions, title = model.runs, model.problems, model.omissions, model.title
     styles = styles or Styles()
     for name in sorted(row.name for problem in problems for row in problem.leaders):
         styles.of_method(name)  # so that colours don't depend on the ranking
     rows = [row for problem in problems for row in problem.rows]
     gallery = embed_figures([row.runs for row in rows if row.leads], [row.runs for row in rows if not row.leads])
     omissions = [*omissions, *(omission for run in runs for omission in lost_curves(run)), *gallery.omissions]
-    summary = csv_text(summary_rows(cells, problems))
+    summary = csv_text(setting_rows(problems))
     data = {
         "problems": [problem_data(problem, styles) for problem in problems],
         "shots": [chart for pivot in pivots.methods_by_shots(problems) for chart in shots_data(pivot, styles)],
         "exports": {"md": to_markdown(problems), "tex": to_latex(problems), "csv": summary},
     }
-    title = _title(paths)
     content = _render(
         "content",
         title=title,
@@ -95,11 +90,6 @@ def build_report(
         data=data,
     )
     return Report(title, content, data, len(runs), problems, omissions)
-
-
-def _title(paths: Sequence[Path]) -> str:
-    names = list(dict.fromkeys(path.resolve().name for path in paths))
-    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
 
 
 def _render(template: str, **values: Any) -> str:

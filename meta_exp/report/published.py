@@ -34,6 +34,8 @@ class Published:
 
 def find_published(config: dict[str, Any]) -> Published | None:
     """`config` has dotted keys."""
+    if config.get("protocol._target_"):  # Every figure on record is for balanced episodes.
+        return None
     config = config | {key: config.get(other) for key, other in FOLLOWS.items() if config.get(key, 0) is None}
     problem = [config.get(key) for key in ("choices.algorithm", "choices.dataset", "n_way")]
     k_shot = config.get("k_shot")

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from meta_exp.evaluation.intervals import finite_or_none, half_width, mean_and_interval, verdict
-from meta_exp.evaluation.selection import Setting
+from meta_exp.evaluation.selection import Run, remembered
 from meta_exp.runs.results import Interval, Scores
 
 
@@ -61,23 +61,31 @@ class Baseline:
     verdict: str
 
 
-def score_over_seeds(setting: Setting, split: Literal["val", "test"]) -> Score | None:
+@remembered
+def score_over_seeds(runs: Sequence[Run], split: Literal["val", "test"]) -> Score | None:
     """None until every seed has been evaluated: the survivors alone would flatter the setting."""
-    evaluations = [each for run in setting.runs if (each := run.results.scores(split))]
-    return _over_seeds(evaluations) if len(evaluations) == len(setting.runs) else None
+    evaluations = [each for run in runs if (each := run.results.scores(split))]
+    return _over_seeds(evaluations) if len(evaluations) == len(runs) else None
 
 
-def baseline_over_seeds(setting: Setting) -> Baseline | None:
+def part_over_seeds(runs: Sequence[Run], field: str, part: str) -> Score | None:
+    """The meta-test score on some of the episodes, such as `part` 5 of the `field` by_ways."""
+    parts = [each for run in runs if (each := (getattr(run.results.test, field, None) or {}).get(part))]
+    return _over_seeds([Scores(mean=each.mean, ci95=each.ci95) for each in parts]) if len(parts) == len(runs) else None
+
+
+@remembered
+def baseline_over_seeds(runs: Sequence[Run]) -> Baseline | None:
     """None unless every seed was meta-tested beside a baseline."""
-    baselines = [run.results.baseline for run in setting.runs if run.results.baseline]
-    if not (test := score_over_seeds(setting, "test")) or len(baselines) < len(setting.runs):
+    baselines = [run.results.baseline for run in runs if run.results.baseline]
+    if not (test := score_over_seeds(runs, "test")) or len(baselines) < len(runs):
         return None
     on_the_test = partial(Scores, episodes=test.episodes, task_groups=test.groups)
     score = _over_seeds([on_the_test(mean=each.mean, ci95=each.ci95, per_task=each.per_task) for each in baselines])
     pooled = [Scores(mean=each.pooled.mean, ci95=each.pooled.ci95) for each in baselines if each.pooled]
     difference = paired_difference(test, score)
     if difference:
-        words = difference.verdict(setting.runs[0].results.higher_is_better)
+        words = difference.verdict(runs[0].results.higher_is_better)
     else:
         words = "worse (diverged)" if test.mean is None else "no paired interval"
     return Baseline(
@@ -122,7 +130,8 @@ def paired_difference(score: Score, baseline: Score) -> Difference | None:
 
 
 def mean_of_all(values: Sequence[float | None]) -> float | None:
-    return finite_or_none(np.array(values, dtype=float).mean())
+    numbers = [value for value in values if value is not None]
+    return finite_or_none(sum(numbers) / len(values)) if 0 < len(numbers) == len(values) else None
 
 
 def _welch_ci95(*sides: Sequence[float | None]) -> float | None:

@@ -12,26 +12,34 @@ from rich.table import Table
 
 from meta_exp.base.formulas import defuse
 from meta_exp.evaluation.score_text import interval, metric_name
-from meta_exp.evaluation.selection import Cell
+from meta_exp.evaluation.selection import Cell, merit, varying_keys
 from meta_exp.report import wording
 from meta_exp.report.columns import COLUMNS, columns_of
-from meta_exp.report.leaderboard import Problem, Row, explanations, rank_problems
+from meta_exp.report.leaderboard import Problem, explanations, rank_problems
+from meta_exp.report.rows import Row
 
 LEADING_KEYS = ("choices.dataset", "n_way", "k_shot", "choices.algorithm")
 LONGEST_ERROR = 70
 
 
-def summary_rows(cells: Sequence[Cell], problems: Sequence[Problem] = ()) -> list[dict[str, Any]]:
-    """Every row has the same keys, and None where it has no value. Pass the cells' `problems` if they are at hand."""
-    rows = {id(row.chosen): row for problem in problems or rank_problems(cells) for row in problem.rows}
-    settings = [setting for cell in cells for setting in cell.settings]
-    keys: dict[str, Any] = dict.fromkeys(LEADING_KEYS)
-    for values in [*(cell.values for cell in cells), *(setting.values for setting in settings)]:
-        keys |= wording.telling(values)
+def summary_rows(cells: Sequence[Cell]) -> list[dict[str, Any]]:
+    return setting_rows(rank_problems(cells))
+
+
+def setting_rows(problems: Sequence[Problem]) -> list[dict[str, Any]]:
+    """Every row has the same keys, and None where it has no value. Each config key that differs is among them."""
+    rows = {row: problem for problem in problems for row in problem.rows}
+    keys = dict.fromkeys([*LEADING_KEYS, *(key for p in problems for row in p.leaders for key in row.cell.values)])
+    keys |= dict.fromkeys(key for row in rows if row.chosen for key in row.chosen.values)
+    keys |= dict.fromkeys(varying_keys([row.runs[0].setting_values for row in rows]))
+    headings = {key: wording.short_key(key) for key in wording.telling(keys)}
     return [
-        {wording.short_key(key): _scalar(setting.runs[0].config.get(key)) for key in keys}
-        | {column.key: column.value(rows[id(setting)]) for column in COLUMNS}
-        for setting in settings
+        {heading: wording.scalar(row.runs[0].config.get(key)) for key, heading in headings.items()}
+        | {column.key: column.value(row) for column in COLUMNS}
+        | {"problem": problem.title}
+        for row, problem in sorted(
+            rows.items(), key=lambda pair: wording.natural_order(str(pair[0].runs[0].folder.path))
+        )
     ]
 
 
@@ -43,9 +51,16 @@ def csv_text(rows: Sequence[dict[str, Any]]) -> str:
 
 
 def summary_table(cells: Sequence[Cell]) -> Group:
-    """For `print_table`: a table for each problem, and below it what its caveats mean."""
+    return terminal_tables(rank_problems(cells))
+
+
+def terminal_tables(problems: Sequence[Problem], most: int | None = None) -> Group:
+    """For `print_table`: a table for each problem, and below it what its caveats mean.
+
+    With `most`, a cell shows no more settings than that, the best first.
+    """
     parts: list[Any] = []
-    problems, columns = rank_problems(cells), columns_of("terminal")
+    columns = columns_of("terminal")
     for problem in problems:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         table.add_column("", no_wrap=True)
@@ -53,7 +68,8 @@ def summary_table(cells: Sequence[Cell]) -> Group:
         for column in columns:
             table.add_column(column.heading, justify="right", no_wrap=True)
         table.add_column("Notes", overflow="fold", max_width=28)
-        for row in problem.rows:
+        rows = [row for leader in problem.leaders for row in (_ranked(leader)[:most] if most else leader.by_setting)]
+        for row in rows:
             fields = ["*" * row.is_winner, row.full_name, *(column.text(row) for column in columns)]
             table.add_row(*fields, Styled(_notes(row), "yellow"), style="bold" if row.is_winner else None)
             if baseline := row.baseline:
@@ -62,17 +78,29 @@ def summary_table(cells: Sequence[Cell]) -> Group:
                 scores = [score if column.key == "test_mean" else "" for column in columns]
                 table.add_row("", f"  against {baseline.name}", *scores, paired)
         parts += [Styled(f"{problem.title}, {metric_name(problem.metric)}", "underline"), table]
-        parts += [Styled(f"{note}\n", "yellow") for note in [*problem.notes, *explanations(problem.rows)]]
+        if hidden := len(problem.rows) - len(rows):
+            parts.append(Styled(f"  and {wording.count(hidden, 'more setting')}\n", "dim"))
+        parts += [Styled(f"{note}\n", "yellow") for note in [*problem.notes, *explanations(rows)]]
     unit = " or ".join(dict.fromkeys(problem.unit for problem in problems))
     return Group(*parts, Styled(f"* chosen on meta-validation   ± 95% interval over {unit}", "dim"))
 
 
+def _ranked(leader: Row) -> list[Row]:
+    def rank(row: Row) -> tuple[bool, bool, float]:
+        return (
+            row.leads,
+            bool(row.val),
+            merit(row.val_so_far.mean if row.val_so_far else None, row.cell.higher_is_better),
+        )
+
+    return sorted(leader.by_setting, key=rank, reverse=True)
+
+
+def brief(error: str) -> str:
+    line = " ".join(error.split())
+    return line[:LONGEST_ERROR] + "…" * (len(line) > LONGEST_ERROR)
+
+
 def _notes(row: Row) -> str:
-    error = " ".join(next(filter(None, (run.results.error for run in row.runs)), "").split())
-    if error:
-        error = f": {error[:LONGEST_ERROR]}{'…' * (len(error) > LONGEST_ERROR)}"
-    return "; ".join(caveat.label for caveat in row.caveats) + error
-
-
-def _scalar(value: Any) -> Any:
-    return wording.as_typed(value) if isinstance(value, list) else value
+    errors = [brief(run.results.error) for run in row.runs if run.results.error]
+    return ": ".join(filter(None, ["; ".join(caveat.label for caveat in row.caveats), *errors[:1]]))

@@ -2,17 +2,29 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+from meta_exp.base.errors import UsageError
 from meta_exp.evaluation.score_text import MISSING, interval
 from meta_exp.evaluation.selection import SHORT_NAMES, Run, Setting, describe, varying_keys
 from meta_exp.report.scores import Difference
 from meta_exp.runs.results import Code
 
 # Each status that a run can have, from the worst to the best, with the colour of its tag in the page.
-STATUSES = {"failed": "bad", "running": "live", "interrupted": "warn", "paused": "live", "pruned": "", "finished": ""}
-UNFINISHED = ("running", "interrupted", "paused")  # such a run may still change its cell's winner
+STATUSES = {
+    "failed": "bad",
+    "running": "live",
+    "testing": "live",
+    "interrupted": "warn",
+    "waiting": "warn",
+    "paused": "live",
+    "pruned": "",
+    "finished": "",
+}
+UNFINISHED = ("running", "testing", "interrupted", "waiting", "paused")
 AS_PLANNED = ("finished", "pruned")  # such a run isn't listed among the failures
 
 
@@ -46,6 +58,11 @@ def as_typed(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def scalar(value: Any) -> Any:
+    """A config's value for a field of a table."""
+    return as_typed(value) if isinstance(value, list) else value
+
+
 def telling(values: dict[str, Any]) -> dict[str, Any]:
     """Without the `_target_` of a group whose choice is there: it would say the same at length."""
     return {
@@ -55,19 +72,70 @@ def telling(values: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def label(values: dict[str, Any], among: Sequence[dict[str, Any]]) -> str:
-    """Config values in brief, to stand beside an algorithm's name, and to be told from the others `among`."""
-    brief = {}
-    for key, value in telling(values).items():
-        if isinstance(value, float):
-            value = rounded(value, [other[key] for other in among if isinstance(other.get(key), float)])
-        brief[key.removeprefix("algorithm.")] = value
-    return describe(brief)
+class Labels:
+    """Writes config values in brief, to stand beside an algorithm's name, and to be told from the others `among`."""
+
+    def __init__(self, among: Sequence[dict[str, Any]] = ()) -> None:
+        self.among = among
+        self._floats: dict[str, list[float]] = {}
+
+    @cached_property
+    def _varying(self) -> list[str]:
+        return [key for key in varying_keys(self.among) if key not in self._implied]
+
+    @cached_property
+    def _implied(self) -> set[str]:
+        """The keys of a first stage that differ only because `pretrain` does, which says the same in one word."""
+        stages: dict[str | None, list[dict[str, Any]]] = {}
+        for values in self.among:
+            stages.setdefault(values.get("pretrain"), []).append(values)
+        if len(stages) < 2:
+            return set()
+        keys = {key for values in self.among for key in values if key.startswith("first_stage")}
+        return keys.difference(*map(varying_keys, stages.values()))
+
+    def of(self, values: dict[str, Any]) -> str:
+        shown = {key: value for key, value in telling(values).items() if key not in self._implied}
+        brief = {key: self._rounded(key, value) if isinstance(value, float) else value for key, value in shown.items()}
+        return describe({key.removeprefix("algorithm."): value for key, value in brief.items()})
+
+    def apart(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Those of the values on which the others don't all agree."""
+        return {key: values[key] for key in self._varying if key in values}
+
+    def difference(self, values: dict[str, Any]) -> str:
+        return self.of(self.apart(values))
+
+    def _rounded(self, key: str, value: float) -> float:
+        if key not in self._floats:
+            self._floats[key] = sorted({each[key] for each in self.among if isinstance(each.get(key), float)})
+        place = bisect_left(self._floats[key], value)
+        return rounded(value, self._floats[key][max(0, place - 1) : place + 2])  # Only a neighbour can look the same.
 
 
-def difference(values: dict[str, Any], among: Sequence[dict[str, Any]]) -> str:
-    """The label of those values on which the others don't all agree."""
-    return label({key: values[key] for key in varying_keys(among) if key in values}, among)
+class Names:
+    """A user's display names. Each replaces some whole words of a label, such as `maml` or `inner_lr=0.4`."""
+
+    def __init__(self, given: Mapping[str, str] | None = None) -> None:
+        self._names: dict[str, str] = {}
+        for words, name in (given or {}).items():
+            if not (isinstance(words, str) and isinstance(name, str) and words.strip() and name.strip()):
+                raise UsageError(f"{words!r} can't be shown as {name!r}. Give two texts, such as maml and MAML.")
+            self._names[" ".join(re.sub("^algorithm[.=]", "", word) for word in words.split())] = name
+        self.unused = list(self._names)
+        longest_first = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<!\S)(?:{longest_first})(?!\S)")
+
+    def __call__(self, label: str) -> str:
+        return self._pattern.sub(lambda match: self._use(match[0]), label) if self._names else label
+
+    def of_setting(self, method: str, setting: str) -> str:
+        """A name for `maml inner_lr=0.4` holds for that method's setting alone."""
+        return self._use(whole) if (whole := f"{method} {setting}") in self._names else self(setting)
+
+    def _use(self, words: str) -> str:
+        self.unused = [each for each in self.unused if each != words]
+        return self._names[words]
 
 
 def rounded(value: float, among: Collection[float]) -> float:
@@ -91,8 +159,10 @@ def pretrained_model(setting: Setting) -> str | None:
     return config.get("encoder") or (config.get("learner.name") if is_pretrained else None)
 
 
-def pretrained_mark(settings: Sequence[Setting]) -> str:
-    return "(pretrained)" if all(map(pretrained_model, settings)) else ""
+def origin_mark(settings: Sequence[Setting]) -> str:
+    """What the weights of all these settings have that one run's own training doesn't give them."""
+    is_ensemble = all(setting.runs[0].config.get("ensemble") for setting in settings)
+    return " ".join(["(pretrained)"] * all(map(pretrained_model, settings)) + ["(ensemble)"] * is_ensemble)
 
 
 def code_versions(code: Code) -> str:
@@ -108,9 +178,12 @@ def shortfall(setting: Setting) -> str:
     status = worst_status(setting.runs)
     if status == "pruned":
         return f"pruned at step {min(run.results.steps_done for run in setting.runs)}"
+    if status == "testing":
+        return "being tested"
     if status != "finished":
-        affected = sum(run.results.status == status for run in setting.runs)
-        return status if affected == seeds else f"{affected} of {seeds} {status}"
+        affected = [run for run in setting.runs if run.results.status == status]
+        in_test = "meta-test " * all(run.is_trained and run.config["stage"] == "all" for run in affected)
+        return in_test + (status if len(affected) == seeds or in_test else f"{len(affected)} of {seeds} {status}")
     evaluations = [run.results.scores(split) for run in setting.runs for split in ("val", "test")]
     if any(evaluation and evaluation.mean is None for evaluation in evaluations):
         return "tasks diverged"

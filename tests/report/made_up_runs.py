@@ -17,6 +17,15 @@ from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import FORMAT
 
+# A report refuses a config that lacks one of these, though no test looks at them.
+OTHER_KEYS = {
+    **{"n_query": 1, "train_n_way": 5, "train_k_shot": 1, "train_n_query": 1, "train_query_norm": "batch"},
+    **{"meta_batch_size": 32, "optimizer": "adam", "schedule": "constant", "grad_clip": None, "grad_clip_by": "norm"},
+    **{"adapt_layers": ["*"], "val_every": 200, "val_tasks": 100, "log_every": 10, "figures": "default"},
+    **{"engine": "auto", "chunk_size": None, "recompute": False, "device.kind": "auto", "device.processes": 1},
+    **{"logger": None, "checkpoint": None, "resume": None, "trust": False, "data_dir": "data"},
+}
+
 
 def evaluation(per_task, episodes="same", inner_steps=3):
     scores = np.array(per_task, dtype=float)
@@ -37,6 +46,7 @@ def evaluation(per_task, episodes="same", inner_steps=3):
 def write_run(path, algorithm="maml", val=0.9, test=None, *, seed=0, steps=400, config=None, **results):
     """`test` is a list of scores by task, or an `evaluation`. `config` has dotted keys."""
     flat = {
+        **OTHER_KEYS,
         **{"choices.algorithm": algorithm, "choices.dataset": "omniglot", "choices.learner": "conv4"},
         **{"algorithm.inner_lr": 0.4, "algorithm.inner_steps": 1, "algorithm.test_inner_steps": 3},
         **{"dataset.split": "characters", "dataset.rotate": True, "learner.width": 32},

@@ -11,6 +11,7 @@ from report.made_up_runs import write_run
 from meta_exp.base.logs import print_table
 from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report.collect import collect_runs
+from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import paper_charts
 from meta_exp.report.summary import summary_table
@@ -30,7 +31,7 @@ def write(name, algorithm="maml", test=(0.5, 0.7), **more):
 
 
 def report():
-    return build_report([Path("runs")], *collect_runs([Path("runs")]))
+    return build_report(read_model([Path("runs")]))
 
 
 def summary():
@@ -58,12 +59,12 @@ def test_the_findings_of_every_seed_reach_every_table(capsys):
     write("b", seed=1, findings=[COPIES, SEEN], transductive=True)
     write("c", "lstm", (0.2, 0.3))
     for table in tables(capsys):
-        marked = [line for line in table if "60.00" in line and not re.search(r"\(a, b, c\)", line)]
+        marked = [line for line in table if "60.00" in line and not re.search(r"a, b, c\)", line)]
         assert any(re.search("transductive.*copies", line) for line in marked)
         assert not [line for line in table if "25.00" in line and "copies" in line]
         assert any(f"Seed 1: {SEEN['message']}" in line for line in table)
         assert any(f"copies (maml): {COPIES['message']}" in line for line in table)
-    assert "| maml | **60.00 ± 127.06 (a, b, c)** |" in report().data["exports"]["md"]
+    assert "| maml | **60.00 ± 127.06 (2 seeds, a, b, c)** |" in report().data["exports"]["md"]
     assert f"- (c) seen classes: Seed 1: {SEEN['message']}" in report().data["exports"]["md"]
     assert [(row["transductive"], row["findings"]) for row in summary()] == [
         ("True", f"copies: {COPIES['message']} seen classes: Seed 1: {SEEN['message']}"),

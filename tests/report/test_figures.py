@@ -13,14 +13,14 @@ from meta_exp.evaluation.score_text import format_score
 from meta_exp.figures.curves import curve_figures
 from meta_exp.figures.drawing import draw
 from meta_exp.report.cli import main
-from meta_exp.report.collect import collect_runs
+from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import paper_charts
 from meta_exp.runs.results import Results, Scores
 
 
 def charts_of(folder):
-    return dict(paper_charts(build_report([folder], *collect_runs([folder]))))
+    return dict(paper_charts(build_report(read_model([folder]))))
 
 
 def legend(figure):

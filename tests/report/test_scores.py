@@ -5,8 +5,8 @@ from scipy import stats
 
 from meta_exp.base.logs import print_table
 from meta_exp.evaluation.selection import group_into_cells
-from meta_exp.report.collect import collect_runs
 from meta_exp.report.leaderboard import compare, rank_problems
+from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.summary import summary_table
 
@@ -113,7 +113,7 @@ def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path,
         for seed in (0, 1):
             test = evaluation((ridge - np.take(gain, groups) + seed / 100).tolist()) | {"task_groups": groups.tolist()}
             write_run(tmp_path / f"{name}{seed}", name, 5, test, seed=seed, steps=0, metric="mse", baseline=baseline)
-    report = build_report([tmp_path], *collect_runs([tmp_path]))
+    report = build_report(read_model([tmp_path]))
     found = {entry.algorithm: entry for entry in report.problems[0].leaders}
     verdicts = {"maml": "better", "anil": "within noise (groups)", "lstm": "worse"}
     assert {name: entry.baseline.verdict for name, entry in found.items()} == verdicts

@@ -14,6 +14,7 @@ from meta_exp.report import columns
 from meta_exp.report.classes import class_scores
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.leaderboard import rank_problems
+from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.summary import csv_text, summary_rows, summary_table
 
@@ -133,7 +134,7 @@ def test_a_column_needs_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr(columns, "COLUMNS", [*columns.COLUMNS, steps])
     monkeypatch.setattr("meta_exp.report.summary.COLUMNS", columns.COLUMNS)
     runs = [write_run(tmp_path, test=[0.5, 0.7], steps_done=370)]
-    report = build_report([tmp_path], runs, [])
+    report = build_report(read_model([tmp_path]))
     assert len(re.findall(r'>Taken</th>.*?data-sort="370">370</td>', report.content, re.DOTALL)) == 2
     for text in (report.data["exports"]["md"], report.data["exports"]["tex"], printed(group_into_cells(runs))):
         assert re.search(r"Taken.* 370 ", text, re.DOTALL)

@@ -10,6 +10,7 @@ from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report.collect import collect_runs
 from meta_exp.report.export import to_markdown
 from meta_exp.report.leaderboard import rank_problems
+from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import paper_charts
 from meta_exp.report.pivots import methods_by_shots, transfer_matrices
@@ -91,7 +92,7 @@ def test_the_matrix_has_training_data_down_and_test_data_across():
         "| maml | glyphs | 95.00 ± 12.71 | 50.00 ± 12.71 |",
         "| maml | omniglot | 70.00 ± 12.71 | 90.00 ± 12.71 |",
     ]
-    report = build_report([Path("runs")], *collect_runs([Path("runs")]))
+    report = build_report(read_model([Path("runs")]))
     matrix = report.content.partition('<table class="matrix">')[2].partition("</table>")[0]
     fields = re.findall(r'<div class="(\w*)" style="--shade: (\d+)%">\s*<b>(.*?)</b>', matrix)
     assert fields == [("own", "30", "95.00"), ("", "4", "50.00"), ("", "16", "70.00"), ("own", "27", "90.00")]

@@ -1,0 +1,53 @@
+"""All that is known of some runs. The page, the exports, `--status` and the data frames each show this one model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from meta_exp.base.errors import UsageError
+from meta_exp.base.names import name_some
+from meta_exp.evaluation.selection import Run, group_into_cells
+from meta_exp.report.collect import Collected, Omission, Reader, find_folders, nothing_found
+from meta_exp.report.curves import last_progress
+from meta_exp.report.leaderboard import Problem, rank_problems
+from meta_exp.report.wording import Names
+from meta_exp.runs.sweep_state import SweepState
+
+
+@dataclass(frozen=True)
+class Model:
+    title: str
+    runs: list[Run]  # Those that a sweep has yet to start are among them.
+    problems: list[Problem]
+    omissions: list[Omission]
+    sweeps: list[SweepState]
+
+    @property
+    def train_seconds(self) -> float:
+        """Each run's time includes its first stage, but a stage that several share was trained only once."""
+        stages = {run.results.pretrain_seconds for run in self.runs if run.config.get("pretrain")}
+        return sum(stages) + sum(run.results.train_seconds - run.results.pretrain_seconds for run in self.runs)
+
+
+def read_model(paths: Sequence[Path], names: Mapping[str, str] | None = None) -> Model:
+    """It raises `UsageError` if there is nothing to report on, or if one of the display `names` would go unused."""
+    model = build_model(paths, Reader().read(find_folders(paths)), shown := Names(names))
+    if not (model.runs or model.sweeps):
+        raise nothing_found(paths, model.omissions)
+    if shown.unused:
+        labels = dict.fromkeys(row.full_name for problem in model.problems for row in problem.rows)
+        raise UsageError(
+            f"No method, setting or data set is shown as {name_some(map(repr, shown.unused))}, so it can't be renamed. "
+            f"Give whole words from a label, such as {name_some(labels, 6, '; ')}."
+        )
+    return model
+
+
+def build_model(paths: Sequence[Path], collected: Collected, names: Names) -> Model:
+    runs = list(map(last_progress, collected.runs))
+    searching = {(s.folder, trial.algorithm) for s in collected.sweeps for trial in s.trials if trial.folder is None}
+    growing = {run.cell_key for run in runs if (run.folder.path.parent, run.config["choices.algorithm"]) in searching}
+    problems = rank_problems(group_into_cells(runs), names, growing)
+    folders = list(dict.fromkeys(path.resolve().name for path in paths))
+    title = ", ".join(folders) if len(folders) <= 3 else f"{folders[0]} and {len(folders) - 1} more"
+    return Model(title, runs, problems, collected.omissions, collected.sweeps)
