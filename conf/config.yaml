@@ -72,6 +72,7 @@ name: null
 tags: []
 stage: all
 checkpoint: null
+ensemble: 1
 resume: null
 trust: false
 data_dir: data

@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 from pictures import class_folders
 from toys import SINUSOID, TINY, random_episodes, read_results
 
-from meta_exp import predict, train
+from meta_exp import algorithms, predict, train
 from meta_exp.base.errors import UsageError
 from meta_exp.config.build import check_arguments
 from meta_exp.config.command import Command
@@ -90,10 +90,14 @@ def composed(config_dir, *words):
         return configs.compose(words)
 
 
+TEST_KEYS = {key for name in algorithms.__all__ for key in getattr(algorithms, name).test_keys}
+
+
 def refuse_changes(words, when):
     for each in parse_overrides(words):
         key = KEYS.get(f"choices.{each.key_or_group}") or find_key(each.key_or_group)
-        if not each.is_hydra_override() and not (key and when in key.may_change):
+        is_declared = when == IN_TEST and each.key_or_group.removeprefix("algorithm.") in TEST_KEYS
+        if not (each.is_hydra_override() or is_declared or (key and when in key.may_change)):
             raise UsageError(f"A stored run can't change {each.key_or_group}.")
 
 

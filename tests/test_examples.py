@@ -179,9 +179,7 @@ def test_the_guide_shows_the_example_files_as_they_are():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("method", "small"), [("curvature", GLYPHS), ("scaled", SINUSOID), ("cosine", GLYPHS), ("smoother", SINUSOID)]
-)
+@pytest.mark.parametrize(("method", "small"), [("scaled", SINUSOID), ("cosine", GLYPHS), ("smoother", SINUSOID)])
 def test_a_method_of_the_guide_passes_the_audit_trains_and_adapts(my_method, meta_train, method, small):
     words = shlex.split(re.search(rf"meta-train (.*algorithm={method}.*)", GUIDE)[1])
     assert meta_train(*words, *small, "engine=vmap", "logger=none", "hydra.run.dir=run") == 0
@@ -193,11 +191,12 @@ def test_a_method_of_the_guide_passes_the_audit_trains_and_adapts(my_method, met
     assert network(x[:2]).shape == (2, 3 if small == GLYPHS else 1)
 
 
-def test_the_guides_audit_passes(my_method, monkeypatch):
+@pytest.mark.slow
+def test_the_guides_check_passes(my_method, monkeypatch):
     monkeypatch.syspath_prepend(my_method)
     names = {}
-    exec(next(code for code in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL) if ".audit(" in code), names)
-    assert names["report"]["largest_error"] < 1e-4
+    exec(next(code for code in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL) if ".check_method(" in code), names)
+    assert [report["largest_error"] < 1e-4 for report in names["reports"].values()] == [True, True]
 
 
 class SquashWithWrongSlope(torch.autograd.Function):

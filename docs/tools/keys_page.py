@@ -41,7 +41,8 @@ def render_page() -> str:
             by_rules.setdefault(rules(key), []).append(f"`{name}.*`" if name in GROUPS else f"`{name}`")
     parts += [
         "## Keys inside a group\n",
-        "A key that isn't listed follows its group's `.*`.\n",
+        "A key that isn't listed follows its group's `.*`. A test may also change a method's "
+        "[`test_keys`](adding-a-method.md#keys-that-a-test-may-change).\n",
         table(("keys", "role"), [(", ".join(names), rule) for rule, names in by_rules.items()]),
     ]
     for group, page in {"algorithm": "algorithms", "learner": "learners", "dataset": "data"}.items():

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from meta_exp.algorithms.metric import MetricBased
+from meta_exp.algorithms.metric import MetricBased, class_means
 
 
 class CosinePrototypes(MetricBased):
@@ -16,8 +16,7 @@ class CosinePrototypes(MetricBased):
 
     def remember(self, features, members):
         # features is [examples, n_features]. members is [classes, examples], and 1.0 marks each example's class.
-        means = members @ features / members.sum(dim=1, keepdim=True)
-        return {"directions": F.normalize(means, dim=-1)}  # [classes, n_features]
+        return {"directions": F.normalize(class_means(features, members), dim=-1)}  # [classes, n_features]
 
     def compare(self, features, memory):
         # features is [queries, n_features], and memory is what remember returned.

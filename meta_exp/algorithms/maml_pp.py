@@ -30,8 +30,6 @@ class MAMLPlusPlus(GradientBased):
         torch.Size([4, 3])
     """
 
-    learns_inner_lr = True
-
     def __init__(
         self,
         learner: nn.Module,

@@ -23,7 +23,6 @@ class MetaSGD(GradientBased):
         torch.Size([4, 3])
     """
 
-    learns_inner_lr = True
     rule: RatesByWeight
 
     def __init__(

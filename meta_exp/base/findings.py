@@ -28,6 +28,7 @@ class Kind(StrEnum):
     CHANGED_CODE = auto()
     UNEQUAL_SEEDS = auto()  # The winner's rivals had other seeds, so luck may have chosen it.
     UNFINISHED_TRIALS = auto()  # The winner was tested before all its rivals had finished.
+    ENSEMBLE = auto()  # The score is that of several checkpoints together.
     INEXACT_RESUME = auto()  # The run was resumed, and may differ from an unbroken one.
 
 

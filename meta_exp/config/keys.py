@@ -95,6 +95,8 @@ class Provenance(TypedDict, total=False):
     start: Start
     learner_weights: str  # a hash of the file that learner.weights names
     tested: str  # a hash of the weights that stage=test scored
+    other_members: list[list[str]]  # of an ensemble: the path and the hash of each checkpoint after the first
+    rival: Literal["validate", "test"]  # what a test does that competes with others. Only the winner gets to test
 
 
 def _form(value: Any) -> str:
@@ -296,6 +298,10 @@ class Settings(Section):
             "The checkpoint that stage=test scores. A run's folder stands for its best checkpoint.", INCIDENTAL, IN_TEST
         ),
     ]
+    ensemble: Annotated[
+        Count,
+        Key("How many checkpoints of one setting a sweep of tests averages into one.", TRAINING, IN_TEST, implied=1),
+    ]
     resume: Annotated[str | None, Key("A run or sweep folder to continue in place.", INCIDENTAL, ON_RESUME)]
     trust: Annotated[bool, Key("Whether a checkpoint may import code from outside meta_exp.", INCIDENTAL, IN_TEST)]
     data_dir: Annotated[str, Key("The folder that holds the benchmarks.", INCIDENTAL, ALWAYS)]
@@ -363,13 +369,6 @@ NESTED_KEYS = {
     "dataset.augment": Key("Random changes to the training images.", TRAINING),
     "dataset.augment.turn_classes": Key("Whether turned training images are further classes.", TRAINING, implied=False),
     "dataset.tokenizer": Key("The model that tokenises the texts. learner=transformer sets it.", TRAINING),
-    "algorithm.test_inner_steps": Key(
-        "The inner steps in evaluation. With null, there are as many as in training.", TRAINING, IN_TEST
-    ),
-    "algorithm.inner_lr": Key("The inner loop's learning rate, on the mean support loss.", TRAINING, IN_TEST),
-    "algorithm.inner_lr_scales": Key("A factor on inner_lr for each inner step.", TRAINING, IN_TEST),
-    "algorithm.inner_optimizer": Key("The inner loop's optimiser.", TRAINING, IN_TEST),
-    "algorithm.inner_batch_size": Key("The support examples in each inner step.", TRAINING, IN_TEST),
     "algorithm.cosine_scale": Key(
         "The initial value of a learned factor on the cosines, or null for no factor.",
         TRAINING,
@@ -382,7 +381,6 @@ NESTED_KEYS = {
         implied=False,
         targets=("meta_exp.algorithms.FOMAML",),
     ),
-    "algorithm.discount": Key("The discount on later rewards.", TRAINING, IN_TEST),
 }
 
 KEYS: dict[str, Key] = {

@@ -73,7 +73,6 @@ class Algorithm(RemembersArguments):
     has_both_orders: ClassVar[bool] = False  # whether switching `second_order` gives a meta-gradient worth comparing
     sees_task: ClassVar[bool] = False  # whether `observe` appends the task's parameters to each input
     favours_large_classes: ClassVar[bool] = True  # if so, `meta_exp.adapt` repeats the examples of smaller classes
-    learns_inner_lr: ClassVar[bool] = False  # whether `inner_lr` is only a first value, which a checkpoint replaces
     test_keys: ClassVar[tuple[str, ...]] = ("inner_lr", "test_inner_steps")  # the arguments that a test may change
 
     def __init__(self, learner: nn.Module) -> None:

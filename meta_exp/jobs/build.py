@@ -1,13 +1,15 @@
 """Everything that a config describes, built and checked before any training."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
 import torch
 
+from meta_exp.algorithms.ensemble import Ensemble
+from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.config.build import algorithm_class, build_algorithm, build_object, check_arguments
@@ -89,6 +91,8 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
     shapes: dict[Split, Shape] = {"test": shape}
     if settings.stage != "test":
         shapes = {"val": shape, "test": shape, "train": train_shape}
+    elif "rival" in config["provenance"]:
+        shapes["val"] = shape
     limits.refuse_large_episodes(settings, list(shapes.values()), device)
     weights = find_weights(config, folder)
     start, tested = (weights.checkpoint if weights and weights.use == use else None for use in ("start", "test"))
@@ -100,18 +104,30 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
     sizes = description.sizes
     if tested and source.objective.has_classes:  # The heads are built as they were trained, so that their weights load.
         sizes |= {name: size for name, size in tested.description.sizes.items() if name in HEAD_SIZES}
+    if tested:
+        _refuse_overwritten_keys(config, tested, sizes)
     if start:
         warm_start.refuse_other_inputs(start.description, description)
     torch.manual_seed(seed_for("weights", settings.seed))
     new_algorithm = partial(build_algorithm, config, description.sizes)
     download = {"download": not weights}  # whether to fetch a pretrained network's weights
-    algorithm = build_algorithm(config, sizes | download, partial(warm_start.copy_weights, start) if start else None)
-    algorithm.objective = source.objective
-    algorithm.learner.autocast = torch.bfloat16 if settings.precision == "bf16" else None
-    if tested:
-        tested.load_into(algorithm)
-        if shape.n_way and shape.n_way != tested.config["n_way"]:
-            algorithm.set_ways(shape.n_way)
+    initialise = partial(warm_start.copy_weights, start) if start else None
+
+    def build(checkpoint: Checkpoint | None) -> Algorithm:
+        algorithm = build_algorithm(config, sizes | download, initialise)
+        algorithm.objective = source.objective
+        algorithm.learner.autocast = torch.bfloat16 if settings.precision == "bf16" else None
+        if checkpoint:
+            checkpoint.load_into(algorithm)
+            if shape.n_way and shape.n_way != checkpoint.config["n_way"]:
+                algorithm.set_ways(shape.n_way)
+        return algorithm
+
+    algorithm = build(tested)
+    if weights and weights.other_members:
+        algorithm = Ensemble([algorithm, *map(build, weights.other_members)])
+        message = f"This is an ensemble: each answer is the mean of those of {settings.ensemble} checkpoints."
+        findings.report(findings.Kind.ENSEMBLE, message)
     limits.refuse_large_graph(settings, algorithm, source, train_shape, device)
 
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
@@ -123,12 +139,32 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
 
 
 def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:
+    if settings.ensemble > 1 and source.objective.name == Return.name:
+        raise UsageError("ensemble averages predictions, and a policy makes none. Leave the key out.")
     if not method.suits(source.objective):
         kinds = " and ".join(BUILT_IN[metric].kind for metric in method.metrics)
         raise UsageError(
             f"algorithm={settings.choices['algorithm']} is for {kinds}, but dataset={settings.choices['dataset']} is "
             f"{source.objective.kind}. Change one of them."
         )
+
+
+def _refuse_overwritten_keys(config: Config, tested: Checkpoint, sizes: Config) -> None:
+    """A key that only gives a weight its first value would have no effect, once the checkpoint is loaded."""
+
+    def digests(keys: Config) -> tuple[str, str]:
+        torch.manual_seed(0)
+        algorithm = build_algorithm(config | {"algorithm": keys}, sizes | {"download": False})
+        untrained = replace(tested, state_dict=algorithm.state_dict()).digest
+        tested.load_into(algorithm)
+        return untrained, replace(tested, state_dict=algorithm.state_dict()).digest
+
+    stored = tested.config["algorithm"]
+    for name, value in config["algorithm"].items():
+        if value != stored.get(name, ...):
+            (first, loaded), (new_first, new_loaded) = digests(stored), digests(stored | {name: value})
+            if new_first != first and new_loaded == loaded:
+                raise UsageError(f"algorithm.{name}: this checkpoint has learned that value. Leave the key out.")
 
 
 def _module(settings: Settings, algorithm: Algorithm) -> MetaLearner:

@@ -35,7 +35,8 @@ def record_start(results: Results, trainer: JobTrainer, config: Config) -> None:
             findings.report(findings.Kind.INEXACT_RESUME, finding.message)
     results.findings = findings.collected()
     results.metric, results.higher_is_better = objective.name, objective.higher_is_better
-    results.engine, results.val, results.data_digest = module.engine_name, progress.best_scores, job.source.data_digest
+    results.engine, results.data_digest = module.engine_name, job.source.data_digest
+    results.val = results.val if job.tested else progress.best_scores
     if trainer.has_training_left or not results.hardware:
         results.versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.test, results.baseline, results.hardware = None, None, hardware

@@ -29,13 +29,20 @@ class Weights:
     checkpoint: Checkpoint
     use: Literal["start", "resume", "test"]
     ancestors: list[Ancestor]
+    other_members: tuple[Checkpoint, ...] = ()  # of an ensemble
 
 
 def find_weights(config: Config, folder: RunFolder | None = None) -> Weights | None:
     """A run that has a checkpoint of its own in `folder` no longer needs the one that it started from."""
+    if config["ensemble"] != 1 + len(others := config["provenance"].get("other_members", [])):
+        raise UsageError(
+            "ensemble is for a sweep of tests, as in: meta-train -m stage=test checkpoint=RUN_A,RUN_B ensemble=2"
+        )
     if path := config["checkpoint"]:
         checkpoint = Checkpoint.load(Path(path))
-        return Weights(checkpoint, "test", checkpoint.history(path))
+        members = {other: _load_member(other, digest, checkpoint) for other, digest in others}
+        ancestors = [each for place, one in ({path: checkpoint} | members).items() for each in one.history(place)]
+        return Weights(checkpoint, "test", ancestors, tuple(members.values()))
     for own in (folder.last_checkpoint, folder.best_checkpoint) if folder else ():
         if own.exists():
             checkpoint = Checkpoint.load(own)
@@ -44,6 +51,15 @@ def find_weights(config: Config, folder: RunFolder | None = None) -> Weights | N
         checkpoint = Checkpoint.load(Path(path), "init_from")
         return Weights(checkpoint, "start", checkpoint.history(path))
     return None
+
+
+def _load_member(path: str, digest: str, first: Checkpoint) -> Checkpoint:
+    member = Checkpoint.load(Path(path))
+    if member.digest != digest:
+        raise UsageError(f"ensemble: {path} has been trained again since this test was planned. Run the sweep again.")
+    if len({(each.description.digest, str(each.description.splits)) for each in (first, member)}) > 1:
+        raise UsageError(f"ensemble: {path} was trained on other data, or another split of it, than the first member.")
+    return member
 
 
 def open_source(config: Config, device: torch.device | str = "cpu", weights: Weights | None = None) -> TaskSource:

@@ -1,5 +1,6 @@
 """Configs that start from a stored run: `resume=RUN`, `stage=test checkpoint=RUN` and `init_from=RUN`."""
 
+import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -52,19 +53,30 @@ def change_stored(
     composed = _compose(stored, words, config_dir)
     config = resolve(composed)
     changed = [key for key in differing_keys(stored, config) if not key.startswith(("provenance.", "resume"))]
+    declared = _declared_keys(stored) if when == IN_TEST else []
     for key in changed:
         is_label = key in ("choices.ways", "choices.shots")  # The keys that these set are checked themselves.
         is_allowed = (entry := find_key(key)) and when in entry.may_change
-        if not (is_label or is_allowed) or (IN_TEST in when and key in OF_TRAINING):
+        is_declared = any(f"{key}.".startswith(f"{own}.") for own in declared)
+        if not (is_label or is_allowed or is_declared) or (IN_TEST in when and key in OF_TRAINING):
             before = f"has {value}" if (value := select(stored, key)) is not ABSENT else "lacks this key"
             raise UsageError(
                 f"{key.removeprefix('choices.')}: the stored run {before}, and "
                 f"{'stage=test' if IN_TEST in when else 'resume'} can't change that. "
-                f"It can change: {', '.join(changeable(when))}."
+                f"It can change: {', '.join(declared + changeable(when))}."
             )
     earlier, now = stored["provenance"], config["provenance"]
     patterns = {key: pattern for key, pattern in earlier.get("patterns", {}).items() if key not in changed}
     return composed, config | {"provenance": earlier | now | {"patterns": patterns | now["patterns"]}}
+
+
+def _declared_keys(config: Config) -> list[str]:
+    """The method's own keys that a test may change."""
+    from meta_exp.config.build import algorithm_class
+
+    method = algorithm_class(config)
+    arguments = {*config["algorithm"], *inspect.signature(method).parameters}
+    return [f"algorithm.{name}" for name in method.test_keys if name in arguments]
 
 
 def _compose(stored: Config, words: Sequence[str], config_dir: str | None) -> DictConfig:
@@ -154,18 +166,9 @@ class StoredTest:
         return cls(path.resolve(), config, (checkpoint.description.reader or {}).get("preprocessing", {}), config_dir)
 
     def compose(self, words: Sequence[str]) -> tuple[DictConfig, Config]:
-        """As `change_stored`. A change that a test can't make, or would ignore, is refused."""
-        from meta_exp.config.build import algorithm_class
-
+        """As `change_stored`. A change that a test can't make is refused."""
         words = [*words, override("checkpoint", self.path)]
-        composed, config = change_stored(self.on_data(words), words, IN_TEST, self.config_dir)
-        before = self.config["algorithm"]
-        is_changed = config["algorithm"].get("inner_lr") != before.get("inner_lr")
-        if is_changed and (before.get("learn_inner_lr") or algorithm_class(config).learns_inner_lr):
-            raise UsageError(
-                "algorithm.inner_lr: this checkpoint has learned its rates, and uses them. Leave the key out."
-            )
-        return composed, config
+        return change_stored(self.on_data(words), words, IN_TEST, self.config_dir)
 
     def on_data(self, words: Sequence[str]) -> Config:
         """The config with the `dataset` section of the named data set, but no other key of that one's file."""

@@ -80,6 +80,7 @@ class MAML(Algorithm):
     """
 
     metrics = ("return",)
+    test_keys = ("inner_lr", "inner_lr_scales", "test_inner_steps", "discount")
     second_order: ClassVar[bool] = True
     trains: ClassVar[bool] = True
 

@@ -58,7 +58,7 @@ def test_the_meta_test_uses_the_best_checkpoint_and_can_be_repeated(meta_train):
 
 def test_a_meta_test_refuses_keys_that_it_would_ignore(meta_train, capsys):
     assert meta_train(*SINUSOID, QUIET, "algorithm=meta_sgd", "stage=train", "hydra.run.dir=run") == 0
-    refusals = {"algorithm.inner_lr=1": "has learned its rates", "algorithm.inner_steps=7": "test_inner_steps"}
+    refusals = {"algorithm.inner_lr=1": "has learned that", "algorithm.inner_steps=7": "test_inner_steps"}
     for change, message in (refusals | {"dataset=navigation": "needs a new run"}).items():
         assert meta_train("stage=test", "checkpoint=run/checkpoints/best.ckpt", change) == 2
         assert message in capsys.readouterr().err
