@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.locks import file_lock
 from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
 from meta_exp.data.benchmarks.on_disk import find_benchmark, report_unless_standard
@@ -108,7 +108,7 @@ def _read_archive(root: Path, download: bool) -> Contents:
     try:
         if download:
             root.mkdir(parents=True, exist_ok=True)
-            with FileLock(root / ".download.lock"):
+            with file_lock(root / ".download.lock"):
                 CIFAR100(root, download=True)
         parts = [CIFAR100(root, train=train) for train in (True, False)]
     except (OSError, RuntimeError) as error:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.locks import file_lock
 from meta_exp.base.ranges import Split
 from meta_exp.data.images.augment import Augment
 from meta_exp.data.images.preprocessing import Picture, Preprocessing, hash_image
@@ -74,7 +74,7 @@ def _download(folder: Path) -> list[Path]:
     partial = folder / "download"  # an archive cut short must not be found as if it were whole
     try:
         partial.mkdir(parents=True, exist_ok=True)
-        with FileLock(partial / "lock"):
+        with file_lock(partial / "lock"):
             for part in PARTS:
                 name = f"{part}.zip"
                 if not (folder / name).exists():

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from meta_exp.base.cache import cache_folder
 from meta_exp.base.errors import UsageError, is_out_of_memory
+from meta_exp.base.locks import file_lock
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def cached_features(fingerprint: object, compute: Callable[[], Tensor]) -> Tenso
         return features
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with file_lock(path.with_suffix(".lock")):
             if (features := _read(path)) is None:
                 if path.exists():
                     log.warning("The cache %s is damaged, so its features are computed again.", path)

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from meta_exp.base.cache import cache_folder
 from meta_exp.base.errors import UsageError
+from meta_exp.base.locks import file_lock
 from meta_exp.base.logs import track
 from meta_exp.data.hashes import hash_bytes
 from meta_exp.data.images.copies import unify_copies
@@ -121,7 +121,7 @@ def _open_or_fill(
     try:
         if not (store := _open(folder, needed)):
             folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.with_name(f"{prefix}.lock")):
+            with file_lock(folder.with_name(f"{prefix}.lock")):
                 if not (store := _open(folder, needed)):
                     if (folder / "checksum").exists():
                         log.warning("The cache %s is damaged, so its images are decoded again.", folder)

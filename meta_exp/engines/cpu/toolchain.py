@@ -12,9 +12,9 @@ import tempfile
 from pathlib import Path
 
 import torch
-from filelock import FileLock
 
 from meta_exp.base.cache import cache_folder
+from meta_exp.base.locks import file_lock
 from meta_exp.engines.trace.recorder import CompileError
 
 # None of these reorders arithmetic or assumes that numbers are finite.
@@ -33,7 +33,7 @@ def load_library(source: str) -> ctypes.CDLL:
         if not _is_intact(library):
             folder.mkdir(parents=True, exist_ok=True)
             # Parallel trials wait for one build, and a killed build leaves nothing under the final name.
-            with FileLock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            with file_lock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder) as scratch:
                 if not _is_intact(library):
                     draft = Path(scratch) / library.name
                     _run(command, "-o", str(draft), source=source)
