@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-state = SimpleNamespace(refuses_to_wait=False, replays=0)
+state = SimpleNamespace(refuses_to_wait=False, replays=0, library="default")
 
 
 def tensors_in(value):
@@ -43,6 +43,9 @@ class Tape(TorchDispatchMode):
             self.calls.append((op, *map_tensors(torch.Tensor.detach, (args, kwargs or {}, result))))
         return result
 
+    def pool(self):
+        return None
+
     @torch.no_grad()
     def replay(self):
         state.replays += 1
@@ -62,6 +65,11 @@ def _capturing(tape, **options):
         state.refuses_to_wait = False
 
 
+def _prefer(library=None):
+    state.library = library or state.library
+    return state.library
+
+
 def install(monkeypatch, device_type):
     stream = SimpleNamespace(wait_stream=lambda other: None)
     for name, stand_in in {
@@ -74,4 +82,5 @@ def install(monkeypatch, device_type):
         "set_sync_debug_mode": lambda mode: setattr(state, "refuses_to_wait", mode == "error"),
     }.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(torch.backends.cuda, "preferred_linalg_library", _prefer)
     monkeypatch.setattr("meta_exp.engines.choose.DEVICES_WITH_GRAPHS", {device_type})

@@ -3,6 +3,7 @@
 Each engine is imported only when it is tried, because all but the loop lean on private parts of torch.
 """
 
+import gc
 import logging
 import math
 import warnings
@@ -93,12 +94,26 @@ class Choice:
         for name, reason in self._candidates(earlier):
             if name not in self.rejected:
                 with suppress(Unsuitable):
-                    engine, verdict = self._audited(name), reason
+                    engine, verdict = self._within_memory(name), reason
                     break
         else:
             engine = self._audited("loop")
         causes = {cause: name for name, cause in reversed(self.rejected.items())}
         return engine, "; ".join(f"not {name}, as {cause}" for cause, name in reversed(causes.items())) or verdict
+
+    def _within_memory(self, name: str) -> Engine:
+        """A GPU has a fixed memory, which the loop needs least of. The audit of vmap alone takes just two tasks."""
+        try:
+            engine = self._audited(name)
+            if name == "vmap" and self.device in DEVICES_WITH_GRAPHS:
+                self.bench.gradient(engine, self.bench.weights(0), self.example, 0.0)
+            return engine
+        except Exception as error:
+            if name == "loop" or not is_out_of_memory(error):
+                raise
+        self.rejected[name] = "it runs out of memory at this chunk_size"
+        gc.collect()  # A rejected engine holds its graph in a cycle of references.
+        raise Unsuitable(self.rejected[name])
 
     def _candidates(self, earlier: str | None) -> Iterator[tuple[str, str]]:
         if earlier:

@@ -1,5 +1,6 @@
 """Replaying a meta-gradient as one CUDA graph, which saves launching each of its kernels from Python."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -24,19 +25,29 @@ class ReplayEngine(StaticEngine):
     def __init__(self, inner: Engine) -> None:
         super().__init__(inner)
         self.name = "compile" if inner.name == "compile" else "replay"
+        self.latest_graph: torch.cuda.CUDAGraph | None = None
 
     def record(self, function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Runner:
+        with _without_magma():
+            return self._capture(function, inputs)
+
+    def _capture(self, function: Callable[[], Tensor], inputs: Sequence[Tensor]) -> Runner:
         with _on_side_stream():
             for _ in range(WARM_UP_CALLS):  # libraries set themselves up in their first calls
                 function()
             # A capture that fails can leave CUDA unusable, so the usual cause is looked for beforehand.
             with _refusing_to_wait():
                 function()
-        graph = torch.cuda.CUDAGraph()
+        # The graphs of all phases and shapes share their memory, as each result is copied before the next replay.
+        graph, pool = torch.cuda.CUDAGraph(), self.latest_graph.pool() if self.latest_graph else None
         # The outer block restores the stream, which a failed capture leaves changed. By default, a data loader's
         # thread could make the capture fail.
-        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        with (
+            torch.cuda.stream(torch.cuda.current_stream()),
+            torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"),
+        ):
             output = function()
+        self.latest_graph = graph
 
         def replay(*tensors: Tensor) -> Tensor:
             torch._foreach_copy_(list(inputs), tensors)
@@ -53,6 +64,19 @@ class ReplayEngine(StaticEngine):
             raise Unsuitable("the computation inside it couldn't be recorded")
         self.contents[self.key] = inner.contents[inner.key]
         return total
+
+
+@contextmanager
+def _without_magma() -> Iterator[None]:
+    """Some versions of torch give batches of linear systems, such as R2-D2's, to MAGMA, which makes the CPU wait."""
+    library = torch.backends.cuda.preferred_linalg_library()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is an experimental feature")
+        torch.backends.cuda.preferred_linalg_library("cusolver")
+    try:
+        yield
+    finally:
+        torch.backends.cuda.preferred_linalg_library(library)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from meta_exp.algorithms import MAML
 from meta_exp.base.errors import UsageError
 from meta_exp.core.devices import arithmetic
 from meta_exp.engines.choose import Choice
-from meta_exp.engines.eager import Engine
+from meta_exp.engines.eager import Engine, VmapEngine
 
 
 @pytest.fixture
@@ -63,6 +63,34 @@ def test_auto_goes_on_without_a_graph_and_says_why(graphs, monkeypatch, fault):
     ] in reason
     with pytest.raises(UsageError, match="engine=replay can't be used"):
         choice.choose("replay")
+
+
+def test_auto_takes_the_loop_where_a_batch_of_tasks_does_not_fit_in_memory(graphs, monkeypatch):
+    def within_memory(engine, function, episodes, over_tasks=VmapEngine.over_tasks):
+        if episodes.n_tasks > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return over_tasks(engine, function, episodes)
+
+    monkeypatch.setattr(VmapEngine, "over_tasks", within_memory)
+    engine, _, audit = Choice(MAML(zoo.layers()).double(), random_episodes(3), "batch", steps=10).choose("auto")
+    assert engine.name == "loop"
+    assert audit["rejected"] == dict.fromkeys(["replay", "vmap"], "it runs out of memory at this chunk_size")
+
+
+def test_nothing_runs_eagerly_beside_a_graph_or_is_captured_with_magma(graphs, monkeypatch):
+    def watched(engine, *arguments, differentiate=VmapEngine.differentiate):
+        events.append("eager")
+        return differentiate(engine, *arguments)
+
+    def graph(*arguments, capture=torch.cuda.graph, **options):
+        events.append(taped_graphs.state.library)
+        return capture(*arguments, **options)
+
+    events = []
+    monkeypatch.setattr(VmapEngine, "differentiate", watched)
+    monkeypatch.setattr(torch.cuda, "graph", graph)
+    Choice(MAML(zoo.layers()).double(), random_episodes(2), "batch").choose("replay")
+    assert ({*events[:-1]}, events[-1], taped_graphs.state.library) == ({"eager"}, "cusolver", "default")
 
 
 @pytest.mark.slow

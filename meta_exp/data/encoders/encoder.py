@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from meta_exp.base.errors import UsageError, require_choice
 from meta_exp.base.logs import track
-from meta_exp.core.devices import keeping_random_streams, seed_torch
+from meta_exp.core.devices import arithmetic, keeping_random_streams, seed_torch
 from meta_exp.data.encoders import hub
 from meta_exp.data.encoders.feature_cache import cached_features
 from meta_exp.data.encoders.image_features import SIDE, ImageFeatures
@@ -92,8 +92,10 @@ class Encoder:
         model = self._model
         if not len(examples):
             return self(["a"] if self.kind == "text" else torch.zeros(1, 3, SIDE, SIDE))[:0]
-        # A model may draw numbers that don't matter, as ViT-MAE does to shuffle its patches.
-        with LinearByOneDNN(), keeping_random_streams(device := next(model.parameters()).device):
+        device = next(model.parameters()).device
+        # A model may draw numbers that don't matter, as ViT-MAE does to shuffle its patches. Features are cached and
+        # shared among devices, so a GPU mustn't round them to TF32.
+        with LinearByOneDNN(), keeping_random_streams(device), arithmetic(device):
             seed_torch(device, 0)
             if isinstance(examples, Tensor):
                 batches = examples.split(IMAGES_AT_ONCE)

@@ -56,14 +56,18 @@ class Comparison:
 
     def check_replay(self, replay: StaticEngine) -> None:
         """A replay launches the same kernels as the engine inside it, and draws the same numbers from one seed."""
-        bench, errors = self.bench, Errors()
+        bench, errors, chunk = self.bench, Errors(), replay.chunks(self.bench.example)[0]
+
+        def gradient(engine: Engine, progress: float, trial: int) -> Params:
+            return bench.gradient(engine, bench.weights(trial), bench.tasks(trial + 1, chunk.n_tasks), progress)
+
+        # These come first. A graph keeps its memory, so a call beside it would need as much again.
+        expected = {case: gradient(replay.eager, *case) for case in product(bench.phases, TRIALS[1:])}
         for progress in bench.phases:
-            chunk = replay.chunks(bench.example)[0]
             bench.gradient(replay, bench.weights(0), chunk, progress)  # so that what follows has other inputs
 
-            def both(trial: int, progress: float = progress, n_tasks: int = chunk.n_tasks) -> tuple[Params, Params]:
-                arguments = bench.weights(trial), bench.tasks(trial + 1, n_tasks), progress
-                return bench.gradient(replay, *arguments), bench.gradient(replay.eager, *arguments)
+            def both(trial: int, progress: float = progress) -> tuple[Params, Params]:
+                return gradient(replay, progress, trial), expected[progress, trial]
 
             errors = _worse(errors, _least_errors(both, TOLERANCE, trials=TRIALS[1:]))
         if max(errors.values(), default=0) >= TOLERANCE:
