@@ -8,15 +8,19 @@ from pathlib import Path
 
 from meta_exp.base.errors import UsageError, is_disk_full
 from meta_exp.base.logs import ignoring_closed_pipe, start_command
-from meta_exp.commands.launch import launch
-from meta_exp.commands.show import flags_given, show
-from meta_exp.config.hydra_internals import command_line_parser
+from meta_exp.commands.usage import answer_at_once
 
 log = logging.getLogger("meta_exp.train")  # Under `python -m`, `__name__` is another.
 
 
 def main() -> None:
     start_command()
+    answer_at_once()
+    # These import Hydra, which --help and --version needn't wait for.
+    from meta_exp.commands.launch import launch
+    from meta_exp.commands.show import flags_given, show
+    from meta_exp.config.hydra_internals import command_line_parser
+
     parser = command_line_parser()
     parser.add_argument("--explain", metavar="KEY", help="Show a key's meaning, its value, and each file that set it")
     arguments = parser.parse_intermixed_args()

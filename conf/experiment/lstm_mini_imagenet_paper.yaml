@@ -1,5 +1,5 @@
 # @package _global_
-# Ravi and Larochelle (2017), with the updates of their code. Add shots=5shot.
+# The LSTM meta-learner of Ravi and Larochelle (2017), with the updates of their code. Add shots=5shot.
 # Their code also divides each gradient by the batch size, which an input gate can learn.
 defaults:
   - override /dataset: mini_imagenet

@@ -1,5 +1,5 @@
 # @package _global_
-# Finn, Abbeel and Levine (2017). Their simulator was rllab's.
+# MAML on the cheetah's two directions, as in Finn, Abbeel and Levine (2017). Their simulator was rllab's.
 defaults:
   - override /dataset: cheetah_dir
   - override /algorithm: maml

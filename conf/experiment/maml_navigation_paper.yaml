@@ -1,5 +1,5 @@
 # @package _global_
-# Finn, Abbeel and Levine (2017).
+# MAML on 2D navigation, as in Finn, Abbeel and Levine (2017).
 defaults:
   - override /dataset: navigation
   - override /algorithm: maml

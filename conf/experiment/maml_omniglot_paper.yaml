@@ -1,5 +1,5 @@
 # @package _global_
-# Finn, Abbeel and Levine (2017), and their code where the paper is silent. Add ways=20way or shots=5shot.
+# MAML as in Finn, Abbeel and Levine (2017), and their code where the paper is silent. Add ways=20way or shots=5shot.
 defaults:
   - override /dataset: omniglot
   - override /algorithm: maml

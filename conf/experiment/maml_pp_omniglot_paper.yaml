@@ -1,5 +1,5 @@
 # @package _global_
-# Antoniou, Edwards and Storkey (2019), from the configs of their code. They test an ensemble, and this one model.
+# MAML++ as in Antoniou, Edwards and Storkey (2019), from the configs of their code. They test an ensemble, and this one model.
 defaults:
   - override /dataset: omniglot
   - override /algorithm: maml_pp

@@ -1,5 +1,5 @@
 # @package _global_
-# Finn, Abbeel and Levine (2017), with the inner rate of their code.
+# MAML as in Finn, Abbeel and Levine (2017), with the inner rate of their code.
 defaults:
   - override /dataset: sinusoid
   - override /algorithm: maml

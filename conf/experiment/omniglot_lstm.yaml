@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's equations, first-order, with every layer adapting. Its values were compared on
+# The LSTM meta-learner, first-order, with every layer adapting. Its values were compared on
 # meta-validation, but in no sweep.
 defaults:
   - override /dataset: omniglot

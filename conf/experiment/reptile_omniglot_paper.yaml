@@ -1,5 +1,5 @@
 # @package _global_
-# Nichol, Achiam and Schulman (2018), for 5-way tasks.
+# Reptile as in Nichol, Achiam and Schulman (2018), for 5-way tasks.
 defaults:
   - override /dataset: omniglot
   - override /algorithm: reptile

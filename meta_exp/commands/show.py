@@ -1,4 +1,4 @@
-"""The flags of `meta-train` that show something and run nothing, such as --help, --cfg and --explain."""
+"""The flags of `meta-train` that show something and run nothing, such as --cfg and --explain."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -11,7 +11,7 @@ from meta_exp.config.compose import Composer, composer
 from meta_exp.config.explain import explain_key
 
 log = logging.getLogger(__name__)
-FLAGS = ("help", "hydra_help", "explain", "cfg", "info", "shell_completion")
+FLAGS = ("hydra_help", "explain", "cfg", "info", "shell_completion")
 
 
 def flags_given(arguments: Namespace) -> list[str]:
@@ -20,7 +20,7 @@ def flags_given(arguments: Namespace) -> list[str]:
 
 def show(arguments: Namespace, parser: ArgumentParser) -> None:
     flag, *others = flags_given(arguments)
-    if others and flag != "help":
+    if others:
         raise UsageError(f"Give one of --{flag} and --{others[0]}, and not both.".replace("_", "-"))
     if arguments.multirun and flag in ("cfg", "explain"):
         raise UsageError(f"--{flag} shows one run's config. Leave -m out, and give each key one value.")

@@ -1,6 +1,7 @@
 """--explain, --cfg and --help show what a command would run."""
 
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -74,11 +75,22 @@ def test_cfg_shows_the_recipes_values_and_paths_as_typed(show):
     assert (config["algorithm"]["inner_lr"], config["train_k_shot"], config["dataset"]["path"]) == (0.1, 1, "1.10")
 
 
-@pytest.mark.slow
-def test_help_lists_only_the_groups_that_users_pick(show):
+def test_help_lists_the_groups_that_users_pick_and_what_each_experiment_is_for(show):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/own.yaml").write_text("# @package _global_\n# My own\n# idea. Details follow.\nsteps: 1")
     Path("mine/recipe/maml").mkdir(parents=True)
     Path("mine/recipe/maml/custom.yaml").write_text("# @package _global_\nsteps: 1")
-    groups = show("--help", "--config-dir", "mine").partition("(group=option)")[2].partition("==")[0]
-    assert sorted(line.partition(":")[0] for line in groups.split("\n") if line) == sorted(
-        [*GROUPS, "launcher", "sweeper"]
-    )
+    lists = show("--help", "--config-dir", "mine").partition("(group=option)")[2].split("(experiment=NAME)")
+    groups, experiments = (dict(re.findall(r"^  (\w+) *(.*)", text, re.MULTILINE)) for text in lists)
+    assert {*groups} == {*GROUPS, "launcher", "sweeper"} - {"experiment"}
+    assert experiments["own"] == "My own idea."
+    assert all(experiments.values())
+
+
+def test_the_version_is_that_of_meta_exp(show):
+    assert show("--version") == f"meta_exp {version('meta-exp')}\n"
+
+
+def test_a_key_in_another_section_is_suggested(meta_train, capsys):
+    assert meta_train("inner_lr=0.1") == 2
+    assert "Did you mean algorithm.inner_lr?" in capsys.readouterr().err
