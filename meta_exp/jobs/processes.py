@@ -1,12 +1,14 @@
-"""Counting and starting the processes of `device=ddp` on one machine.
+"""Counting a run's processes, and starting those of `device=ddp` on one machine.
 
 Lightning's own launcher isn't used here, because under a Hydra sweep it starts the whole sweep again in each process.
 """
 
+import multiprocessing
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,26 +17,31 @@ import torch
 import torch.distributed as dist
 
 from meta_exp.base.errors import UsageError
+from meta_exp.base.world import launched_world
 from meta_exp.config.keys import Settings
+from meta_exp.jobs.launched import leave_group, order
 
 
 def count_processes(settings: Settings, device: torch.device) -> int:
     """Unless `device.processes` says otherwise, `device=ddp` has one for each GPU, or two on a CPU."""
     available = torch.cuda.device_count() if device.type == "cuda" else 2 if device.type == "cpu" else 1
-    processes = settings.device.processes or available
-    if processes > available and device.type != "cpu":
+    asked, launched = settings.device.processes, launched_world().size
+    processes = launched if launched > 1 else asked or available
+    if asked not in (None, 1, processes):
+        raise UsageError(f"device.processes={asked}, but {launched} processes were launched. Leave the key out.")
+    if launched == 1 and processes > available and device.type != "cpu":
         raise UsageError(f"device.processes={processes}, but there are {available} GPUs. Use at most {available}.")
-    if processes > 1 and not hasattr(os, "setsid"):
+    if processes > launched and not hasattr(os, "setsid"):
         raise UsageError("device=ddp needs Linux or macOS. On Windows, use device=auto or run under WSL.")
     if processes > 1 and (settings.callbacks or settings.trainer):
         raise UsageError(
-            "callbacks and trainer need a run of one process, as each process would act on them alone. Leave "
-            "device=ddp out, or use meta_exp.training.MetaLearner under a Trainer with a DDP strategy."
+            "callbacks and trainer need a run of one process, as each process would act on them alone. Use one "
+            "process, or use meta_exp.training.MetaLearner under a Trainer with a DDP strategy."
         )
     if processes > settings.meta_batch_size and settings.stage != "test":
         raise UsageError(
             f"meta_batch_size={settings.meta_batch_size} can't be divided among {processes} processes. "
-            "Raise it, or lower device.processes."
+            "Raise it, or use fewer processes."
         )
     return processes
 
@@ -50,7 +57,9 @@ def describe_hardware(device: torch.device, processes: int) -> str:
 @contextmanager
 def process_group(size: int, device: torch.device, follow: Callable[[], None]) -> Iterator[None]:
     """Make this process rank 0 of `size`. The others call `follow`, and end with the block."""
-    if size == 1:
+    if launched_world().size > 1:
+        order(follow)
+    if size == launched_world().size:
         yield
         return
     all_threads = torch.get_num_threads()
@@ -67,17 +76,24 @@ def process_group(size: int, device: torch.device, follow: Callable[[], None]) -
             for follower in followers:
                 follower.kill()
                 follower.join()
-            if dist.is_initialized():
-                dist.destroy_process_group()
+            leave_group()
             torch.set_num_threads(all_threads)
 
 
 def _follow(follow: Callable[[], None], *membership: Any) -> None:
     os.setsid()  # Ctrl-C is for rank 0, which saves the run
+    watcher = threading.Thread(target=_exit_with_parent, daemon=True)
+    watcher.start()
     _join(*membership)
     follow()
-    with suppress(RuntimeError):
-        dist.barrier()  # waits to be killed, and fails if rank 0 dies first
+    watcher.join()  # Rank 0 kills this process when the run ends.
+
+
+def _exit_with_parent() -> None:
+    """NCCL doesn't notice that a process has died, and would keep this one's GPU until its time-out."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+    os._exit(1)
 
 
 def _join(my_rank: int, size: int, rendezvous: Path, device_type: str, threads: int) -> None:

@@ -18,12 +18,14 @@ from meta_exp.base.logs import log_to_file
 from meta_exp.config.keys import Config
 from meta_exp.config.stages import first_stage_of
 from meta_exp.core.devices import arithmetic
+from meta_exp.evaluation.selection import trial_hash
 from meta_exp.figures.curves import curve_figures
 from meta_exp.jobs import outcome, resuming, stopping
 from meta_exp.jobs.build import Job, build_job
 from meta_exp.jobs.calibration import calibrate
 from meta_exp.jobs.callbacks.display import Display
 from meta_exp.jobs.callbacks.recorder import Recorder
+from meta_exp.jobs.launched import together
 from meta_exp.jobs.method_figures import method_figures
 from meta_exp.jobs.processes import process_group
 from meta_exp.jobs.stages import first_stage_folder, in_first_stage, needs_first_stage
@@ -57,7 +59,10 @@ def _explaining_memory() -> Iterator[None]:
 
 def run(config: Config, folder: RunFolder, command: str, fresh: bool = False, manner: Manner | None = None) -> Results:
     """Returns the results, whose `status` says how the run ended. Bad input raises before anything is written."""
-    manner = manner or Manner()
+    return together(trial_hash(config), partial(_run_stages, config, folder, command, fresh, manner or Manner()))
+
+
+def _run_stages(config: Config, folder: RunFolder, command: str, fresh: bool, manner: Manner) -> Results:
     if not needs_first_stage(config, folder):
         return _run_stage(config, folder, command, fresh, manner)
     start = first_stage_folder(config, folder)
@@ -151,7 +156,7 @@ def rehearse(config: Config) -> None:
 
 
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
-    """What the other processes of `device=ddp` do: the same computation, and no writing."""
+    """What the other processes of a run do: the same computation, and no writing."""
     job = build_job(config, folder)
     with suppress(DivergedError), _computing(job):  # The first process reports a divergence.
         trainer = JobTrainer(job, folder, earlier_engines)

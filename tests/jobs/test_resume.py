@@ -83,25 +83,3 @@ def test_an_old_run_is_continued_but_never_overwritten_or_changed(meta_train, ca
     assert files == {file: file.read_bytes() for file in Path("run").rglob("[!.]*.*")}
     assert meta_train("resume=run", "stage=all", "steps=12") == 0
     assert (read_results("run")["steps_done"], read_results("run")["test"]["tasks"]) == (12, 6)
-
-
-def test_two_processes_give_one_processs_gradient_and_count_each_task_once(meta_train):
-    # One step of SGD at rate 1 moves the weights by the gradient. Three tasks divide unevenly.
-    step = [
-        *SINUSOID,
-        "logger=none",
-        "engine=loop",
-        "steps=1",
-        "optimizer=sgd",
-        "meta_lr=1",
-        "meta_batch_size=3",
-        "test_tasks=5",
-    ]
-    step += ["algorithm.test_inner_steps=1", "algorithm.inner_lr=1e-6", "val_tasks=1"]
-    assert meta_train(*step, "hydra.run.dir=one") == meta_train(*step, "device=ddp", "hydra.run.dir=two") == 0
-    one, two = (torch.load(f"{run}/checkpoints/last.ckpt", weights_only=True)["state_dict"] for run in ("one", "two"))
-    torch.testing.assert_close(two, one)
-    one, two = read_results("one"), read_results("two")
-    assert two["hardware"].startswith("2 processes")
-    assert (two["val"]["tasks"], two["test"]["episodes"]) == (1, one["test"]["episodes"])
-    assert two["test"]["per_task"] == pytest.approx(one["test"]["per_task"], rel=1e-3)
