@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from meta_exp.core.learner import Learner
     from meta_exp.core.metrics import log_metric
     from meta_exp.core.objective import Classification, Objective, Regression
+    from meta_exp.core.protocol import Protocol
     from meta_exp.core.tasks import evaluation_tasks, training_tasks
     from meta_exp.engines.check import audit
     from meta_exp.inference.contract import check_method
@@ -28,6 +29,7 @@ __all__ = [
     "Model",
     "Objective",
     "Prediction",
+    "Protocol",
     "Regression",
     "Shape",
     "TaskSource",
@@ -44,6 +46,7 @@ __all__ = [
 _HOMES = (
     "base.errors",
     "core.episode",
+    "core.protocol",
     "core.tasks",
     "core.learner",
     "core.metrics",

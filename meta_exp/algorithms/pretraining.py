@@ -29,11 +29,9 @@ def pretraining_loss(
         return task_loss(outputs, y, objective), prediction
     if not has_classifier:
         raise UsageError("algorithm: pretraining needs n_train_classes, which this data set's sizes() lacks.")
-    return task_loss(outputs, _class_ids(y, task), objective), prediction.index_select(-1, task)
+    return task_loss(outputs, _class_ids(y, task), objective, all_classes=True), prediction.index_select(-1, task)
 
 
 def _class_ids(labels: Tensor, task: Tensor) -> Tensor:
-    """Each label as the id of its class among all training classes. A padded token keeps its negative label."""
-    if labels.dim() == 1:
-        return task.gather(0, labels)
+    """Each label as the id of its class among all training classes. Padding keeps its negative label."""
     return labels.where(labels < 0, task.gather(0, labels.flatten().clamp(min=0)).view_as(labels))

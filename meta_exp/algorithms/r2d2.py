@@ -67,7 +67,9 @@ class R2D2(Algorithm):
                 f"{list(features.shape[:-1])} of them. For an output at each token, use a method such as MAML."
             )
         objective = self.objective or infer_objective(y, (len(y), self.n_outputs))
-        targets = CLASS_TARGET * class_members(y, n_way).T if objective.has_classes else y.reshape(len(y), -1)
+        targets = y.reshape(len(y), -1)
+        if objective.has_classes:  # A row of padding becomes zeros, which leave the regression as it is.
+            features, targets = features * (targets[:, :1] >= 0), CLASS_TARGET * class_members(y, n_way).T
         return Adapted({"head": ridge_regression(features, targets.to(features.dtype), self.log_ridge.exp())}, support)
 
 

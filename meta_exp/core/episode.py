@@ -85,7 +85,7 @@ class Episode(NamedTuple):
         Args:
             function: Takes a tensor and returns its replacement.
         """
-        return Episode(self.support.map(function), self.query.map(function), function(self.task))
+        return type(self)(self.support.map(function), self.query.map(function), function(self.task))
 
     def select(self, tasks: int | slice) -> "Episode":
         """One task of a meta-batch, or a smaller meta-batch.
@@ -235,6 +235,10 @@ class TaskSource(ABC):
 
         Tasks of one group are alike, so the interval of a score is then taken over the groups.
         """
+        return None
+
+    def task_datasets(self, split: Split, n_tasks: int) -> list[str] | None:
+        """The data set of each of the first evaluation tasks, if there are several."""
         return None
 
     def to(self, device: torch.device) -> "TaskSource":

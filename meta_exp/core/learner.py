@@ -13,6 +13,7 @@ from meta_exp.base.errors import UsageError
 from meta_exp.core.arguments import RemembersArguments
 from meta_exp.core.inputs import Inputs, tensors_of
 from meta_exp.core.layers import plain_attention, without_checkpointing
+from meta_exp.core.masks import unmarked
 from meta_exp.core.norms import ExactNorms, RecordStatistics, ReplayStatistics, Statistics, batch_statistics
 from meta_exp.core.stand_ins import copy_module
 
@@ -109,6 +110,8 @@ class Learner(RemembersArguments):
     def _call(self, params: Params, x: Inputs, norms: ExactNorms) -> Tensor:
         buffers = self.module.named_buffers() if self.buffers_of_ones else ()
         norms.untrained = [buffer for name, buffer in buffers if name in self.buffers_of_ones]
+        if self.uses_batch_statistics:
+            x, norms.shares = unmarked(x)
         precision = self.autocast and torch.autocast(tensors_of(x)[0].device.type, self.autocast, cache_enabled=False)
         with norms, plain_attention, without_checkpointing(), precision or nullcontext():
             outputs = torch.func.functional_call(self.module, with_ties(self.module, params), (x,), tie_weights=False)

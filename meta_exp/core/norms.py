@@ -1,5 +1,6 @@
 """Normalisation that stays exact under vmap, and that can use the support set's statistics."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ class ExactNorms(TorchFunctionMode):
         super().__init__()
         self.untrained: Sequence[Tensor] = ()  # running variances that still hold their initial ones
         self.used_batch_statistics = False
+        self.shares: Tensor | None = None  # `[examples]`: each row's weight in the statistics, if some are padding
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
         if func not in _NORMS:
@@ -34,7 +36,15 @@ class ExactNorms(TorchFunctionMode):
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:
         """Batch norm without running statistics, scale or shift."""
+        if (weights := self.weights_for(x)) is not None:
+            return _WeightedStandardise.apply(x, weights, eps)[0]
         return torch.batch_norm(x, None, None, None, None, True, 0.0, eps, False)
+
+    def weights_for(self, x: Tensor) -> Tensor | None:
+        """Each value's weight in its channel's mean. A layer that has reshaped the examples' axis gets none."""
+        if self.shares is None or len(self.shares) != len(x):
+            return None
+        return self.shares.to(x.dtype).view(-1, *[1] * (x.dim() - 1)) / math.prod(x.shape[2:])
 
     def batch_norm(
         self,
@@ -108,7 +118,11 @@ class RecordStatistics(ExactNorms):
         self.statistics: Statistics = []
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:
-        variance, mean = batch_statistics(x)
+        if (weights := self.weights_for(x)) is None:
+            variance, mean = batch_statistics(x)
+        else:
+            mean = _channel_sum(weights * x)
+            variance, mean = _channel_sum(weights * (x - mean).square()).flatten(), mean.flatten()
         self.statistics.append((variance, mean))
         return _normalise(x, variance, mean, eps)
 
@@ -122,6 +136,31 @@ class ReplayStatistics(ExactNorms):
 
     def standardise(self, x: Tensor, eps: float) -> Tensor:
         return _normalise(x, *next(self.remaining), eps)
+
+
+class _WeightedStandardise(torch.autograd.Function):
+    """y = (x − μ) r with r = 1 / σ, for μ = Σ w x and σ² = Σ w (x − μ)². Its derivative needs only w, y and r."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x: Tensor, weights: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+        centred = x - _channel_sum(weights * x)
+        r = (_channel_sum(weights * centred * centred) + eps).rsqrt()
+        return centred * r, r
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
+        ctx.save_for_backward(inputs[1], *output)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor, dr: Tensor) -> tuple[Tensor, None, None]:
+        weights, y, r = ctx.saved_tensors
+        return (dy - weights * (_channel_sum(dy) + y * (_channel_sum(dy * y) + dr * r))) * r, None, None
+
+
+def _channel_sum(x: Tensor) -> Tensor:
+    return x.sum([0, *range(2, x.dim())], keepdim=True)
 
 
 def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor]:

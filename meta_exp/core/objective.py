@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from meta_exp.base.errors import UsageError
+from meta_exp.core.masks import in_play
 from meta_exp.core.metrics import RESERVED_NAMES
 
 
@@ -175,21 +176,24 @@ def infer_objective(target: Tensor, output_shape: tuple[int, ...]) -> Objective:
     )
 
 
-def task_loss(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:
-    """The scalar loss of one task.
+def task_loss(
+    prediction: Tensor, target: Tensor, objective: Objective | None = None, all_classes: bool = False
+) -> Tensor:
+    """The scalar loss of one task. Under a protocol, it skips padding and the classes that have no support.
 
     Args:
         prediction: Class scores `[examples, classes]`, or one output for each target.
         target: Labels `[examples]`, or targets `[examples, ...]`.
         objective: An algorithm passes its `self.objective`. With None, the targets decide between cross-entropy and
             squared error.
+        all_classes: Whether the scores are of other classes than the task's, such as all those of the training split.
 
     Examples:
         >>> task_loss(torch.zeros(2, 1), torch.tensor([1.0, 3.0]), Regression())
         tensor(5.)
     """
     objective = objective or infer_objective(target, prediction.shape)
-    return objective.loss(*_aligned(prediction, target, objective))
+    return objective.loss(*in_play(*_aligned(prediction, target, objective), all_classes))
 
 
 def task_score(prediction: Tensor, target: Tensor, objective: Objective | None = None) -> Tensor:

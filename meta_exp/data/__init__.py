@@ -12,6 +12,7 @@ from meta_exp.data.benchmarks.sinusoid import Sinusoid
 from meta_exp.data.hub import from_dataset, from_hub
 from meta_exp.data.images.folder import Folder
 from meta_exp.data.images.reader import ImageReader
+from meta_exp.data.mixture import Mixture
 from meta_exp.data.readers import Reader
 from meta_exp.data.tables.columns import TableReader
 from meta_exp.data.tables.source import Tabular
@@ -24,6 +25,7 @@ __all__ = [
     "Folder",
     "Glyphs",
     "MiniImageNet",
+    "Mixture",
     "Omniglot",
     "Sinusoid",
     "Tabular",

@@ -14,6 +14,9 @@ from meta_exp.base.names import name_some
 from meta_exp.base.ranges import Split
 from meta_exp.core.description import Splits
 from meta_exp.core.episode import Shape
+from meta_exp.core.protocol import Rules, Sizes
+
+MOST_TRIES = 1000  # to find a group and sizes for which the support set can come before the queries
 
 
 class Drawn(NamedTuple):
@@ -67,6 +70,10 @@ class Sampler(ABC):
     def draw(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Drawn: ...
 
     @abstractmethod
+    def draw_by(self, split: Split, rules: Rules, generator: torch.Generator) -> tuple[Drawn, Sizes]:
+        """One task of the shape `sizes.largest`. A class with lower sizes repeats its rows to fill that."""
+
+    @abstractmethod
     def check(self, split: Split, shape: Shape) -> None: ...
 
     def usable(self, split: Split, shape: Shape) -> Tensor:
@@ -104,6 +111,18 @@ class Sampler(ABC):
             numbers = torch.cat([numbers[..., :k], numbers.gather(-1, queries)], dim=-1)
         return self.order[starts[..., None] + numbers]
 
+    def _sizes(self, counts: Tensor, rules: Rules) -> Sizes:
+        """A class that is large enough only with its copies has their number of queries to offer."""
+        sizes = rules.sizes(counts[0].numpy().clip(min=rules.smallest.k_shot + rules.smallest.n_query))
+        return sizes._replace(shots=np.minimum(sizes.shots, counts[0].numpy() - (sizes.queries > 0)))
+
+    def _rows_by(self, starts: Tensor, counts: Tensor, sizes: Sizes, generator: torch.Generator) -> Tensor:
+        shots, queries = map(torch.from_numpy, sizes)
+        numbers = self._distinct(counts, int((shots + queries).max()), generator)
+        later = shots[:, None] + _cycle(queries.minimum(counts[0] - shots), sizes.largest.n_query)
+        places = torch.cat([_cycle(shots, sizes.largest.k_shot), later * (queries[:, None] > 0)], dim=-1)
+        return self.order[starts[..., None] + numbers.gather(-1, places[None])]
+
     def _distinct(self, available: Tensor, n: int, generator: torch.Generator) -> Tensor:
         """For each entry of `available`, `n` different numbers in random order. Those that are below it come first."""
         if (most := max(n, int(available.max()))) > self.most_shuffled:
@@ -127,6 +146,13 @@ class ClassSampler(Sampler):
         return Drawn(
             classes, self._rows(self.starts[split].take(classes), self.counts[split].take(classes), shape, generator)
         )
+
+    def draw_by(self, split: Split, rules: Rules, generator: torch.Generator) -> tuple[Drawn, Sizes]:
+        usable = self.usable(split, rules.smallest)
+        classes = usable[self._distinct(torch.tensor([len(usable)]), rules.ways(len(usable)), generator)]
+        starts, counts = self.starts[split].take(classes), self.counts[split].take(classes)
+        sizes = self._sizes(counts, rules)
+        return Drawn(classes, self._rows_by(starts, counts, sizes, generator)), sizes
 
     def check(self, split: Split, shape: Shape) -> None:
         key = "train_n_way" if split == "train" else "n_way"
@@ -157,6 +183,21 @@ class GroupSampler(Sampler):
         rows = self._rows(self.starts[split][groups], self.counts[split][groups], shape, generator)
         return Drawn(groups[:, None], rows)
 
+    def draw_by(self, split: Split, rules: Rules, generator: torch.Generator) -> tuple[Drawn, Sizes]:
+        usable = self.usable(split, rules.smallest)
+        for _ in range(MOST_TRIES):
+            group = usable[torch.randint(len(usable), (1,), generator=generator)]
+            starts, counts = self.starts[split][group], self.counts[split][group]
+            if self._allows(starts, counts, sizes := self._sizes(counts, rules)):
+                return Drawn(group[:, None], self._rows_by(starts, counts, sizes, generator)), sizes
+        raise UsageError(
+            f"protocol: hardly any {split} group has a support set of its sizes that is earlier than its queries. "
+            "Lower k_shot and n_query, or see dataset.time."
+        )
+
+    def _allows(self, starts: Tensor, counts: Tensor, sizes: Sizes) -> bool:
+        return True
+
     def check(self, split: Split, shape: Shape) -> None:
         if not len(self.usable(split, shape)):
             raise UsageError(
@@ -180,21 +221,38 @@ class TimeSampler(GroupSampler):
     def _is_enough(self, split: Split, shape: Shape) -> Tensor:
         starts, counts = self.starts[split], self.counts[split]
         is_enough = (counts >= shape.k_shot + shape.n_query).all(dim=1)
-        first, last = self._present(starts[is_enough], counts[is_enough], shape)
+        first, last = self._present(starts[is_enough], counts[is_enough], shape.k_shot, shape.n_query)
         return is_enough.masked_scatter(is_enough, first <= last)
 
     def _needs(self, split: Split, shape: Shape) -> str:
         return f"{super()._needs(split, shape)}, with the support set earlier than the queries (see dataset.time)"
 
-    def _present(self, starts: Tensor, counts: Tensor, shape: Shape) -> tuple[Tensor, Tensor]:
+    def _present(self, starts: Tensor, counts: Tensor, k: Tensor | int, n: Tensor | int) -> tuple[Tensor, Tensor]:
         """Each group's first and last moment that has a support set before it, and queries from it on."""
-        first = self._moments[starts + shape.k_shot - 1].amax(dim=1) + 1
-        return first, self._moments[starts + counts - shape.n_query].amin(dim=1)
+        first = self._moments[starts + k - 1].amax(dim=1) + 1
+        return first, self._moments[starts + counts - n].amin(dim=1)
+
+    def _allows(self, starts: Tensor, counts: Tensor, sizes: Sizes) -> bool:
+        first, last = self._present(starts, counts, *_at_least_one(sizes))
+        return bool(first <= last)
 
     def _rows(self, starts: Tensor, counts: Tensor, shape: Shape, generator: torch.Generator) -> Tensor:
-        first, last = self._present(starts, counts, shape)
+        return self._rows_by(starts, counts, Sizes(np.array([shape.k_shot]), np.array([shape.n_query])), generator)
+
+    def _rows_by(self, starts: Tensor, counts: Tensor, sizes: Sizes, generator: torch.Generator) -> Tensor:
+        (shots, queries), (_, k, n) = _at_least_one(sizes), sizes.largest
+        first, last = self._present(starts, counts, shots, queries)
         now = first + torch.randint(2**62, first.shape, generator=generator) % (last + 1 - first)
         past = torch.searchsorted(self._keys, self._keys[starts] - self._moments[starts] + now[:, None]) - starts
-        support = self._distinct(past, shape.k_shot, generator)
-        query = past[..., None] + self._distinct(counts - past, shape.n_query, generator)
-        return self.order[starts[..., None] + torch.cat([support, query], dim=-1)]
+        support = self._distinct(past, k, generator).take_along_dim(_cycle(shots, k)[None], -1)
+        query = self._distinct(counts - past, n, generator).take_along_dim(_cycle(queries, n)[None], -1)
+        return self.order[starts[..., None] + torch.cat([support, past[..., None] + query], dim=-1)]
+
+
+def _at_least_one(sizes: Sizes) -> list[Tensor]:
+    return [torch.from_numpy(each).clamp(min=1) for each in sizes]
+
+
+def _cycle(counts: Tensor, length: int) -> Tensor:
+    """`[counts, length]`: the numbers below each count, over and over."""
+    return torch.arange(length) % counts.clamp(min=1)[:, None]

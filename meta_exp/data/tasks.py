@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +18,19 @@ from meta_exp.core.description import ClassContents, Description, Splits
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
 from meta_exp.core.inputs import Inputs, map_inputs
 from meta_exp.core.objective import Classification, Objective
+from meta_exp.core.protocol import KnowsClassSizes, Plan, Rules
 from meta_exp.core.tasks import evaluation_generators
 from meta_exp.data.checks import class_contents, examples_to_use
 from meta_exp.data.hashes import digest_of, places_of
 from meta_exp.data.readers import LabelledExamples, Reader
-from meta_exp.data.samplers import ClassSampler, GroupSampler, Pool, Sampler, TimeSampler
+from meta_exp.data.samplers import ClassSampler, Drawn, GroupSampler, Pool, Sampler, TimeSampler
 from meta_exp.data.sketches import Sketcher
 from meta_exp.data.splits import Trained
 
 log = logging.getLogger(__name__)
 
 
-class ExampleTasks(TaskSource):
+class ExampleTasks(KnowsClassSizes):
     """Tasks that are draws of the examples' classes or, if the examples have groups, one group each.
 
     A new kind of data reads its examples, calls `divide`, and passes both here. If its `x` isn't yet what a learner
@@ -88,11 +89,13 @@ class ExampleTasks(TaskSource):
 
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
         self.check(split, shape)
-        task, rows = self.sampler.draw(split, shape, n_tasks, generator)
-        if self.fixed_classes:  # The methods expect the ids of a task's classes here.
-            task = torch.arange(len(self.fixed_classes)).repeat(n_tasks, 1)
-        support, query = rows.split([shape.k_shot, shape.n_query], dim=2)
-        return Episode(self._select(support), self._select(query), task)
+        return self._read(split, shape, self.sampler.draw(split, shape, n_tasks, generator), generator)
+
+    def plan(self, split: Split, rules: Rules, generator: torch.Generator) -> Plan:
+        self.check(split, rules.smallest)
+        drawn, sizes = self.sampler.draw_by(split, rules, generator)
+        group = None if self.targets is None else int(drawn.task)
+        return Plan(sizes, partial(self._read, split, sizes.largest, drawn, generator), group)
 
     def check(self, split: Split, shape: Shape) -> None:
         key = "train_n_way" if split == "train" else "n_way"
@@ -217,6 +220,13 @@ class ExampleTasks(TaskSource):
         starts, counts = (each["train"].flatten().tolist() for each in (sampler.starts, sampler.counts))
         sums = (self.inputs[sampler.order[at : at + n]].sum(dim=0) for at, n in zip(starts, counts, strict=True))
         return sum(sums, torch.zeros(self.input_shape)) / max(1, sum(counts))
+
+    def _read(self, split: Split, shape: Shape, drawn: Drawn, generator: torch.Generator) -> Episode:
+        task, rows = drawn
+        if self.fixed_classes:  # The methods expect the ids of a task's classes here.
+            task = torch.arange(len(self.fixed_classes)).repeat(len(task), 1)
+        support, query = rows.split([shape.k_shot, shape.n_query], dim=2)
+        return Episode(self._select(support), self._select(query), task)
 
     def _select(self, rows: Tensor) -> Examples:
         """`rows` is `[tasks, ways, examples]`."""

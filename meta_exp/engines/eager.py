@@ -1,6 +1,6 @@
 """The task loop, which is the reference, and the same computation batched by vmap."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 import torch
@@ -10,7 +10,8 @@ from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.metrics import collecting_metrics
-from meta_exp.core.objective import task_score
+from meta_exp.core.padding import Size
+from meta_exp.engines.views import view_of
 
 
 class Unsuitable(Exception):
@@ -22,6 +23,8 @@ class Engine:
 
     name = "loop"
     is_batched = False  # whether it runs the method under vmap
+    pads = False  # whether the method is run on the padding of a protocol's tasks
+    buckets: Sequence[Size] = ()  # the sizes to which an engine that records its computation pads them
 
     def __init__(self, algorithm: Algorithm, chunk_size: int | None = None) -> None:
         self.algorithm = algorithm
@@ -35,7 +38,10 @@ class Engine:
 
     def begin_step(self, episodes: Episode, progress: float) -> Episode:
         self.phase = self.algorithm.anneal(progress)
-        return self.algorithm.observe(episodes)
+        return self.observed(episodes)
+
+    def observed(self, episodes: Episode) -> Episode:
+        return type(episodes)(*self.algorithm.observe(episodes))
 
     def differentiate(self, episodes: Episode, query_norm: QueryNorm) -> Tensor:
         """The part of `meta_gradient` that is the same work at every meta-step of a phase."""
@@ -64,26 +70,28 @@ class Engine:
     @torch.no_grad()
     def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         """The scores and the labels, joined along the last axis because a recorded computation returns one tensor."""
-        chunks = self.chunks(self.algorithm.observe(episodes))
+        chunks = self.chunks(self.observed(episodes))
         return torch.cat([self.over_tasks(partial(self.score_iterates, query_norms), chunk) for chunk in chunks])
 
     def loss_and_score(self, query_norm: QueryNorm, episode: Episode) -> Tensor:
-        with collecting_metrics() as logged:
-            loss, prediction = self.algorithm.meta_loss(episode, query_norm)
+        view = view_of(self.algorithm, episode, for_training=True, padded=self.pads)
+        with view.running(), collecting_metrics() as logged:
+            loss, prediction = self.algorithm.meta_loss(view.episode, query_norm)
         self.metric_names = list(logged)
         metrics = [torch.stack([value.to(loss.dtype).mean() for value in values]).mean() for values in logged.values()]
-        return torch.stack([loss, task_score(prediction.detach(), episode.query.y, self.algorithm.objective), *metrics])
+        return torch.stack([loss, view.score(prediction.detach()), *metrics])
 
     def score_iterates(self, query_norms: tuple[QueryNorm, ...], episode: Episode) -> Tensor:
-        (x, y), objective = episode.query, self.algorithm.objective
-        by_iterate = []
-        for adapted in self.algorithm.iterates(episode.support):
-            predictions = [self.algorithm.predict(adapted, x, norm) for norm in query_norms]
-            by_iterate.append(torch.stack([task_score(prediction, y, objective) for prediction in predictions]))
+        view, by_iterate = view_of(self.algorithm, episode, padded=self.pads), []
+        support, (x, y), _ = view.episode
+        with view.running():
+            for adapted in self.algorithm.iterates(support):
+                predictions = [self.algorithm.predict(adapted, x, norm) for norm in query_norms]
+                by_iterate.append(torch.stack([view.score(prediction) for prediction in predictions]))
         scores = torch.stack(by_iterate, dim=1)
         if not self._predicts_labels(y):
             return scores
-        labels = torch.stack([prediction.argmax(dim=-1).to(scores.dtype) for prediction in predictions])
+        labels = torch.stack([view.labels(prediction).to(scores.dtype) for prediction in predictions])
         return torch.cat([scores, labels], dim=1)
 
     def _predicts_labels(self, y: Tensor) -> bool:
@@ -102,7 +110,7 @@ class VmapEngine(Engine):
     """Runs all tasks of a chunk as one batched computation."""
 
     name = "vmap"
-    is_batched = True
+    is_batched = pads = True
 
     def chunks(self, episodes: Episode) -> list[Episode]:
         return split_tasks(episodes, self.chunk_size or episodes.n_tasks)

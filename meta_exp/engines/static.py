@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.utils._pytree import tree_structure
 
@@ -16,13 +17,14 @@ from meta_exp.base.errors import is_out_of_memory
 from meta_exp.base.ranges import QueryNorm
 from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.episode import Episode
+from meta_exp.core.padding import Uneven, bucket_for, real_size, resized, size_of
 from meta_exp.core.stand_ins import State, stand_ins, state_of
-from meta_exp.engines.eager import Engine, Unsuitable
+from meta_exp.engines.eager import Engine, Unsuitable, split_tasks
 from meta_exp.engines.frozen import Values, changed_names, python_values
 
 log = logging.getLogger(__name__)
 MOST_CHANGES = 3  # Each change of a frozen Python value needs a new recording. After this many, recording stops.
-MOST_SHAPES = 8  # Each shape of episode needs a recording too.
+MOST_SHAPES = 8  # Each shape of episode needs a recording too. Buckets don't count.
 
 Combine = Callable[[Iterable[Tensor]], Tensor]  # It must use up each result before it asks for the next.
 Runner = Callable[[Sequence[Tensor], Sequence[Episode], Combine], Tensor]  # takes the state, and chunks of one size
@@ -40,6 +42,8 @@ class StaticEngine(Engine):
 
     Parameters and buffers are inputs of the recording, so it stays right whatever their values are.
     """
+
+    pads = True
 
     def __init__(self, eager: Engine) -> None:
         super().__init__(eager.algorithm, eager.chunk_size)
@@ -77,6 +81,13 @@ class StaticEngine(Engine):
         self.phase = self.eager.phase
         return episodes
 
+    def scores_and_labels(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> tuple[Tensor, Tensor]:
+        if self.is_batched or not self.buckets or self.buckets == [size_of(episodes)]:
+            return super().scores_and_labels(episodes, query_norms)
+        each = [Engine.scores_and_labels(self, self._in_bucket(task), query_norms) for task in split_tasks(episodes, 1)]
+        labels = [F.pad(own, (0, size_of(episodes).queries - own.shape[-1])) for _, own in each]
+        return torch.cat([scores for scores, _ in each]), torch.cat(labels)
+
     def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         return self.eager.evaluate(episodes, query_norms)
 
@@ -102,7 +113,8 @@ class StaticEngine(Engine):
         if self.is_abandoned:
             return None
         results = []
-        for _, group in groupby(self.chunks(episodes), lambda chunk: chunk.n_tasks):
+        in_order = sorted(map(self._in_bucket, self.chunks(episodes)), key=size_of)  # Scores come in one size.
+        for _, group in groupby(in_order, lambda chunk: (chunk.n_tasks, size_of(chunk))):
             chunks = list(group)
             layouts = tuple((x.shape, x.dtype, x.requires_grad) for x in (*state.values(), *chunks[0].tensors()))
             form: tuple = self.phase, self.algorithm.training, type(self.algorithm.objective), _structure(chunks[0])
@@ -112,6 +124,13 @@ class StaticEngine(Engine):
             with torch.no_grad():
                 results.append(recording.runner(list(state.values()), chunks, combine))
         return results[0] if len(results) == 1 else combine(results)
+
+    def _in_bucket(self, episodes: Episode) -> Episode:
+        """Only a lone task is measured without its padding, because a batch may be on a GPU, and mustn't wait."""
+        if not (self.buckets and isinstance(episodes, Uneven)):
+            return episodes
+        is_lone = episodes.n_tasks == 1 and not self.is_batched
+        return resized(episodes, bucket_for(real_size(episodes) if is_lone else size_of(episodes), self.buckets))
 
     def _find_recording(self, function: Callable[..., Tensor], state: State, chunk: Episode) -> Recording | None:
         changed = set[tuple[str, str]]()
@@ -128,7 +147,8 @@ class StaticEngine(Engine):
         return self.recordings[self.key]
 
     def _refuse_another_recording(self, changed: list[tuple[str, str]], chunk: Episode) -> None:
-        self.shapes.add(tuple(tensor.shape for tensor in chunk.tensors()))
+        if not self.buckets:
+            self.shapes.add(tuple(tensor.shape for tensor in chunk.tensors()))
         if len(self.shapes) > MOST_SHAPES:
             raise Unsuitable("the episodes keep changing their shape, and each shape needs a recording of its own")
         self.changes[self.key] += bool(changed)

@@ -8,6 +8,7 @@ from torch import Tensor
 from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
+from meta_exp.engines.views import view_of
 
 MOST_CLASSES, MOST_SHOTS, MOST_QUERIES = 10, 5, 8
 SIDE, CAPTION = 0.9, 0.35  # of a picture and of the space below it, in columns
@@ -16,12 +17,13 @@ SIDE, CAPTION = 0.9, 0.35  # of a picture and of the space below it, in columns
 @torch.no_grad()
 def episode_figure(algorithm: Algorithm, episode: Episode, query_norm: QueryNorm) -> Figure:
     """A row for each class: its support images, then its queries, each with the class that was predicted."""
-    scores = algorithm.predict(algorithm.adapt(episode.support), episode.query.x, query_norm).cpu()
-    support, query, _ = episode.map(Tensor.cpu)
-    predicted, n_way = scores.argmax(dim=1), scores.shape[1]
+    with (view := view_of(algorithm, episode)).running():
+        scores = algorithm.predict(algorithm.adapt(view.episode.support), view.episode.query.x, query_norm)
+    predicted, (support, query, _) = view.labels(scores).cpu(), episode.map(Tensor.cpu)
+    n_way = int(max(support.y.max(), query.y.max())) + 1
     rows = min(n_way, MOST_CLASSES)
-    first_query = min(len(support.y) // n_way, MOST_SHOTS) + 0.5
-    width, height = first_query + min(len(query.y) // n_way, MOST_QUERIES), rows * (SIDE + CAPTION)
+    first_query = min(_most_of_a_class(support.y), MOST_SHOTS) + 0.5
+    width, height = first_query + min(_most_of_a_class(query.y), MOST_QUERIES), rows * (SIDE + CAPTION)
 
     figure = Figure(figsize=(max(4.5, 0.8 + 0.7 * width), 0.8 + 0.7 * height), layout="constrained")
     shown = f", {rows} of {n_way} classes shown" if rows < n_way else ""
@@ -42,6 +44,10 @@ def episode_figure(algorithm: Algorithm, episode: Episode, query_norm: QueryNorm
     axes.set(xlim=(-1, width), ylim=(height, -0.35), aspect="equal")
     axes.set_axis_off()
     return figure
+
+
+def _most_of_a_class(labels: Tensor) -> int:
+    return int(labels[labels >= 0].long().bincount().max())
 
 
 def _draw(axes: Axes, image: Tensor, left: float, top: float) -> None:

@@ -13,6 +13,7 @@ from meta_exp.core.algorithm import GradientBased
 from meta_exp.core.episode import Episode
 from meta_exp.core.inner_loop import UpdateRule
 from meta_exp.core.learner import Params
+from meta_exp.engines.views import view_of
 from meta_exp.figures.chart import ORANGE, Trace, row_bars, row_chart
 from meta_exp.figures.drawing import at_most, draw, new_figure
 
@@ -42,7 +43,8 @@ def gates(algorithm: GradientBased, episodes: Episode) -> dict[str, dict[str, Te
 
     with algorithm.rule.register_forward_hook(record):
         for task in range(episodes.n_tasks):
-            algorithm.adapt(episodes.select(task).support)
+            with (view := view_of(algorithm, episodes.select(task))).running():
+                algorithm.adapt(view.episode.support)
     return {
         gate: {name: torch.stack(values).view(episodes.n_tasks, -1).T.cpu() for name, values in by_layer.items()}
         for gate, by_layer in means.items()

@@ -25,6 +25,7 @@ TASKS = 60  # for each size of support set
 SLOW_EXAMPLES = 150
 QUERIES = 10  # of each class, where the classes are large enough
 TOKEN_SHARE = 0.5  # A transformer is slower still, and gets this share of the images' tasks and queries.
+USUAL = Shape(5, 5, QUERIES)
 WAYS, SHOTS = (2, 10), (1, 5)  # These are tried besides the run's own.
 
 
@@ -41,7 +42,10 @@ def calibrate(job: Job, folder: RunFolder) -> None:
     try:
         with keeping_random_streams(job.device):
             seed_torch(job.device, seed_for("calibration"))
-            shapes = _shapes(job.source, job.data.shape)
+            # A user's own task has none of a protocol's noise or imbalance, and its own size may be only a limit.
+            own, protocol = job.data.shape, job.data.protocol
+            is_limit = protocol and protocol.smallest(own) != own and not job.source.fixed_classes
+            shapes = _shapes(job.source, USUAL if is_limit else own)
             validated = [_validate(job, shape, val_tasks // len(shapes)) for shape in shapes]
     except Exception as error:  # A run that has trained and been tested mustn't fail over this.
         log.warning("The checkpoint isn't calibrated: %s", describe_error(error))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from meta_exp.core.episode import Episode, TaskSource
 from meta_exp.core.objective import Objective
+from meta_exp.core.padding import Uneven, real_size, resized
 from meta_exp.evaluation.intervals import finite_or_none, mean_and_interval
 
 
@@ -22,6 +23,7 @@ class TaskScores(NamedTuple):
     scores: Tensor
     digests: list[bytes]
     classes: Tensor | None = None  # `[queries, 2]`: the ids of each query's true class and of its predicted class
+    sizes: np.ndarray | None = None  # `[tasks, 3]`: the ways, the mean shots and the balanced accuracy of uneven tasks
 
 
 def true_and_predicted(episodes: Episode, labels: Tensor, scores: Tensor) -> Tensor | None:
@@ -29,10 +31,22 @@ def true_and_predicted(episodes: Episode, labels: Tensor, scores: Tensor) -> Ten
     ids, true, labels = episodes.task.cpu(), episodes.query.y.cpu().long(), labels.cpu()
     if labels.shape != true.shape or ids.dim() != 2 or ids.is_floating_point():
         return None
-    pairs = torch.stack([true, labels], dim=-1)
+    is_counted = scores.isfinite().cpu()[:, None] & ((true >= 0) | (not isinstance(episodes, Uneven)))
+    pairs = torch.stack([true, labels], dim=-1) * is_counted[..., None]
     if pairs.min() < 0 or pairs.max() >= ids.shape[1]:  # The source's `task` doesn't have an id for each label.
         return None
-    return ids.gather(1, pairs.flatten(1)).view_as(pairs)[scores.isfinite().cpu()].flatten(0, 1)
+    return ids.gather(1, pairs.flatten(1)).view_as(pairs)[is_counted]
+
+
+def describe_sizes(episodes: Episode, labels: Tensor, scores: Tensor) -> np.ndarray | None:
+    """The `sizes` of `TaskScores`. Balanced accuracy is the mean over the classes that have queries."""
+    if not isinstance(episodes, Uneven):
+        return None
+    rows, parts = [], (episodes.support.y, episodes.query.y, episodes.task, labels, scores)
+    for support, true, ids, predicted, score in zip(*(part.cpu().numpy() for part in parts), strict=True):
+        n_way, recalls = (ids >= 0).sum(), [np.mean(predicted[true == each] == each) for each in set(true[true >= 0])]
+        rows.append([n_way, (support >= 0).sum() / n_way, np.mean(recalls) if np.isfinite(score) else 0])
+    return np.array(rows)
 
 
 def count_confusions(batches: list[TaskScores], source: TaskSource) -> dict[str, dict[str, int]] | None:
@@ -52,14 +66,21 @@ def count_confusions(batches: list[TaskScores], source: TaskSource) -> dict[str,
 
 
 def digest_tasks(episodes: Episode) -> list[bytes]:
+    if isinstance(episodes, Uneven):  # A task's padding depends on the others in its batch.
+        tasks = (episodes.select(slice(n, n + 1)) for n in range(episodes.n_tasks))
+        return [digest_tasks(Episode(*resized(task, real_size(task))))[0] for task in tasks]
     arrays = [tensor.cpu().numpy() for tensor in episodes.tensors()]
     return [hashlib.sha256(b"".join(part.tobytes() for part in task)).digest() for task in zip(*arrays, strict=True)]
 
 
 def summarise(
-    batches: list[TaskScores], objective: Objective, query_norm: str, groups: list[int] | None = None
+    batches: list[TaskScores],
+    objective: Objective,
+    query_norm: str,
+    groups: list[int] | None = None,
+    datasets: list[str] | None = None,
 ) -> dict[str, Any]:
-    """The `val` or `test` entry of results.json. `groups` has each task's group, where tasks come from groups."""
+    """The `val` or `test` entry of results.json. `groups` and `datasets` have each task's, where there are several."""
     scores = np.concatenate([batch.scores.cpu().numpy() for batch in batches]).astype(np.float64)
     diverged = ~np.isfinite(scores)
     scores[diverged] = objective.diverged_score
@@ -75,6 +96,28 @@ def summarise(
         "other_norm": mean_and_interval(scores[:, 1, -1], groups).as_json() if scores.shape[1] > 1 else None,
         "per_task": [finite_or_none(score) for score in scores[:, 0, -1]],
         **({} if groups is None else {"groups": len(set(groups)), "task_groups": groups}),
+        **({} if datasets is None else {"by_dataset": _by(np.array(datasets), scores[:, 0, -1], groups)}),
+        **_by_size([batch.sizes for batch in batches if batch.sizes is not None], scores[:, 0, -1], groups),
+    }
+
+
+def _by_size(sizes: list[np.ndarray], scores: np.ndarray, groups: list[int] | None) -> dict[str, Any]:
+    """Nothing, unless the tasks vary in size. Unequal shots count as their mean, rounded."""
+    if not sizes or len(np.unique(np.concatenate(sizes)[:, :2], axis=0)) < 2:
+        return {}
+    ways, shots, balanced = np.concatenate(sizes).T
+    return {
+        "normalised": mean_and_interval((ways * balanced - 1) / (ways - 1).clip(min=1), groups).as_json(),
+        "by_ways": _by(ways.astype(int), scores, groups),
+        "by_shots": _by((shots + 0.5).astype(int), scores, groups),
+    }
+
+
+def _by(keys: np.ndarray, scores: np.ndarray, groups: list[int] | None) -> dict[str, dict[str, Any]]:
+    parts = {str(key): keys == key for key in np.unique(keys)}
+    return {
+        key: mean_and_interval(scores[own], groups and np.array(groups)[own]).as_json() | {"tasks": int(own.sum())}
+        for key, own in parts.items()
     }
 
 
@@ -83,5 +126,8 @@ def named_scores(summary: dict[str, Any], split: str, metric: str) -> dict[str, 
     values = {metric: summary["mean"], "ci95": summary["ci95"], "diverged": summary["diverged"]}
     if summary["other_norm"]:
         values[f"{metric}_other_norm"] = summary["other_norm"]["mean"]
+    if "normalised" in summary:
+        values["normalised"] = summary["normalised"]["mean"]
+    values |= {f"{metric}_on_{name}": part["mean"] for name, part in summary.get("by_dataset", {}).items()}
     values |= {f"inner_step_{step}": score for step, score in enumerate(summary["per_step"])}
     return {f"{split}/{name}": value for name, value in values.items()}

@@ -242,12 +242,9 @@ class MetaModule(ResumableModule):
             assert self.objective is not None
             scored = distributed.gather(self._scored)
             data, n_tasks = self.data, sum(len(batch.scores) for batch in scored)
-            groups = (
-                data.source.task_groups("test" if self.trainer.testing else "val", data.shape, n_tasks)
-                if data
-                else None
-            )
-            self.summary = summarise(scored, self.objective, self.query_norm, groups)
+            split: Split = "test" if self.trainer.testing else "val"
+            origins = (data.task_groups(split, n_tasks), data.source.task_datasets(split, n_tasks)) if data else ()
+            self.summary = summarise(scored, self.objective, self.query_norm, *origins)
             if self.trainer.testing and data and (confusions := count_confusions(scored, data.source)):
                 self.summary["confusions"] = confusions
         return self.summary

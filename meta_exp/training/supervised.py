@@ -1,7 +1,7 @@
 """The Lightning module for classification and regression."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
 from typing import Any, Literal
@@ -17,14 +17,18 @@ from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode
 from meta_exp.core.inputs import Inputs, concatenate
 from meta_exp.core.objective import infer_objective
+from meta_exp.core.padding import Size, Uneven, size_of
 from meta_exp.core.tasks import in_random_order, order_generators
+from meta_exp.engines.audit.padding import pads_in_evaluation
 from meta_exp.engines.audit.predictions import audit_predictions
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
+from meta_exp.engines.uneven import choose_for_uneven
+from meta_exp.engines.views import plain_tasks
 from meta_exp.rl.tasks import TaskFamily
 from meta_exp.training import distributed
 from meta_exp.training.data import Batches, EpisodeDataModule, TrainingStream
-from meta_exp.training.evaluation import TaskScores, digest_tasks, summarise, true_and_predicted
+from meta_exp.training.evaluation import TaskScores, describe_sizes, digest_tasks, summarise, true_and_predicted
 from meta_exp.training.module import MetaModule, Outcome
 from meta_exp.training.optimizers import OptimizerFactory, Schedule
 
@@ -105,14 +109,15 @@ class MetaLearner(MetaModule):
                 f"{type(self.algorithm).__name__} has one output for each class. Only anil with "
                 "algorithm.zero_head=true, r2d2, proto_maml, the metric methods and the baselines train on other ways."
             )
-        evaluation = self._on_device(data.evaluation_batch("test" if split == "test" else "val", range(2)))
-        self._check_outputs(evaluation, data.shape.n_way)
-        training = self._on_device(data.training_batch(0)) if split == "train" else None
+        evaluation = self._on_device(data.example_batch("test" if split == "test" else "val"))
+        with plain_tasks(self.algorithm, evaluation) as plain:
+            self._check_outputs(plain, data.shape.n_way if plain is evaluation else plain.task.shape[1])
+        training = self._on_device(data.example_batch("train")) if split == "train" else None
         # Training counts the test too, so that a run gets the same engine whether or not it is then tested.
         n_tasks: float = data.val_tasks if split == "val" else data.test_tasks
         if split == "train":
             n_tasks += self.total_steps * data.meta_batch_size + validations * data.val_tasks
-        self._choose_engine(training, evaluation, n_tasks / distributed.world_size())
+        self._choose_engine(training, evaluation, n_tasks / distributed.world_size(), data.buckets(split))
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, Any] | None:
         if not isinstance(self.trainer.train_dataloader, TrainingStream):
@@ -123,6 +128,7 @@ class MetaLearner(MetaModule):
         if not self._has_engine(for_training=True):
             self._choose_engine(batch, None, self.total_steps * batch.n_tasks)
         assert self.engine is not None
+        self.engine.buckets = self._buckets("train")
         values = self.engine.meta_gradient(batch, self.train_query_norm, progress)
         if distributed.world_size() > 1:
             gradients = [weight.grad for weight in self.algorithm.parameters() if weight.grad is not None]
@@ -136,10 +142,13 @@ class MetaLearner(MetaModule):
         else:
             drawn, batch = batch, _shuffled(batch, "val", number)
             digests = digest_tasks(drawn)
+        if is_first_test := self.trainer.testing and not number:
+            self._audit_trained_padding(batch)
         scores, labels = self._evaluate(batch, both_norms=True)
-        if self.trainer.testing and not number:
+        if is_first_test:
             self._audit_trained_weights(batch)
-        return TaskScores(scores, digests, true_and_predicted(batch, labels[:, 0], scores[:, 0, -1]))
+        outcome = batch, labels[:, 0], scores[:, 0, -1]
+        return TaskScores(scores, digests, true_and_predicted(*outcome), describe_sizes(*outcome))
 
     def on_validation_epoch_start(self) -> None:
         if not self.trainer.sanity_checking:
@@ -173,17 +182,25 @@ class MetaLearner(MetaModule):
         return self.device, self.dtype, self.algorithm.learner.autocast, self.total_steps, trained
 
     @torch.enable_grad()
-    def _choose_engine(self, training: Episode | None, evaluation: Episode | None, n_tasks: float) -> None:
+    def _choose_engine(
+        self, training: Episode | None, evaluation: Episode | None, n_tasks: float, buckets: Sequence[Size] = ()
+    ) -> None:
         """One of the two examples may be missing. `n_tasks` is how many this process has ahead of it."""
         example = training or _as_training_tasks(evaluation)
         if self.objective is None:  # the loaders are the user's own, so there is no task source to ask
-            prediction, target = self._first_prediction(example)
+            with plain_tasks(self.algorithm, example) as plain:
+                prediction, target = self._first_prediction(plain)
             self.objective = self.algorithm.objective or infer_objective(target, prediction.shape)
         steps = n_tasks / example.n_tasks if math.isfinite(n_tasks) else math.inf
         checked = evaluation and (evaluation, self.query_norms)
         choice = Choice(self.algorithm, example, self.train_query_norm, steps, self.chunk_size, self.recompute, checked)
         earlier = self.earlier_engines.get(self.device.type)
-        self.engine, self.engine_reason, self.audit = choice.choose(self.requested_engine, earlier)
+        choose = (
+            partial(choose_for_uneven, choice, buckets, bool(training))
+            if isinstance(example, Uneven)
+            else choice.choose
+        )
+        self.engine, self.engine_reason, self.audit = choose(self.requested_engine, earlier)
         self._audited_weights = list(self.algorithm.parameters())
         self.engine_name, self._chosen_for = self.engine.name, (training is not None, *self._conditions())
 
@@ -193,8 +210,24 @@ class MetaLearner(MetaModule):
         if not self._has_engine(for_training=False):
             self._choose_engine(None, episodes, n_tasks=0)
         assert self.engine is not None
-        scores, labels = self.engine.scores_and_labels(episodes, self.query_norms[: 1 + both_norms])
+        engine = self.engine if self._may_pad() or not isinstance(episodes, Uneven) else Engine(self.algorithm)
+        engine.buckets = self._buckets("test" if self.trainer.testing else "val")
+        scores, labels = engine.scores_and_labels(episodes, self.query_norms[: 1 + both_norms])
         return scores.cpu(), labels
+
+    def _buckets(self, split: Split) -> list[Size]:
+        return data.buckets(split) if (data := self.data) else []
+
+    def _may_pad(self) -> bool:
+        return bool(self.audit.get("padded", {}).get("evaluation"))
+
+    def _audit_trained_padding(self, episodes: Episode) -> None:
+        """As with the other queries, a method may heed padding only once it is confident."""
+        if self._may_pad():
+            most = size_of(episodes).support
+            self.audit["padded"]["evaluation"] = pads_in_evaluation(
+                self.algorithm, episodes, self.query_norms, most, True
+            )
 
     def _audit_trained_weights(self, episodes: Episode) -> None:
         """Some methods use the other queries only once they are confident, which first weights never are."""

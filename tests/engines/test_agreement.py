@@ -12,7 +12,7 @@ from toys import random_episodes
 from meta_exp.algorithms import MAML, LSTMMetaLearner
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.cpu.engine import CompiledEngine
-from meta_exp.engines.cpu.program import Instance, Program
+from meta_exp.engines.cpu.program import Program, Workspace
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import patches
 from meta_exp.engines.trace.engine import TracedEngine
@@ -127,7 +127,7 @@ def test_convolutions_by_tiles_and_their_derivatives_are_torchs(dtype, tolerance
 
     module = trace(lambda: torch.cat(maps(FastLayers(convolution))), tensors)
     assert sum("_tiles" in str(node.target) for node in module.graph.nodes) == 3
-    instance, expected = Instance(Program(module)), maps(nullcontext())
+    instance, expected = Workspace().instance_of(Program(module)), maps(nullcontext())
     for place, tensor in zip(instance.inputs, tensors, strict=True):
         place.copy_(tensor.detach())
     torch.set_num_threads(2)

@@ -18,6 +18,7 @@ from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.data.images.reader import ImageReader
 from meta_exp.data.images.store import ImageStore
 from meta_exp.data.readers import LabelledExamples
+from meta_exp.data.samplers import Drawn
 from meta_exp.data.splits import Trained
 from meta_exp.data.tasks import ExampleTasks
 
@@ -56,9 +57,8 @@ class ImageTasks(ExampleTasks):
         )
         super().__init__(examples, splits, ImageReader(preprocessing) if preprocessing else None, trained)
 
-    def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:
-        self.check(split, shape)
-        classes, indices = self.sampler.draw(split, shape, n_tasks, generator)
+    def _read(self, split: Split, shape: Shape, drawn: Drawn, generator: torch.Generator) -> Episode:
+        classes, indices = drawn
         poses = torch.randint(self._poses(split), classes.shape, generator=generator)
 
         if self.store.unchecked is not None:
@@ -81,7 +81,7 @@ class ImageTasks(ExampleTasks):
                 if self.augment.get("turn_classes"):
                     # This comes last, because a later flip would make a quarter turn look like three quarters.
                     self._turn(x.view(pixels.shape), turns)
-            return Examples(x, labels.repeat(n_tasks, 1))
+            return Examples(x, labels.repeat(len(classes), 1))
 
         support, query = images.split([shape.k_shot, shape.n_query], dim=2)
         return Episode(examples(support), examples(query), classes * self._poses(split) + poses)

@@ -21,8 +21,9 @@ from meta_exp.base.ranges import QueryNorm
 from meta_exp.base.tracebacks import describe_error
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.devices import keeping_random_streams, seed_torch
-from meta_exp.core.episode import Episode, seed_for
+from meta_exp.core.episode import Episode, Examples, seed_for
 from meta_exp.core.learner import Params
+from meta_exp.core.padding import Uneven
 from meta_exp.core.stand_ins import State, stand_ins, state_of
 from meta_exp.engines.eager import Engine
 
@@ -117,6 +118,10 @@ class Bench:
 
     def smallest(self) -> "Bench":
         """The cheapest form of this bench that the method runs on. Raises if it doesn't even run on this one."""
+        if isinstance(self.example, Uneven):  # Some checks call the method directly, and any labels serve those.
+            support, query, ids = self.example
+            plain = Episode(_one_of_each(support, ids), _one_of_each(query, ids), ids.clamp(min=0))
+            return replace(self, example=plain).smallest()
         every = math.ceil(self.example.query.y.shape[1] / FEW_QUERIES)
         few = self.example.query.map(lambda tensor: tensor[:, ::every])
         small = replace(self, example=self.example._replace(query=few), most_inner_steps=FEW_INNER_STEPS)
@@ -163,6 +168,11 @@ class StayInFloat64(TorchFunctionMode):
 
         func = Tensor.double if func in (Tensor.float, Tensor.half, Tensor.bfloat16) else func
         return func(*map(widened, args), **{name: widened(value) for name, value in (kwargs or {}).items()})
+
+
+def _one_of_each(examples: Examples, ids: Tensor) -> Examples:
+    labels = torch.arange(ids.shape[1], device=ids.device)
+    return Examples(examples.map(lambda x: x[:, labels % x.shape[1]]).x, labels.expand_as(ids))
 
 
 def noise_like(tensor: Tensor, generator: torch.Generator) -> Tensor:

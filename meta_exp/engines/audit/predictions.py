@@ -15,7 +15,9 @@ from meta_exp.base.tracebacks import first_line
 from meta_exp.core.algorithm import Adapted, Algorithm
 from meta_exp.core.devices import arithmetic, keeping_random_streams, seed_torch
 from meta_exp.core.episode import Episode, Examples
+from meta_exp.core.padding import Uneven
 from meta_exp.engines.audit.bench import FEW_INNER_STEPS, TRIALS, Bench
+from meta_exp.engines.views import plain_tasks
 
 TOLERANCE, ROUNDING = 1e-3, 1e-5  # as shares of the outputs' range, and of their size
 MOST_FOR_CLASSES = 1e-2  # A class may be masked with a huge score, which mustn't hide the others.
@@ -41,6 +43,9 @@ def audit_predictions(
     First weights are moved at random, as they often hide a part of the method behind zeros. Trained ones hardly move.
     The result is empty, with a finding, if the method gives no predictions to check.
     """
+    if isinstance(tasks, Uneven):
+        with plain_tasks(algorithm, tasks) as plain:
+            return audit_predictions(algorithm, plain, query_norms, is_trained)
     whole = Bench(algorithm, tasks, query_norms[0])
     cause = "they aren't finite"
     for bench in (replace(whole, most_inner_steps=FEW_INNER_STEPS), whole):  # A method may rely on its number of steps.

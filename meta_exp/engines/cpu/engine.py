@@ -1,5 +1,6 @@
 """The compiling engine for a CPU."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -13,7 +14,7 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import State, state_of
 from meta_exp.engines.cpu import convolution
-from meta_exp.engines.cpu.program import Instance, Program
+from meta_exp.engines.cpu.program import Instance, Program, Workspace
 from meta_exp.engines.cpu.workers import Cores
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.static import Combine, Runner, concatenate
@@ -33,12 +34,12 @@ class CompiledEngine(TracedEngine):
         self, algorithm: Algorithm, chunk_size: int | None = None, recompute: bool = False, batched: bool = False
     ) -> None:
         super().__init__((VmapEngine if batched else Engine)(algorithm, chunk_size), recompute)
-        self.name = "compile"
+        self.name, self.workspaces = "compile", defaultdict[int, Workspace](Workspace)
 
     def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         if self.is_batched:  # each size of batch would be a program of its own
             return self.eager.evaluate(episodes, query_norms)
-        state, observed = state_of(self.algorithm), self.algorithm.observe(episodes)
+        state, observed = state_of(self.algorithm), self.observed(episodes)
         outcome = self.run(self._scores, query_norms, state, observed, concatenate)
         return self.eager.evaluate(episodes, query_norms) if outcome is None else outcome
 
@@ -53,11 +54,10 @@ class CompiledEngine(TracedEngine):
         program = Program(module)
         # Workers would draw from the one random generator in no fixed order.
         is_serial = self.is_batched or any(map(is_random, module.graph.nodes))
-        instances: list[Instance] = []
 
         def run(state: Sequence[Tensor], tasks: Sequence[Episode], combine: Combine) -> Tensor:
             cores = Cores.shared_by(1 if is_serial else min(len(tasks), self.chunk_size or len(tasks)))
-            instances.extend(Instance(program) for _ in range(len(instances), cores.workers))
+            instances = [self.workspaces[worker].instance_of(program) for worker in range(cores.workers)]
             return combine(cores.in_shares(lambda n, share: combine(_results(instances[n], state, share)), tasks))
 
         return run

@@ -55,11 +55,10 @@ class Program:
 
 
 class Instance:
-    """A program with memory of its own. Fill `inputs`, call `run`, and read `output`."""
+    """A program in a block of memory. Fill `inputs`, call `run`, and read `output`."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.block = _allocate(program.memory.size)
+    def __init__(self, program: Program, block: Tensor) -> None:
+        self.program, self.block = program, block
         self.inputs, self.output = [self._tensor(access) for access in program.inputs], self._tensor(program.output)
         self.tables: list[ctypes.Array] = []
         self.actions: list[Callable[[], object]] = []
@@ -97,6 +96,20 @@ class Instance:
             return buffer.constant
         start = self.program.memory.starts[buffer]
         return self.block[start : start + buffer.size * buffer.dtype.itemsize].view(buffer.dtype)
+
+
+class Workspace:
+    """One worker's memory. It runs one program at a time, so they all share a block as large as the largest needs."""
+
+    def __init__(self) -> None:
+        self.block, self.instances = torch.empty(0), dict[Program, Instance]()
+
+    def instance_of(self, program: Program) -> Instance:
+        if program.memory.size > len(self.block):
+            self.block, self.instances = _allocate(program.memory.size), {}
+        if program not in self.instances:
+            self.instances[program] = Instance(program, self.block)
+        return self.instances[program]
 
 
 class Memory:
