@@ -10,6 +10,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, Flag, auto
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
@@ -391,6 +392,7 @@ GROUPS = tuple(name.removeprefix("choices.") for name in KEYS if name.startswith
 FILLED_IN = ("choices", "provenance")
 
 
+@cache
 def is_seed(name: str) -> bool:
     """Whether a dotted key is the run's seed, or a constructor's by the usual names."""
     leaf = name.rpartition(".")[2]
@@ -408,6 +410,7 @@ def find_key(name: str) -> Key | None:
     return KEYS.get(name)
 
 
+@cache
 def role_of(name: str) -> Role:
     """A key from a newer meta_exp counts as one of training, so that runs which differ in it aren't averaged."""
     key = find_key(name)

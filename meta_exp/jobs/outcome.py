@@ -40,6 +40,7 @@ def record_start(results: Results, trainer: JobTrainer, config: Config) -> None:
     if trainer.has_training_left or not results.hardware:
         results.versions = {"meta_exp": version("meta-exp"), "torch": str(torch.__version__)}
         results.test, results.baseline, results.hardware = None, None, hardware
+    results.trained_for = None if trainer.has_training_left else config["steps"]
     results.pretrain_seconds = job.pretrain_seconds or results.pretrain_seconds
     results.train_seconds = max(results.train_seconds, results.pretrain_seconds)
     _record_audit(results, job)

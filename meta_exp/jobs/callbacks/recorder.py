@@ -110,6 +110,7 @@ class Recorder(callbacks.Checkpoint):
         last.save(self.folder.last_checkpoint)
         self.results.steps_done, self.results.train_seconds = progress.step, progress.train_seconds
         self.results.val = progress.best_scores
+        self.results.trained_for = None if trainer.has_training_left else self.config["steps"]
         self.folder.write_results(self.results)
 
     def _weights(self) -> dict[str, Tensor]:
