@@ -136,6 +136,7 @@ def check(words, monkeypatch):
         return parse_options(arguments)
     if program == "meta-report":
         monkeypatch.setattr(cli, "_write", cli._check_targets)
+        monkeypatch.setattr(cli, "_status", MagicMock())
         monkeypatch.setattr(cli, "LiveServer", MagicMock())
         return cli.main(arguments)
     monkeypatch.setattr(train, "launch", check_training)

@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments = parser.parse_args(argv)
     try:
         _check_options(arguments)
-        (_status if arguments.status else _serve if arguments.serve else _write)(arguments, dict(arguments.name))
+        (_status if arguments.status else _serve if arguments.serve else _write)(arguments)
     except UsageError as error:
         log.error("meta-report: %s", error)
         sys.exit(2)
@@ -62,22 +62,22 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise UsageError("--name gives one label two names. Keep one of them.")
 
 
-def _status(arguments: argparse.Namespace, names: dict[str, str]) -> None:
-    print_table(status_text(read_model(arguments.paths, names)))
+def _status(arguments: argparse.Namespace) -> None:
+    print_table(status_text(read_model(arguments.paths, dict(arguments.name))))
 
 
-def _serve(arguments: argparse.Namespace, names: dict[str, str]) -> None:
+def _serve(arguments: argparse.Namespace) -> None:
     if not 0 <= (port := arguments.port or 0) <= 65535:
         raise UsageError(f"--port {port}: a port is a number from 1 to 65535.")
-    with LiveServer(arguments.paths, port, names) as server, suppress(KeyboardInterrupt):
+    with LiveServer(arguments.paths, port, dict(arguments.name)) as server, suppress(KeyboardInterrupt):
         log.info("The dashboard is at %s (Ctrl-C stops it)", server.url)
         server.serve_forever()
 
 
-def _write(arguments: argparse.Namespace, names: dict[str, str]) -> None:
+def _write(arguments: argparse.Namespace) -> None:
     arguments.out = arguments.out or DEFAULT_OUT
     _check_targets(arguments)
-    report = build_report(read_model(arguments.paths, names))
+    report = build_report(read_model(arguments.paths, dict(arguments.name)))
     for omission in report.omissions:
         log.warning("%s: %s", omission.path, omission.reason)
     if arguments.figures:  # These come first, as one of their files may be refused.

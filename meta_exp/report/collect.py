@@ -77,6 +77,12 @@ def stamp(file: Path | str) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_dev
 
 
+def _identity(folder: str) -> object:
+    """It is the same through any link. Only where a file system has no inodes are the links followed, which is slow."""
+    inode, *_, device = stamp(folder) or (0, 0)
+    return (device, inode) if inode else os.path.realpath(folder)
+
+
 def find_folders(paths: Sequence[Path]) -> list[Found]:
     for path in paths:
         if not path.is_dir():
@@ -84,7 +90,7 @@ def find_folders(paths: Sequence[Path]) -> list[Found]:
             raise UsageError(f"{path} {problem}. Name the folder of a run or a sweep.")
     found, seen = [], set()
     for parent, children, files in (each for path in paths for each in os.walk(path, followlinks=True)):
-        if (real := os.path.realpath(parent)) in seen:
+        if (real := _identity(parent)) in seen:
             children.clear()
             continue
         seen.add(real)

@@ -1,59 +1,27 @@
-"""The results as Markdown and LaTeX tables: methods × shots for each data set, and then each problem in detail."""
+"""The tables for a paper: methods × shots, where each method wins, transfer, and then each problem in detail."""
 
-import re
 import string
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from meta_exp.base.names import printable
 from meta_exp.evaluation.score_text import MISSING, interval, metric_name
 from meta_exp.evaluation.selection import merit
 from meta_exp.report import wording
 from meta_exp.report.columns import columns_of
 from meta_exp.report.leaderboard import Problem, compare, explanations
+from meta_exp.report.markup import Table, as_latex, as_markdown
 from meta_exp.report.pivots import PARTS, Pivot, breakdowns, methods_by_shots, protocol_label, transfer_matrices
 from meta_exp.report.rows import Row
 
 LEGEND = "Settings are chosen on meta-validation. Scores are means over {}, and ± is the 95% interval over {}."
-LATEX_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "–": "--"}
-    | {"→": r"$\rightarrow$"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after \\ these would be read as its options
-)
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    alignment: str  # "l" or "r" for each column
-    headings: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-    bold: Collection[tuple[int, int]] = ()  # the row and the column of each field in bold
 
 
 def to_markdown(problems: Sequence[Problem]) -> str:
-    lines = []
-    for table in _tables(problems):
-        headings, *rows = (f"| {' | '.join(fields)} |" for fields in _escaped(table, _markdown, "**{}**"))
-        rule = "|" + "".join("---:|" if side == "r" else "---|" for side in table.alignment)
-        lines += [f"### {_markdown(table.caption)}", "", headings, rule, *rows, ""]
-        lines += [*(f"- {_markdown(note)}" for note in table.notes), ""]
-    return "\n".join(lines)
+    return as_markdown(_tables(problems))
 
 
 def to_latex(problems: Sequence[Problem]) -> str:
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for table in _tables(problems):
-        headings, *rows = ("    " + " & ".join(fields) + r" \\" for fields in _escaped(table, _latex, r"\textbf{{{}}}"))
-        size = r"\scriptsize\setlength{\tabcolsep}{3pt}" if len(table.headings) > 5 else r"\small"
-        lines += [r"\begin{table*}", rf"  \centering{size}", rf"  \caption{{{_latex(table.caption)}.}}"]
-        lines += [rf"  \begin{{tabular}}{{{table.alignment}}}", r"    \toprule", headings, r"    \midrule", *rows]
-        lines += [r"    \bottomrule", r"  \end{tabular}", r"  \par\smallskip\raggedright\scriptsize"]
-        lines += [*(rf"  {_latex(note)}\par" for note in table.notes), r"\end{table*}", ""]
-    return "\n".join(lines)
+    return as_latex(_tables(problems))
 
 
 def _tables(problems: Sequence[Problem]) -> list[Table]:
@@ -115,6 +83,7 @@ def _pivot_table(pivot: Pivot, title: str, with_bold: bool = False) -> Table:
             *(note if pivot.axis in PARTS else f"At {', '.join(headings)}: {note}" for note, headings in where.items()),
         ],
         bold={(line, n_labels + n) for n in range(len(pivot.columns)) for line in best_lines(n) if with_bold},
+        n_labels=n_labels,
     )
 
 
@@ -169,25 +138,3 @@ def _sources(row: Row) -> Iterator[str]:
         differences = ", ".join(f"{key}={theirs} (here {ours})" for key, ours, theirs in published.differences)
         used = f", with {differences}" if differences else ""
         yield f"Published {row.name}: {published.source}{used}. {published.note}".strip()
-
-
-def _escaped(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-    """The headings, and then the rows. `bold` is a format string."""
-    rows = [
-        [
-            bold.format(escape(text)) if (row, column) in table.bold else escape(text)
-            for column, text in enumerate(texts)
-        ]
-        for row, texts in enumerate(table.rows)
-    ]
-    return [list(map(escape, table.headings)), *rows]
-
-
-def _markdown(text: str) -> str:
-    # An underscore inside a word isn't emphasis, and config keys are full of them.
-    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(" ".join(text.split())))
-
-
-def _latex(text: str) -> str:
-    escaped = printable(" ".join(text.split())).translate(LATEX_ESCAPES)
-    return re.sub(r"^-(?=[0-9])", "$-$", escaped)

@@ -175,9 +175,11 @@ def _with_own_problems(lines: Lines, columns: list[Problem]) -> Lines:
 
 
 def _by_data(problems: list[Problem]) -> Pivot | None:
-    tested = {row: problem for problem in problems for row in problem.rows if row.test and row.test.mean is not None}
-    if not (crossing := [row for row in tested if not is_own_data(row)]):
+    # A test of other weights is a cell of its own, so it is among the leaders.
+    tests = (row for problem in problems for row in problem.leaders if row.test and row.test.mean is not None)
+    if not (crossing := [row for row in tests if not is_own_data(row)]):
         return None
+    tested = {row: problem for problem in problems for row in problem.rows if row.test and row.test.mean is not None}
     # Beside those models stand the same methods as they were trained on each of the data sets involved.
     data = list(
         {repr(each): each for each in map(origins.data_of, origins.all_problems(r.cell for r in crossing))}.values()

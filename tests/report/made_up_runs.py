@@ -1,12 +1,7 @@
-"""Run folders in the format of docs/runs.md, with invented scores.
-
-As a script, it writes the large sweep whose report docs/dashboards.md times, into the folder given.
-"""
+"""Run folders in the format of docs/runs.md, with invented scores."""
 
 import json
-import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -121,8 +116,8 @@ def write_sweep(root, steps=400):
     return group_into_cells(runs)
 
 
-def write_large_sweep(root, n_runs=200):
-    """Runs of 60,000 steps. Each is a setting of its own, so no two share a curve in the report.
+def write_large_sweep(root, n_runs=200, steps=60_000):
+    """Each run is a setting of its own, so no two share a curve in the report.
 
     Their curves and figures are links to the first run's, which are quicker to make and no quicker to read.
     """
@@ -134,9 +129,9 @@ def write_large_sweep(root, n_runs=200):
             ["maml", "fomaml", "lstm", "anil", "reptile"][number % 5],
             val=noise.uniform(0.8, 0.98),
             test=noise.uniform(0.8, 1, 600).tolist(),
-            steps=60_000,
+            steps=steps,
             config={"k_shot": 1 + 4 * (number % 2), "meta_lr": 10 ** noise.uniform(-4, -2)},
-            steps_done=0 if number else 60_000,
+            steps_done=0 if number else steps,
         ).folder
         folder.figures.mkdir()
         if folder == first:  # noise doesn't compress, so ten winners' figures overflow their budget
@@ -146,7 +141,3 @@ def write_large_sweep(root, n_runs=200):
             folder.metrics_file.hardlink_to(first.metrics_file)
             (folder.figures / "fits.png").hardlink_to(first.figures / "fits.png")
         (folder.figures / "gates.png").hardlink_to(first.figures / "fits.png")
-
-
-if __name__ == "__main__":
-    write_large_sweep(Path(sys.argv[1]))
