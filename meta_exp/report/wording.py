@@ -161,8 +161,9 @@ def pretrained_model(setting: Setting) -> str | None:
 
 def origin_mark(settings: Sequence[Setting]) -> str:
     """What the weights of all these settings have that one run's own training doesn't give them."""
-    is_ensemble = all(setting.runs[0].config.get("ensemble") for setting in settings)
-    return " ".join(["(pretrained)"] * all(map(pretrained_model, settings)) + ["(ensemble)"] * is_ensemble)
+    members = min(setting.runs[0].config.get("ensemble", 1) for setting in settings)
+    marks = ["(pretrained)"] * all(map(pretrained_model, settings)) + [f"(ensemble of {members})"] * (members > 1)
+    return " ".join(marks)
 
 
 def code_versions(code: Code) -> str:

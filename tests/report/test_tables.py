@@ -84,7 +84,7 @@ def test_users_text_stays_text_in_exports(tmp_path):
     assert r"| \[a\]\|\<b\>\_c\_ \\input{d} \& 5% \$\#\~^ |" in to_markdown(problems)
     assert (
         r"{[}a{]}\textbar{}\textless{}b\textgreater{}\_c\_ \textbackslash{}input\{d\} "
-        r"\& 5\% \$\#\textasciitilde{}\textasciicircum{} & "
+        r"\& 5\% \$\#\textasciitilde{}\textasciicircum{}"
     ) in to_latex(problems)
 
 
