@@ -10,8 +10,8 @@ import pickle
 import omegaconf._utils
 import omegaconf.base
 import omegaconf.grammar_parser
-from hydra._internal import config_loader_impl, defaults_list
-from hydra._internal.config_repository import ConfigRepository
+from hydra._internal import config_loader_impl, defaults_list  # noqa: TID251
+from hydra._internal.config_repository import ConfigRepository  # noqa: TID251
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from meta_exp.config import CONF

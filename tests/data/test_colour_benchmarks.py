@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import polars
 import pytest
 import torchvision
 from pictures import class_folders, save
@@ -16,6 +17,7 @@ from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.data import CifarFS, MiniImageNet
 from meta_exp.data.benchmarks import cifar_fs
+from meta_exp.data.benchmarks.mini_imagenet import STANDARD
 
 INDEX = Path(__file__).parents[3] / "shared" / "data" / "mini_imagenet_index"
 SPLITS = ("train", "val", "test")
@@ -41,7 +43,7 @@ def test_mini_imagenet_with_the_real_index(tmp_path):
     with pytest.raises(UsageError, match=r"Unreadable images \(59,700\)"):
         MiniImageNet(str(tmp_path))
     source = MiniImageNet(str(tmp_path), skip_unreadable=True)
-    assert source.class_names() == classes
+    assert source.class_names() == classes == STANDARD
     assert [len(names) for names in classes.values()] == [64, 16, 20]
     assert source.images.shape == (300, 3, 84, 84)
     firsts = source.sampler.order[source.sampler.starts["test"][:, 0]]
@@ -55,7 +57,7 @@ def test_a_picture_in_two_splits_of_a_benchmark_stays_only_in_training(tmp_path)
     with findings.collecting() as found:
         source = MiniImageNet(str(tmp_path))
     assert [counts.sum() for counts in source.sampler.counts.values()] == [6, 6, 6]
-    assert [each.kind for each in found] == ["copies", "unusual_data"]
+    assert [each.kind for each in found] == ["copies", "unusual_data", "unusual_data"]
 
 
 def test_both_layouts_of_mini_imagenet_agree(tmp_path):
@@ -72,6 +74,66 @@ def test_both_layouts_of_mini_imagenet_agree(tmp_path):
     first, second = MiniImageNet(str(folders.parent)), MiniImageNet(str(tables.parent))
     assert first.class_names() == second.class_names() == {split: [f"{split}1", f"{split}2"] for split in SPLITS}
     assert first.images.equal(second.images)
+
+
+@pytest.fixture(scope="module")
+def standard(tmp_path_factory):
+    root = tmp_path_factory.mktemp("standard") / "mini_imagenet"
+    class_folders(root / "all", [name for names in STANDARD.values() for name in names], each=2)
+    for split, names in STANDARD.items():
+        for name in names:
+            shutil.move(root / "all" / name, root / split / name)
+    (root / "all").rmdir()
+    return root
+
+
+def doubts_its_classes(path):
+    with findings.collecting() as found:
+        source = MiniImageNet("unused", path=str(path))
+    return source, any("WordNet" in each.message for each in found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_mini_imagenet_from_an_archive(standard, tmp_path, kind):
+    archive = Path(shutil.make_archive(tmp_path / "copy", kind, standard.parent))
+    source, doubts = doubts_its_classes(archive)
+    assert (source.class_names(), doubts) == (STANDARD, False)
+    assert source.images.equal(MiniImageNet(str(standard.parent)).images)
+    assert list(tmp_path.iterdir()) == [archive]
+    archive.write_bytes(archive.read_bytes()[:9000])
+    with pytest.raises(UsageError, match="can't be unpacked"):
+        doubts_its_classes(archive)
+    with pytest.raises(UsageError, match="must hold train"):
+        doubts_its_classes(shutil.make_archive(tmp_path / "part", kind, standard / "val"))
+
+
+@pytest.mark.slow
+def test_classes_in_another_split_than_the_standard_one_are_a_finding(standard, tmp_path):
+    root = shutil.copytree(standard, tmp_path / "copy")
+    shutil.move(root / "val" / STANDARD["val"][0], root / "test")
+    shutil.move(root / "test" / STANDARD["test"][0], root / "val")
+    assert doubts_its_classes(root)[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by_picture", [False, True])
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_mini_imagenet_as_the_hub_stores_it(standard, tmp_path, by_picture, has_ids):
+    files, rows = sorted(standard.glob("*/*/*")), {}
+    for number, file in enumerate(files):
+        split = ("train", "test")[number % 2] if by_picture else file.parts[-3]
+        row = {"image": file.read_bytes(), "label": file.parent.name if has_ids else number // 2}
+        rows.setdefault(split.replace("val", "validation"), []).append(row)
+    for split, each in rows.items():
+        polars.DataFrame(each).write_parquet(tmp_path / f"{split}.parquet")
+    if by_picture and not has_ids:
+        with pytest.raises(UsageError, match="share classes"):
+            doubts_its_classes(tmp_path)
+        return
+    source, doubts = doubts_its_classes(tmp_path)
+    assert [len(names) for names in source.class_names().values()] == [64, 16, 20]
+    assert (source.class_names() == STANDARD, doubts) == (has_ids, not has_ids)
 
 
 @pytest.fixture

@@ -62,10 +62,14 @@ class CifarFS(ImageTasks):
         root = next(iter(with_folders + with_archive), Path(data_dir) / "cifar_fs")
         listing = _list_classes(root) if with_folders else Listing()
         if with_folders:
-            store = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable).store
+            decoded = DecodedFiles.of(root, listing, PREPROCESSING, skip_unreadable)
         else:
             store = _through_torchvision(root)
-        super().__init__(store, _split(list(store.counts), root), False, PREPROCESSING, augment, trained)
+            decoded = DecodedFiles(
+                store, [f"{name} {n + 1}" for name, count in store.counts.items() for n in range(count)]
+            )
+        splits = _split(list(decoded.store.counts), root)
+        super().__init__(decoded.store, splits, False, PREPROCESSING, augment, trained, decoded.files.__getitem__)
         self.log_summary(str(root), listing.notes)
         report_unless_standard(self, "CIFAR-FS")
 
