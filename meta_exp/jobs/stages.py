@@ -10,7 +10,7 @@ from meta_exp.config.keys import Config, flatten
 from meta_exp.config.stages import first_stage_of
 from meta_exp.evaluation.selection import Run, describe, group_into_cells, trial_hash, varying_keys
 from meta_exp.runs.folder import RunFolder, run_of_checkpoint
-from meta_exp.runs.lock import is_running
+from meta_exp.runs.sweep_state import is_sweep, read_sweep_state
 
 # No report looks into a hidden folder. A first stage isn't a rival of the trials, and its time counts as theirs.
 FOLDER = ".pretrain"
@@ -24,7 +24,7 @@ def needs_first_stage(config: Config, folder: RunFolder) -> bool:
 
 def first_stage_folder(config: Config, folder: RunFolder) -> RunFolder:
     """The trials of a sweep share a folder wherever their first stages are the same."""
-    if not _is_sweep(sweep := folder.path.parent):
+    if not is_sweep(sweep := folder.path.parent):
         return RunFolder(folder.path / FOLDER)
     name = f"{Path(config['pretrain']).name}-seed_{config['seed']}-{trial_hash(first_stage_of(config))}"
     return RunFolder(sweep / FOLDER / name)
@@ -49,16 +49,15 @@ def seconds_behind(weights: Path, seconds_when_saved: float) -> float:
 
 def with_winner(config: Config) -> Config:
     """The config, in which `init_from=SWEEP` has become the run of that sweep's winner with the same seed."""
-    if not config["init_from"] or not _is_sweep(sweep := Path(config["init_from"])):
+    if not config["init_from"] or not is_sweep(sweep := Path(config["init_from"])):
         return config
-    runs = [Run.read(RunFolder(file.parent)) for file in sorted(sweep.glob("*/results.json"))]
-    runs = [run for run in runs if not run.is_evaluation]
-    if is_running(sweep) or any(run.results.status in ("interrupted", "paused") for run in runs):
+    if {"running", "waiting", "missing"} & read_sweep_state(sweep).counts.keys():
         raise UsageError(
             f"init_from: {sweep} has unfinished trials, so its winner may change. Wait for it, name one of its runs, "
             f"or finish it: meta-train {shell_override('resume', sweep)}"
         )
-    cells, own = group_into_cells(runs), flatten(config)
+    runs = [Run.read(RunFolder(file.parent)) for file in sorted(sweep.glob("*/results.json"))]
+    cells, own = group_into_cells([run for run in runs if not run.is_evaluation]), flatten(config)
     for key in varying_keys([cell.values for cell in cells]):  # A 5-shot run takes the 5-shot winner.
         if key != "choices.algorithm":
             cells = [cell for cell in cells if cell.values.get(key) == own.get(key)] or cells
@@ -76,7 +75,3 @@ def with_winner(config: Config) -> Config:
             f"seed={config['seed']}. Add that seed to the sweep, or name one of its runs."
         )
     return config | {"init_from": str(matching[0].folder.path)}
-
-
-def _is_sweep(folder: Path) -> bool:
-    return (folder / "sweep.json").exists()

@@ -1,6 +1,7 @@
-"""Configs that start from a stored run: `resume=RUN`, `stage=test checkpoint=RUN` and `init_from=RUN`."""
+"""Configs that start from a stored run: `resume`, `repeat`, `stage=test checkpoint=RUN` and `init_from`."""
 
 import inspect
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,7 +52,25 @@ def change_stored(
     """The stored config with the user's changes, composed and resolved. Those that `when` rules out are refused."""
     when = ALWAYS if when == ON_RESUME and stored["stage"] == "test" else when  # A resumed test is both.
     composed = _compose(stored, words, config_dir)
-    config = resolve(composed)
+    return composed, _with_allowed_changes(stored, resolve(composed), when)
+
+
+def continued(stored: Config, today: Config) -> Config:
+    """For `resume=auto`. The command must still describe the stored run, but for what a resume may change."""
+    today = today if stored["init_from"] == today["init_from"] else with_winner(today)
+    return _with_allowed_changes(stored, today, ALWAYS if stored["stage"] == "test" else ON_RESUME)
+
+
+def repeated(stored: Config, words: Sequence[str], config_dir: str | None) -> tuple[DictConfig, Config]:
+    """For `repeat=RUN`. Today's defaults play no part, and keys that were computed from a seed follow a new one."""
+    if uses_wandb(stored):  # A sweep has given these.
+        stored = stored | {"logger": stored["logger"] | {"name": None, "group": None}}
+    patterns = [f"{key}={json.dumps(text)}" for key, text in stored["provenance"].get("patterns", {}).items()]
+    composed = _compose(stored, [*patterns, *words], config_dir)
+    return composed, resolve(composed)
+
+
+def _with_allowed_changes(stored: Config, config: Config, when: Change) -> Config:
     changed = [key for key in differing_keys(stored, config) if not key.startswith(("provenance.", "resume"))]
     declared = _declared_keys(stored) if when == IN_TEST else []
     for key in changed:
@@ -67,7 +86,7 @@ def change_stored(
             )
     earlier, now = stored["provenance"], config["provenance"]
     patterns = {key: pattern for key, pattern in earlier.get("patterns", {}).items() if key not in changed}
-    return composed, config | {"provenance": earlier | now | {"patterns": patterns | now["patterns"]}}
+    return config | {"provenance": earlier | now | {"patterns": patterns | now["patterns"]}}
 
 
 def _declared_keys(config: Config) -> list[str]:
