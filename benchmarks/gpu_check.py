@@ -4,24 +4,31 @@ make gpu-check
 """
 
 import argparse
+import gc
 import importlib.util
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from collections import Counter
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import timm
 import torch
+from timm.models._hub import save_for_hf
 from torch import nn
 
-from meta_exp.algorithms import MAML
+from meta_exp.algorithms import MAML, R2D2
 from meta_exp.base.errors import UsageError
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import arithmetic, find_device
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import training_tasks
 from meta_exp.engines.choose import Choice
+from meta_exp.data.encoders.encoder import Encoder
+from meta_exp.engines.eager import VmapEngine
 from meta_exp.learners import Conv4
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -68,6 +75,94 @@ def audit_all(device: torch.device) -> list[str]:
     return failures
 
 
+def replay_needs_no_more_memory_than_vmap(device: torch.device) -> bool:
+    """MAML++ has a graph for each of its phases, and the audit compares each with vmap."""
+    episodes = training_tasks(Patterns(), Shape(3, 20, 20), 64, seed=0, step=0).map(lambda tensor: tensor.to(device))
+    method, peaks = CLASSIFIERS["maml_pp"](Conv4((1, 8, 8), 3, width=128)).to(device), []
+    for work in (
+        lambda: VmapEngine(method).meta_gradient(episodes, "batch", progress=0.5),
+        lambda: Choice(method, episodes, "batch").choose("replay"),
+    ):
+        _free_memory()
+        work()
+        peaks.append(torch.cuda.max_memory_reserved())
+    print(f"vmap reserved {peaks[0] / 1e6:,.0f} MB, and the audit of replay {peaks[1] / 1e6:,.0f} MB.")
+    return peaks[1] < 1.5 * peaks[0]
+
+
+def auto_falls_back_when_memory_runs_out(device: torch.device) -> bool:
+    episodes = training_tasks(Patterns(), Shape(3, 20, 20), 512, seed=0, step=0).map(lambda tensor: tensor.to(device))
+    method = MAML(Conv4((1, 8, 8), 3, width=128), inner_steps=3).to(device)
+    _free_memory()
+    torch.cuda.set_per_process_memory_fraction(1e9 / torch.cuda.mem_get_info()[1])
+    try:
+        return Choice(method, episodes, "batch", steps=10).choose("auto").engine.name == "loop"
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def r2d2_is_captured_with_large_systems(device: torch.device) -> bool:
+    """These are the sizes that torch would give to MAGMA: over 16 systems of over 16 rows."""
+    episodes = training_tasks(Patterns(), Shape(3, 10, 2), 32, seed=0, step=0).map(lambda tensor: tensor.to(device))
+    method = R2D2(Conv4((1, 8, 8), 3, width=64)).to(device)
+    return Choice(method, episodes, "batch").choose("replay").engine.name == "replay"
+
+
+def encoders_agree_with_the_cpu(device: torch.device) -> bool:
+    """TF32 would leave errors of about 1e-3. The network has random weights, so that nothing is downloaded."""
+    with TemporaryDirectory() as folder, arithmetic(device, tf32=True):
+        save_for_hf(timm.create_model("resnet18"), folder)
+        images = torch.rand(4, 3, 224, 224)
+        on_gpu, on_cpu = (Encoder(folder, "images", each)(images) for each in (device, "cpu"))
+    return bool((on_gpu - on_cpu).norm() < 5e-5 * on_cpu.norm())
+
+
+def ddp_ends_and_its_trials_share_no_gpu(device: torch.device) -> bool | None:
+    """Two trials of two processes each, with CUDA graphs. No GPU may ever have more than one of those processes."""
+    if torch.cuda.device_count() < 2:
+        return None
+    words = ["-m", "seed=0,1", "parallel=2", "device=ddp", "device.processes=2", "engine=replay", "dataset=sinusoid"]
+    words += ["steps=300", "val_tasks=8", "stage=train", "logger=none", "figures=none"]
+    query = ["nvidia-smi", "--query-compute-apps=pid,gpu_uuid", "--format=csv,noheader"]
+
+    def users() -> set[str]:
+        return set(subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines())
+
+    before, most, deadline = users(), 0, time.monotonic() + 120
+    with TemporaryDirectory() as folder:
+        sweep = subprocess.Popen([sys.executable, "-m", "meta_exp.train", *words, f"hydra.sweep.dir={folder}"])
+        while sweep.poll() is None and time.monotonic() < deadline:
+            most = max(most, *Counter(line.split()[-1] for line in users() - before).values(), 0)
+            time.sleep(0.5)
+        sweep.kill()
+        return sweep.wait() == 0 and most <= 1
+
+
+def _free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+
+
+def check_cuda(device: torch.device) -> list[str]:
+    """What only a real CUDA GPU can show. Returns the checks that failed."""
+    failures = []
+    for check in (
+        replay_needs_no_more_memory_than_vmap,
+        auto_falls_back_when_memory_runs_out,
+        r2d2_is_captured_with_large_systems,
+        encoders_agree_with_the_cpu,
+        ddp_ends_and_its_trials_share_no_gpu,
+    ):
+        try:
+            verdict = {True: "passed", False: "failed", None: "skipped, as it needs two GPUs"}[check(device)]
+        except (UsageError, RuntimeError) as error:
+            verdict = f"failed: {error}"
+        print(f"{check.__name__}: {verdict}", flush=True)
+        failures += [check.__name__] * verdict.startswith("failed")
+    return failures
+
+
 def time_all(device: torch.device, kind: str, deadline: float) -> list[str]:
     """Each engine passes the audit at full size before it is timed. Compiling takes longest, so it comes last."""
     peers = [name for name in ("higher", "jax") if importlib.util.find_spec(name) and (name != "jax" or kind == "gpu")]
@@ -102,7 +197,7 @@ def main() -> None:
     except UsageError as error:
         sys.exit(f"error: {str(error).partition(' Use')[0]} To try the check itself, add --device cpu.")
     with arithmetic(device):
-        failures = audit_all(device)
+        failures = audit_all(device) + (check_cuda(device) if device.type == "cuda" else [])
     if failures := failures + time_all(device, kind, deadline):
         sys.exit(f"These failed: {', '.join(failures)}.")
 
