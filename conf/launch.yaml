@@ -5,6 +5,8 @@ defaults:
   - override /hydra/hydra_logging: none
   - _self_
 
+parallel: auto
+
 hydra:
   output_subdir: null
   run:

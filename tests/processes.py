@@ -60,11 +60,7 @@ def _main(arguments, cwd, environment, output):
     for stream in (1, 2):
         os.dup2(file, stream)
     sys.argv = ["meta-train", *map(str, arguments)]
-    try:
-        train.main()
-    finally:  # This kind of process would wait five minutes for joblib's idle workers, as it runs no exit handlers.
-        if "joblib" in sys.modules:
-            sys.modules["joblib"].externals.loky.get_reusable_executor(reuse=True).shutdown()
+    train.main()
 
 
 def _environment(changes):

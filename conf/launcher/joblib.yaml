@@ -1,7 +1,7 @@
 # @package _global_
-# Trials side by side on one machine: a core each, or a GPU each.
+# Trials side by side on this machine, as -m runs them anyway.
 defaults:
-  - override /hydra/launcher: joblib
+  - override /hydra/launcher: this_machine
 
 hydra:
   mode: MULTIRUN

@@ -1,10 +1,7 @@
 # @package _global_
 # Searches the algorithm's space in conf/search/optuna.yaml. The study is kept in the sweep's folder.
 defaults:
-  - override /hydra/sweeper: optuna
+  - override /hydra/sweeper: search
 
 hydra:
   mode: MULTIRUN
-  sweeper:
-    n_trials: 30
-    n_jobs: 1

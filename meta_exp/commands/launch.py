@@ -28,6 +28,7 @@ from meta_exp.runs.origin import config_dir_of
 from meta_exp.runs.results import Results
 
 log = logging.getLogger(__name__)
+OFF_IN_ONE_RUN = {"prune": "none", "parallel": "auto"}
 EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 130}
 
 
@@ -127,7 +128,7 @@ def _refuse_ignored(command: Command) -> None:
     """The keys that only a sweep reads."""
     for each in parse_overrides(command.overrides):
         is_of_sweep = each.key_or_group.replace("/", ".").startswith(("hydra.sweep", "hydra.launcher"))
-        if is_of_sweep or (each.key_or_group, each.value()) == ("prune", "halving"):
+        if is_of_sweep or each.value() != OFF_IN_ONE_RUN.get(each.key_or_group, each.value()):
             raise UsageError(f"{each.input_line} is for a sweep. Add -m and a grid, or leave it out.")
 
 

@@ -27,7 +27,7 @@ from meta_exp.config.sections import config_names, find_section
 from meta_exp.config.settings import unknown_key
 from meta_exp.config.stages import PREFIX, compose_stages, key_of
 
-EXTRAS = {"optuna": "optuna", "joblib": "joblib", "submitit": "slurm"}  # Hydra plugin: our extra
+EXTRAS = {"submitit": "slurm"}  # Hydra plugin: our extra
 OPEN_SECTIONS = ("optimizer", "callbacks", "trainer")  # These hold whichever keys the user adds.
 STORED = "stored"  # the name under which a stored config stands in for conf/config.yaml
 PATHS = ("data_dir", "checkpoint", "init_from", "dataset.path")

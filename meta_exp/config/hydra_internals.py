@@ -1,15 +1,13 @@
 """The only file that touches Hydra's private parts, as they are in Hydra 1.3 and 1.4.
 
 Its public interface composes one config in one function. It can't read sections, tell which file set a key, or
-launch configs that are already composed.
+run configs that are already composed.
 """
 
 import copy
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +20,6 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job
@@ -109,9 +106,6 @@ class Application:
             values = OmegaConf.to_container(loaded.config)
             yield Path(folder) if scheme == SCHEME else None, str(default.config_path), values
 
-    def search(self, overrides: list[str], task: Callable[[DictConfig], float]) -> None:
-        self._hydra.multirun(self.config_name, task, overrides)
-
     def show(self, flag: str, arguments: Namespace, parser: ArgumentParser) -> None:
         """Do what one of Hydra's own flags asks for."""
         hydra, name, overrides = self._hydra, self.config_name, arguments.overrides
@@ -141,26 +135,11 @@ def as_multirun(master: DictConfig) -> Iterator[None]:
     callbacks.on_multirun_end(config=master, config_name=name)
 
 
-def launch_jobs(master: DictConfig, configs: Sequence[Config], task: Callable[[int], None]) -> None:
-    """Have the launcher of `master` call `task` with the number of each resolved config."""
-    context = HydraContext(cast(Any, _Resolved(configs)), Callbacks(master))
-    launcher = Plugins.instance().instantiate_launcher(context, partial(_call_with_number, task), master)
-    for job in launcher.launch([[f"+job={number}"] for number in range(len(configs))], initial_job_idx=0):
-        _ = job.return_value  # This raises what the job raised.
-
-
-@dataclass(frozen=True)
-class _Resolved:
-    """Stands in for the loader with which a launcher would compose each job's config from today's files."""
-
-    configs: Sequence[Config]
-
-    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
-        config = copy.deepcopy(master)
-        with open_dict(config):
-            config.update(as_text(self.configs[int(overrides[0].removeprefix("+job="))]))
-        return config
-
-
-def _call_with_number(task: Callable[[int], None], composed: DictConfig) -> None:
-    task(HydraConfig.get().job.num)
+def run_as_trial(master: DictConfig, config: Config, task: Callable[[], None]) -> None:
+    """As a launcher would, if the sweep has Hydra's callbacks or job settings, but with a config that is resolved."""
+    if not (master.hydra.callbacks or master.hydra.job.env_set or master.hydra.job.chdir):
+        return task()
+    with open_dict(composed := copy.deepcopy(master)):
+        composed.update(as_text(config))
+    context = HydraContext(cast(Any, None), Callbacks(master))
+    return run_job(lambda _: task(), composed, "hydra.sweep.dir", None, context).return_value

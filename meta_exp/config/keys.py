@@ -314,6 +314,10 @@ class Settings(Section):
         Literal["none", "halving"],
         Key("Whether a sweep stops its worse settings early.", INCIDENTAL, ON_RESUME, implied="none"),
     ]
+    parallel: Annotated[
+        Literal["auto"] | Annotated[int, Field(ge=1, le=10_000)],
+        Key("How many trials of a sweep run at once.", INCIDENTAL, ALWAYS, implied="auto"),
+    ]
 
 
 HUB_DATA = "meta_exp.data.from_hub"

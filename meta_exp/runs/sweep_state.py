@@ -18,11 +18,12 @@ from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import is_running
 from meta_exp.runs.results import Results
 
-# An unfinished trial is `waiting` while a process runs its sweep. Otherwise it is `missing`, until a resume.
+# A `missing` trial has run, but its results are gone. A resume trains it again.
 Phase = Literal["done", "running", "testing", "waiting", "pruned", "failed", "missing"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
 Reader = Callable[[RunFolder], tuple[Config, Results]]  # gives a run's config with dotted keys, and its results
 START = ".start.json"  # when the sweep's process began, and how many seconds of training the trials had by then
+RAN = ".ran"  # the folder's name of each trial that has run, one on a line
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class TrialState:
     steps_done: int = 0
     train_seconds: float = 0.0
     error: str | None = None
-    config: Config | None = None  # as a grid has planned it, also before the trial has a folder
+    config: Config | None = None  # as it was planned. One that is yet to be chosen has an end of its search's space.
 
     @property
     def steps_left(self) -> int:
@@ -60,6 +61,8 @@ class SweepState:
         """Such as `3 done, 2 running, 19 waiting; about 12 min left`."""
         counts = ", ".join(f"{n} {phase.replace('testing', 'being tested')}" for phase, n in self.counts.items())
         bound = "at most" if self.may_prune else "about"
+        if not self.is_running and "waiting" in self.counts:
+            return f"{counts}; stopped"
         return f"{counts}; {bound} {duration(self.seconds_left)} left" if self.seconds_left else counts
 
 
@@ -77,21 +80,25 @@ def is_sweep(folder: Path) -> bool:
 def read_sweep_state(folder: Path, read: Reader | None = None) -> SweepState:
     """A caller that has read the runs already passes `read`. Of a sweep without plans, only its runs are known."""
     is_alive = is_running(folder)
-    unfinished: Phase = "waiting" if is_alive else "missing"
+    ran = set((folder / RAN).read_text(encoding="utf-8").splitlines() if (folder / RAN).exists() else ())
     try:
         plans = json.loads((folder / "sweep.json").read_bytes()).get("plans", [])
         planned = {
-            trial["folder"]: _as_planned(trial, RunFolder(folder / trial["folder"]), unfinished)
+            trial["folder"]: _as_planned(trial, RunFolder(folder / trial["folder"]))
             for plan in plans
-            for trial in plan["trials"] * (not plan["study"])
+            for trial in plan["trials"] * (not plan.get("budget"))
         }
-        to_search = [_as_planned(trial, None, unfinished) for plan in plans for trial in _budget(plan)]
+        to_search = [_as_planned(trial, None) for plan in plans for trial in _budget(plan)]
         may_prune = any(_config(trial).get("prune", "none") != "none" for plan in plans for trial in plan["trials"][:1])
     except (ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError):
         raise UsageError(f"{folder / 'sweep.json'} is damaged, or from a newer meta_exp.") from None
-    started = [file.parent for file in sorted(folder.glob("*/results.json")) if file.parent.name not in planned]
-    unplanned = [TrialState(path.name.rpartition("-")[0], RunFolder(path), unfinished) for path in started]
-    trials = [_with_progress(trial, read or _read) for trial in (*planned.values(), *unplanned)]
+    names = {file.parent.name for file in folder.glob("*/results.json")}
+    names |= ran - {path.name for path in folder.glob(".stale/*/*")} if to_search else set()
+    unplanned = [
+        TrialState(name.rpartition("-")[0], RunFolder(folder / name), "waiting", name.partition("-")[0])
+        for name in sorted(names - planned.keys())
+    ]
+    trials = [_with_progress(trial, read or _read, ran) for trial in (*planned.values(), *unplanned)]
     trials += _without(to_search, trials[len(planned) :])
     return SweepState(folder, is_alive, trials, _seconds_left(folder, trials) if is_alive else None, may_prune)
 
@@ -102,16 +109,20 @@ def note_start(folder: Path) -> None:
     write_json(folder / START, {"time": time.time(), "train_seconds": trained})
 
 
+def note_run(trial: RunFolder) -> None:
+    with (trial.path.parent / RAN).open("a", encoding="utf-8") as file:
+        file.write(f"{trial.path.name}\n")
+
+
 def _config(trial: dict[str, Any]) -> dict[str, Any]:
     return yaml.safe_load(trial["config"]) if isinstance(trial["config"], str) else trial["config"]
 
 
-def _as_planned(trial: dict[str, Any], folder: RunFolder | None, phase: Phase) -> TrialState:
+def _as_planned(trial: dict[str, Any], folder: RunFolder | None) -> TrialState:
     config = _config(trial)
     algorithm, steps = config["choices"]["algorithm"], config["steps"] * (config["stage"] != "test")
-    if folder is None:
-        return TrialState(f"{algorithm}, yet to be chosen", None, phase, algorithm, steps)
-    return TrialState(trial["name"], folder, phase, algorithm, steps, config=config)
+    name = trial["name"] if folder else f"{algorithm}, yet to be chosen"
+    return TrialState(name, folder, "waiting", algorithm, steps, config=config)
 
 
 def _budget(plan: dict[str, Any]) -> list[dict[str, Any]]:
@@ -132,11 +143,12 @@ def _read(folder: RunFolder) -> tuple[Config, Results]:
     return flatten(folder.read_config()), folder.read_results()
 
 
-def _with_progress(trial: TrialState, read: Reader) -> TrialState:
+def _with_progress(trial: TrialState, read: Reader, ran: set[str]) -> TrialState:
     assert trial.folder
     is_alive = is_running(trial.folder.path)  # asked first, or a trial that ends meanwhile would seem interrupted
     if not trial.folder.results_file.exists():
-        return replace(trial, phase="running" if is_alive else trial.phase)
+        absent: Phase = "missing" if trial.folder.path.name in ran else "waiting"
+        return replace(trial, phase="running" if is_alive else absent)
     try:
         config, results = read(trial.folder)
         rows = trial.folder.read_metrics() if is_alive else []  # They are newer than the last checkpoint.

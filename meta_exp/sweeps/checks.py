@@ -1,7 +1,6 @@
 """Refusing a sweep before its first trial."""
 
 import logging
-import shutil
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +8,7 @@ from omegaconf import DictConfig
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.imports import TRAINING, import_for_good
-from meta_exp.config.compose import parse_overrides
-from meta_exp.config.keys import PROBLEM, Config, flatten, is_seed, role_of
+from meta_exp.config.keys import PROBLEM, Config, flatten, role_of
 from meta_exp.evaluation.selection import Run, cell_values, setting_values, varying_keys
 from meta_exp.runs.code import changed_modules, identify_code
 from meta_exp.runs.seeds import START_SETTING, START_WEIGHTS, seed_values, short_hash
@@ -22,26 +20,22 @@ from meta_exp.sweeps.trials import Trial, stored_runs
 log = logging.getLogger(__name__)
 
 
-def check_plan(master: DictConfig, plan: Plan) -> None:
+def check_plan(master: DictConfig, plan: Plan, on_this_machine: bool) -> None:
     flat = [flatten(trial.config) for trial in plan.trials]
     for key in flat[0]["compare"]:  # An algorithm's key needn't be in every trial, but a misspelt one is in none.
         if key.startswith("algorithm.") and not any(key in config for config in flat):
             raise UsageError(f"compare: no trial has the key {key}. Name one that is swept.")
-    if plan.study:
-        _check_search(plan, flat)
-    else:
-        _refuse_repeats(plan.trials, flat)
-        check_halving(plan.trials)
-    on_slurm = "SlurmLauncher" in master.hydra.launcher._target_
-    if on_slurm and not shutil.which("srun"):
-        raise UsageError("This machine has no SLURM (srun). Launch from a login node, or use launcher=joblib.")
-    here = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"} if on_slurm else {}
+    for name in plan.studies:
+        _check_study([config for trial, config in zip(plan.trials, flat, strict=True) if trial.study == name])
+    # The ends of a search may coincide, but its cells and seeds may not.
+    _refuse_repeats([*{(t.study, t.folder): t for t in plan.trials}.values()] if plan.studies else plan.trials)
+    check_halving(plan.trials)
+    here = {} if on_this_machine else {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"}
     earlier = [] if plan.is_evaluation else stored_runs(Path(master.hydra.sweep.dir))
     configs = [trial.config | here for trial in plan.trials]
     # A trial that has started needs no rehearsal, and its starting weights may have moved. So it is with a search.
-    new = [trial.config | here for trial in plan.trials if not (earlier if plan.study else trial.has_started)]
-    if problem := in_child(partial(_check_on_data, configs, new, earlier)):
-        raise UsageError(problem)
+    new = [trial.config | here for trial in plan.trials if not (earlier if plan.studies else trial.has_started)]
+    in_child(partial(_check_on_data, configs, new, earlier))
     _warn_of_changed_code(configs, earlier)
 
 
@@ -50,17 +44,26 @@ def problem_of(flat: Config) -> str:
     return short_hash({key: value for key, value in flat.items() if role_of(key) is PROBLEM} | {"choices.algorithm": 0})
 
 
-def refuse_second_seed(search: Plan, earlier: list[Plan]) -> None:
-    """Two searches have no setting in common, so the better one would be that of the luckier seed."""
-    own = flatten(search.trials[0].config)
-    for other in (flatten(plan.trials[0].config) for plan in earlier if plan.study):
-        if cell_values(other) == cell_values(own) and other["seed"] != own["seed"]:
-            raise UsageError(f"This folder has the same search with seed={other['seed']}. Name another folder.")
+def refuse_other_seeds(search: Plan, earlier: list[Plan]) -> None:
+    """Two searches have no setting in common, so the better one would be that of the luckier seeds."""
+    own = _seeds_by_cell(search)
+    for cell, seeds in (each for plan in earlier for each in _seeds_by_cell(plan).items()):
+        if own.get(cell, seeds) != seeds:
+            listed = ",".join(map(str, sorted(seeds)))
+            raise UsageError(f"This folder has the same search with seed={listed}. Name another folder.")
 
 
-def _refuse_repeats(trials: list[Trial], flat: list[Config]) -> None:
+def _seeds_by_cell(plan: Plan) -> dict[str, set[int]]:
+    seeds: dict[str, set[int]] = {}
+    for config in (flatten(trial.config) for trial in plan.trials if trial.study):
+        seeds.setdefault(short_hash(cell_values(config)), set()).add(config["seed"])
+    return seeds
+
+
+def _refuse_repeats(trials: list[Trial]) -> None:
     first: dict[object, Config] = {}
-    for trial, config in zip(trials, flat, strict=True):
+    for trial in trials:
+        config = flatten(trial.config)
         sample = short_hash([cell_values(config), setting_values(config), seed_values(config)])
         same = [first.setdefault(each, config) for each in (trial.folder, trial.folder if trial.is_test else sample)]
         if other := next((each for each in same if each is not config), None):
@@ -70,18 +73,17 @@ def _refuse_repeats(trials: list[Trial], flat: list[Config]) -> None:
             raise UsageError(f"Two trials of this sweep would be the same setting with the same seed. {advice}.")
 
 
-def _check_search(plan: Plan, flat: list[Config]) -> None:
-    swept = [each.key_or_group for each in parse_overrides(plan.command.overrides) if each.is_sweep_override()]
-    if not varying_keys(flat):
-        raise UsageError("There is nothing to search. Add a range, such as 'meta_lr=tag(log,interval(1e-4,1e-2))'.")
-    if any(trial.may_be_pruned for trial in plan.trials):
-        raise UsageError("prune=halving needs all settings at the start, so it works on a grid and not on a search.")
-    starts = {config.get(START_WEIGHTS): config.get(START_SETTING) for config in flat}
-    if seeds := [*filter(is_seed, swept), *["init_from"] * (len(set(starts.values())) < len(starts))]:
-        raise UsageError(f"A search would pick the luckiest {seeds[0]}. Give it one value.")
-    if problems := varying_keys(list(map(cell_values, flat))):
+def _check_study(ends: list[Config]) -> None:
+    if problems := varying_keys(list(map(cell_values, ends))):
         key = problems[0].removeprefix("choices.")
-        raise UsageError(f"A search would pick the easiest {key}. Run one search for each {key}.")
+        raise UsageError(f"A search would pick the easiest {key}. Give that key a list of values of its own.")
+    starts = {
+        (config["seed"], config.get(START_WEIGHTS)): (config["seed"], config.get(START_SETTING)) for config in ends
+    }
+    if len(set(starts.values())) < len(starts):
+        raise UsageError(
+            "A search would pick the luckiest init_from. Tie it to the seed, as in 'init_from=pre/${seed}'."
+        )
 
 
 def _warn_of_changed_code(configs: list[Config], earlier: list[Run]) -> None:

@@ -58,7 +58,7 @@ def _winners(sweep: Path) -> dict[Path, list[Finding]]:
     """What is wrong with a winner's selection goes along to its test."""
     runs, _ = collect_runs([sweep])
     is_waiting = any(
-        not t.has_started for plan in read_plans(sweep) if not plan.study for t in plan.trials if not t.is_test
+        not t.has_started for plan in read_plans(sweep) if not plan.studies for t in plan.trials if not t.is_test
     )
     findings = []
     if is_waiting or any(run.is_unfinished for run in runs):

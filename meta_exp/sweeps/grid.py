@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 
-from hydra.core.override_parser.types import IntervalSweep, Override, OverrideType
+from hydra.core.override_parser.types import IntervalSweep, Override, OverrideType, RangeSweep
 from omegaconf import DictConfig
 
 from meta_exp.base.errors import UsageError
@@ -29,12 +29,24 @@ class Grid:
     swept_keys: list[str]
 
 
-def expand_grid(configs: Composer, words: Sequence[str], compose_branch: Callable[[list[str]], Config]) -> Grid:
-    """`compose_branch` gives the unresolved config of the overrides that choose a branch."""
+def expand_grid(
+    configs: Composer,
+    words: Sequence[str],
+    compose_branch: Callable[[list[str]], Config],
+    is_searched: Callable[[str], bool] = lambda key: False,
+) -> Grid:
+    """`compose_branch` gives the unresolved config of the overrides that choose a branch.
+
+    A key that `is_searched` keeps its whole range in every point.
+    """
     methods, swept = configs.choices("algorithm"), dict[str, None]()
 
     def is_choice(override: Override) -> bool:
-        return override.key_or_group == "checkpoint" or bool(configs.choices(override.key_or_group))
+        key = override.key_or_group
+        return (key == "checkpoint" or bool(configs.choices(key))) and not stays(override)
+
+    def stays(override: Override) -> bool:
+        return override.is_sweep_override() and is_searched(override.key_or_group)
 
     def branches(overrides: list[Override]) -> Iterator[tuple[list[Override], Config]]:
         overrides = list({each.get_key_element(): each for each in overrides}.values())
@@ -62,7 +74,7 @@ def expand_grid(configs: Composer, words: Sequence[str], compose_branch: Callabl
         kept = [each for each in overrides if each.key_or_group not in missing - nowhere]
         kept = _for_method(kept, _method_of(config), methods)
         swept.update((each.key_or_group, None) for each in kept if each.is_sweep_override())
-        values = [assignments(each) for each in kept]
+        values = [[str(each.input_line)] if stays(each) else assignments(each) for each in kept]
         if len(points) + math.prod(map(len, values)) > MAX_TRIALS:
             raise UsageError(f"This grid has over {MAX_TRIALS:,} trials. Split it, or search with sweeper=optuna.")
         points += map(list, product(*values))
@@ -76,18 +88,10 @@ def is_grid(master: DictConfig) -> bool:
     return master.hydra.sweeper._target_.endswith(".BasicSweeper")
 
 
-def search_space(master: DictConfig, words: Sequence[str]) -> list[str]:
-    """The overrides, along with the default ranges that they don't replace."""
-    preset = [f"{key}={value}" for key, value in (master.hydra.sweeper.get("params") or {}).items()]
-    return list({each.get_key_element(): str(each.input_line) for each in parse_overrides([*preset, *words])}.values())
-
-
-def ends_of_search(space: Sequence[str]) -> Grid:
-    """A few trials, among which each end and each choice of the search space occurs."""
-    overrides = parse_overrides(space)
-    values = [assignments(each, is_search=True) for each in overrides]
-    points = [[each[n % len(each)] for each in values] for n in range(max(map(len, values), default=1))]
-    return Grid(points, [each.key_or_group for each in overrides if each.is_sweep_override()])
+def ends_of_search(space: Sequence[str]) -> list[list[str]]:
+    """A few points, among which each end and each choice of the search space occurs."""
+    values = [assignments(each, is_search=True) for each in parse_overrides(space)]
+    return [[each[n % len(each)] for each in values] for n in range(max(map(len, values), default=1))]
 
 
 def common_overrides(configs: Composer, words: Sequence[str]) -> list[str]:
@@ -102,15 +106,20 @@ def common_overrides(configs: Composer, words: Sequence[str]) -> list[str]:
 
 
 def assignments(override: Override, is_search: bool = False) -> list[str]:
-    """`key=value` for each of the override's values. Of a search's interval, these are its two ends."""
+    """`key=value` for each of the override's values. Of a search's interval or range, these are its two ends."""
     key, value = override.get_key_element(), override.value()
     if not override.is_sweep_override():
         return [f"{key}={override.get_value_element_as_str() if value is not None else 'null'}"]
     if isinstance(value, IntervalSweep):
         if not is_search:
-            raise UsageError(f"{override.input_line}: a grid can't sweep an interval. Add sweeper=optuna.")
+            raise UsageError(
+                f"{override.input_line}: an interval needs sweeper=optuna, and a key that a sweep selects over."
+            )
         return [f"{key}={value.start}", f"{key}={value.end}"]
-    return [f"{key}={each}" for each in islice(override.sweep_string_iterator(), MAX_TRIALS + 1)]
+    words = [f"{key}={each}" for each in islice(override.sweep_string_iterator(), MAX_TRIALS + 1)]
+    if not words:
+        raise UsageError(f"{override.input_line} has no values. A range stops short of its end.")
+    return [words[0], words[-1]] if is_search and isinstance(value, RangeSweep) else words
 
 
 def _lacks(config: Config, override: Override) -> bool:

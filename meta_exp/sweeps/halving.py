@@ -6,7 +6,7 @@ No decision is stored. A resumed sweep reads the trials' curves again, and so de
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
@@ -15,7 +15,9 @@ from meta_exp.base.errors import UsageError
 from meta_exp.config.keys import flatten
 from meta_exp.evaluation.selection import Run, group_into_cells, merit
 from meta_exp.runs.results import Results
+from meta_exp.sweeps.schedule import Course
 from meta_exp.sweeps.trials import Trial
+from meta_exp.sweeps.workers import needs_running
 
 log = logging.getLogger(__name__)
 Seeds = list[Trial]  # the trials of one setting
@@ -44,22 +46,40 @@ def with_earlier_seeds(trials: list[Trial], earlier: Sequence[Trial]) -> list[Tr
     return trials + [trial for seeds in planned for trial in seeds if trial.folder not in own]
 
 
-def halve(trials: Sequence[Trial], launch: Callable[[list[Trial]], None]) -> list[Trial]:
-    """Take the trials through the rungs, and return those that are to be trained to their end."""
-    contests = [(count_rungs(len(settings)), settings) for settings in _contests(trials)]
-    pruned: set[int] = set()
-    for level in range(max((rungs for rungs, _ in contests), default=0), 0, -1):
-        active = [settings for rungs, settings in contests if rungs >= level]
-        paused = [replace(t, pause_at=rung(t, level)) for settings in active for seeds in settings for t in seeds]
-        launch([trial for trial in paused if _is_short_of_its_rung(trial)])
-        for settings in active:
-            scores = {id(seeds): fmean(_score(trial, rung(trial, level)) for trial in seeds) for seeds in settings}
-            settings.sort(key=lambda seeds: -scores[id(seeds)])
-            while len(settings) > math.ceil(len(scores) / 2):
-                pruned |= {id(trial) for trial in map(_prune, settings.pop())}
-        counts = sum(map(len, active)), 2**level
-        log.info("\nHalving: %d settings go on from the rung at about 1/%d of training.", *counts)
-    return [trial for trial in trials if id(trial) not in pruned]
+def grid_courses(trials: Sequence[Trial]) -> Iterator[Course]:
+    """One for each cell that is pruned, and one for all the other trials."""
+    contests = _contests(trials)
+    rivals = {trial.folder for settings in contests for seeds in settings for trial in seeds}
+    yield from map(_halve, contests)
+    yield iter([[trial for trial in trials if trial.folder not in rivals and needs_running(trial)]])
+
+
+def _halve(settings: list[Seeds]) -> Course:
+    for level in range(count_rungs(len(settings)), 0, -1):
+        yield [trial for seeds in settings for trial in to_rung(seeds, level)]
+        settings.sort(key=lambda seeds: -score_at_rung(seeds, level))
+        n_kept = math.ceil(len(settings) / 2)
+        while len(settings) > n_kept:
+            prune(settings.pop())
+        log.info("Halving: %d settings go on from the rung at about 1/%d of training.", n_kept, 2**level)
+    yield [trial for seeds in settings for trial in seeds if needs_running(trial)]
+
+
+def to_rung(seeds: Seeds, level: int) -> list[Trial]:
+    """The launches that take a setting as far as the rung."""
+    return list(filter(_is_short_of_its_rung, (replace(trial, pause_at=rung(trial, level)) for trial in seeds)))
+
+
+def score_at_rung(seeds: Seeds, level: int) -> float:
+    return fmean(_score(trial, rung(trial, level)) for trial in seeds)
+
+
+def prune(seeds: Seeds) -> None:
+    """A trial that has finished or failed keeps its status."""
+    for trial in seeds:
+        with suppress(UsageError):
+            if (results := trial.folder.find_results()) and results.status in ("paused", "interrupted"):
+                trial.folder.write_results(results.changed(status="pruned"))
 
 
 def count_rungs(n_settings: int) -> int:
@@ -108,11 +128,3 @@ def _score(trial: Trial, step: int) -> float:
         return -math.inf
     scores = [row["score"] for row in rows if row["split"] == "val" and row["step"] <= step]
     return max((merit(score, results.higher_is_better) for score in scores), default=-math.inf)
-
-
-def _prune(trial: Trial) -> Trial:
-    """A trial that has finished or failed keeps its status."""
-    with suppress(UsageError):
-        if (results := trial.folder.find_results()) and results.status in ("paused", "interrupted"):
-            trial.folder.write_results(results.changed(status="pruned"))
-    return trial

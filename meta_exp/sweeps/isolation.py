@@ -1,20 +1,22 @@
-"""Running a trial in a process of its own, so that its memory is returned and its death is survived."""
+"""Working in a process of its own, so that the work's memory is returned and its death is survived."""
 
 import ctypes
+import io
+import logging
 import multiprocessing
-import os
 import platform
 import signal
 import sys
 import threading
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from traceback import format_exc
+from typing import Any, TypeVar
 
 from meta_exp.base.errors import UsageError, is_disk_full
 from meta_exp.base.imports import TRAINING, import_for_good
-from meta_exp.base.logs import log_to_terminal
+from meta_exp.base.logs import log, log_to_terminal
 from meta_exp.jobs import stopping
 from meta_exp.runs.code import identify_package
 
@@ -24,53 +26,109 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 IMPORTED_LATE = ("meta_exp.algorithms", "meta_exp.engines.audit.comparison", "torch._dynamo", "wandb")
 SIGKILL = 9  # The signal module lacks this name on Windows.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+Value = TypeVar("Value")
+# A forked child closes its copies of these, or neither it nor its siblings would notice that the parent has gone.
+_parents_ends: set[Connection] = set()
 
 
-def in_child(work: Callable[[], object]) -> str | None:
-    """Returns why the work failed, if it did. If this process is interrupted or killed, the child saves and stops."""
-    if START_METHOD == "fork":
-        import_for_good(TRAINING, *IMPORTED_LATE)
-        identify_package()  # The children inherit the modules as they are now, whatever is edited later.
-    context = multiprocessing.get_context(START_METHOD)
-    ours, theirs = context.Pipe()
-    child = context.Process(target=_serve, args=(work, theirs, ours))  # type: ignore[attr-defined]
-    child.start()
-    theirs.close()
+class Child:
+    """It starts at once. If this process is interrupted or killed, the child saves and stops."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        if START_METHOD == "fork":
+            import_for_good(TRAINING, *IMPORTED_LATE)
+            identify_package()  # The children inherit the modules as they are now, whatever is edited later.
+        context: Any = multiprocessing.get_context(START_METHOD)
+        self.pipe, theirs = context.Pipe()
+        _parents_ends.add(self.pipe)
+        self.process = context.Process(target=_serve, args=(work, theirs))
+        self.process.start()
+        theirs.close()
+        self.value: Any = None  # what the work returned
+        self.problem: str | None = None  # why it failed
+
+    @property
+    def was_killed(self) -> bool:
+        return self.process.exitcode == -SIGKILL
+
+    def printed(self) -> Iterator[tuple[int, str]]:
+        """The level and the text of what the child has printed since the last call. Its end closes the pipe."""
+        while not self.pipe.closed and self.pipe.poll():
+            try:
+                level, content = self.pipe.recv()
+            except (EOFError, OSError):
+                self.process.join()
+                level, content = None, (None, _explain_exit(self.process.exitcode))
+            if level is None:
+                self.value, self.problem = content
+                self.stop()
+                self.process.join()
+            else:
+                yield level, content
+
+    def stop(self) -> None:
+        _parents_ends.discard(self.pipe)
+        self.pipe.close()
+
+
+def in_child(work: Callable[[], Value]) -> Value:
+    """Wait for the work, and return its value. However it fails, a `UsageError` says why."""
+    child = Child(work)
     try:
-        return ours.recv()
-    except (EOFError, ConnectionError):
-        child.join()
-        return _explain_exit(child.exitcode)
+        while not child.pipe.closed:
+            child.pipe.poll(timeout=None)
+            for level, text in child.printed():
+                log.log(level, "%s", text)
     finally:
-        ours.close()
-        child.join()
+        child.stop()
+        child.process.join()
+    if child.problem:
+        raise UsageError(child.problem)
+    return child.value
 
 
-def _serve(work: Callable[[], object], parent: Connection, parents_end: Connection) -> None:
-    parents_end.close()
+class _ToParent(io.TextIOBase):
+    """Stands in for stdout or stderr, so that one process alone writes to the terminal."""
+
+    sending = threading.Lock()
+
+    def __init__(self, parent: Connection, level: int) -> None:
+        self.parent, self.level, self.unsent = parent, level, ""
+
+    def write(self, text: str) -> int:
+        with self.sending, suppress(OSError):  # The parent may be gone.
+            self.unsent += text
+            if self.unsent.endswith("\n"):
+                lines, self.unsent = self.unsent[:-1], ""
+                self.parent.send((self.level, lines))
+        return len(text)
+
+
+def _serve(work: Callable[[], object], parent: Connection) -> None:
+    while _parents_ends:
+        _parents_ends.pop().close()
+    sys.stdout, sys.stderr = _ToParent(parent, logging.INFO), _ToParent(parent, logging.WARNING)
     log_to_terminal()
     _reuse_freed_memory()
-    for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID"):  # Either would make all trials log to one W&B run.
-        os.environ.pop(name, None)
     if stopping.is_submitit_job():
         for number in (signal.SIGUSR2, signal.SIGTERM):  # Requeueing is the parent's business.
             signal.signal(number, signal.SIG_IGN)
     else:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_stop_with_parent, args=(parent,), daemon=True).start()
-    problem = None
+    value = problem = None
     try:
-        work()
+        value = work()
     except KeyboardInterrupt:
         problem = "Stopped by Ctrl-C."
     except UsageError as error:
         problem = str(error)
     except Exception as error:
         if not is_disk_full(error):
-            traceback.print_exc()
+            log.error("%s", format_exc().rstrip())
         problem = f"{type(error).__name__}: {error}"
-    with suppress(ConnectionError):  # The parent may be gone.
-        parent.send(problem)
+    with _ToParent.sending, suppress(OSError):
+        parent.send((None, (value, problem)))
 
 
 def _reuse_freed_memory() -> None:
@@ -88,5 +146,5 @@ def _stop_with_parent(parent: Connection) -> None:
 
 def _explain_exit(code: int) -> str:
     if code == -SIGKILL:
-        return "Killed by SIGKILL. If the system ran out of memory, lower chunk_size."
+        return "Killed by SIGKILL. If the system ran out of memory, lower chunk_size or parallel."
     return f"Killed by {signal.Signals(-code).name}." if code < 0 else f"The process exited with status {code}."

@@ -2,9 +2,10 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -15,8 +16,8 @@ from omegaconf import DictConfig, OmegaConf
 from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, parse_overrides, resolve
-from meta_exp.config.keys import INCIDENTAL, Config, flatten, role_of
-from meta_exp.config.nested import differing_keys, seeded_keys, with_setting_of
+from meta_exp.config.keys import GROUPS, INCIDENTAL, TRAINING, Config, flatten, is_seed, role_of
+from meta_exp.config.nested import differing_keys, overlay, seeded_keys, with_setting_of
 from meta_exp.config.paths import as_text
 from meta_exp.config.sections import read_config
 from meta_exp.config.settings import check_settings
@@ -26,13 +27,14 @@ from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.migrations.sweeps import RunsOfFormat1
 from meta_exp.runs.seeds import short_hash
 from meta_exp.sweeps.evaluations import is_of_launch, plan_evaluations
-from meta_exp.sweeps.grid import common_overrides, ends_of_search, expand_grid, is_grid, search_space
+from meta_exp.sweeps.grid import common_overrides, ends_of_search, expand_grid, is_grid
 from meta_exp.sweeps.record import Plan, read_plans
-from meta_exp.sweeps.search import Search
+from meta_exp.sweeps.search import Study
 from meta_exp.sweeps.trials import Trial, TrialMaker, known_folders, trial_key, values_of, with_experiments_compared
 
 log = logging.getLogger(__name__)
-NO_DEFAULT_SPACE = "hydra.sweeper.params=null"
+BUILT_IN = ("hydra._internal.", "meta_exp.")
+OWN_PARTS = {"sweeper": BUILT_IN, "launcher": (*BUILT_IN, "hydra_plugins.hydra_submitit_launcher.")}
 
 
 def compose_master(configs: Composer, command: Command) -> DictConfig:
@@ -40,47 +42,94 @@ def compose_master(configs: Composer, command: Command) -> DictConfig:
     words = common_overrides(configs, command.overrides)
     words = list(filter(is_of_launch, words)) if command.names("checkpoint") else words
     master = configs.compose(words, RunMode.MULTIRUN)
+    for part, ours in OWN_PARTS.items():
+        if not (target := str(master.hydra[part]._target_)).startswith(ours):
+            raise UsageError(
+                f"hydra/{part}: meta-train can't use {target}. Use parallel=N, launcher=slurm or sweeper=optuna."
+            )
     folder = Path(str(master.hydra.sweep.dir)).expanduser().resolve()  # only once, as its name may have the time
     master.hydra.sweep.dir, master.hydra.mode = as_text(str(folder)), RunMode.MULTIRUN
     return master
 
 
 def make_plan(
-    configs: Composer, command: Command, master: DictConfig, earlier: Sequence[Plan]
-) -> tuple[Plan, Search | None]:
-    """A setting that an `earlier` plan has keeps its values, even if the defaults have changed since."""
+    configs: Composer, command: Command, master: DictConfig, earlier: Sequence[Plan], spaces: Sequence[list[str]] = ()
+) -> tuple[Plan, list[Study]]:
+    """A setting that an `earlier` plan has keeps its values, even if the defaults have changed since.
+
+    A resumed search passes its stored `spaces`, for the same reason.
+    """
     folder, planned = Path(master.hydra.sweep.dir), [trial for plan in earlier for trial in plan.trials]
     command = replace(command, config_dir=command.config_dir and str(Path(command.config_dir).resolve()))
     maker = TrialMaker(folder, command, [], known_folders(folder, planned))
     if command.names("checkpoint"):
-        return Plan(command, Path.cwd(), plan_evaluations(configs, master, maker)), None
+        return Plan(command, Path.cwd(), plan_evaluations(configs, master, maker)), []
     words = [str(each.input_line) for each in parse_overrides(command.overrides) if not each.is_hydra_override()]
+    grid = expand_grid(configs, words, partial(_compose_branch, configs, master), partial(_is_searched, master))
+    swept = [each.key_or_group for space in spaces for each in parse_overrides(space) if each.is_sweep_override()]
+    planner, studies = _Planner(configs, master, replace(maker, swept_keys=grid.swept_keys + swept), planned), []
     if is_grid(master):
-        grid = expand_grid(configs, words, partial(_compose_branch, configs, master))
-    else:  # The stored command gets the whole space, so that it doesn't change with the defaults.
-        grid = ends_of_search(space := search_space(master, words))
-        of_hydra = [word for word in command.overrides if word not in words and word != NO_DEFAULT_SPACE]
-        command = replace(command, overrides=[*space, *of_hydra, NO_DEFAULT_SPACE])
-    by_name = "experiment" in grid.swept_keys or any("experiment" in trial.config["compare"] for trial in planned)
-    settings = {short_hash(trial.given): trial.config for trial in planned if not trial.is_test}
-    trials, todays = [], []
-    for point in grid.points:
-        composed = configs.compose([*point, *_hydra_overrides(master)])
+        plan = Plan(command, Path.cwd(), list(map(planner.trial, grid.points)))
+    else:
+        cells: dict[tuple[str, ...], list[list[str]]] = {}
+        for space in spaces or grid.points:
+            cells.setdefault(tuple(word for word in space if not is_seed(word.partition("=")[0])), []).append(space)
+        studies = [planner.study(seeds, is_alone=len(cells) == 1) for seeds in cells.values()]
+        budget = Counter[str]()
+        for study in studies:
+            budget[study.ends[0].config["choices"]["algorithm"]] += study.n_trials * len(study.spaces)
+        ends = [trial for study in studies for trial in study.ends]
+        plan = Plan(command, Path.cwd(), ends, {study.name: study.spaces for study in studies}, dict(budget))
+    _warn_of_kept_defaults(plan.trials, [planner.todays[trial.folder] for trial in plan.trials])
+    return plan, studies
+
+
+def _is_searched(master: DictConfig, key: str) -> bool:
+    """A search never selects what a grid wouldn't. Each value of any other key is a seed, or makes a cell."""
+    is_selected = role_of(f"choices.{key}" if key in GROUPS else key) is TRAINING and not is_seed(key)
+    return not is_grid(master) and is_selected and key not in master.compare
+
+
+@dataclass
+class _Planner:
+    configs: Composer
+    master: DictConfig
+    maker: TrialMaker
+    planned: list[Trial]  # by the folder's earlier commands
+    todays: dict[RunFolder, Config] = field(default_factory=dict)  # each trial's config under today's defaults
+
+    def __post_init__(self) -> None:
+        self.settings = {short_hash(trial.given): trial.config for trial in self.planned if not trial.is_test}
+        compared = [*self.maker.swept_keys, *(key for trial in self.planned for key in trial.config["compare"])]
+        self.compares_experiments = "experiment" in compared
+
+    def trial(self, point: list[str], like: Trial | None = None) -> Trial:
+        """A trial that a search suggests keeps the earlier defaults that the trial `like` has kept."""
+        composed = self.configs.compose([*point, *_hydra_overrides(self.master)])
         check_settings(today := resolve(composed))
-        today = _with_start(with_experiments_compared(today) if by_name else today, planned)
-        given = values_of(today, _given_keys(command, point, composed, today))
-        config = with_setting_of(settings[short_hash(given)], today) if short_hash(given) in settings else today
-        maker = replace(maker, swept_keys=grid.swept_keys, sweeps_by_default=composed.hydra.mode == RunMode.MULTIRUN)
-        trials.append(replace(maker.make(config, point), given=given))
-        todays.append(today)
-    _warn_of_kept_defaults(trials, todays)
-    if is_grid(master):
-        return Plan(command, Path.cwd(), trials), None
-    keys = [trial_key(trial.config) for trial in trials]
-    studies = (plan.study for plan in earlier if [trial_key(trial.config) for trial in plan.trials] == keys)
-    study = master.hydra.sweeper.get("study_name") or next(filter(None, studies), f"search-{short_hash(keys)}")
-    kept = [*differing_keys(trials[0].config, todays[0]), "compare"]
-    return Plan(command, Path.cwd(), trials, study), Search(maker, trials[0].config, kept)
+        today = _with_start(with_experiments_compared(today) if self.compares_experiments else today, self.planned)
+        given = values_of(today, _given_keys(self.maker.command, point, composed, today))
+        config = (
+            with_setting_of(self.settings[short_hash(given)], today) if short_hash(given) in self.settings else today
+        )
+        if like:
+            config = overlay(today, like.config, differing_keys(like.config, self.todays[like.folder]))
+        maker = replace(self.maker, sweeps_by_default=composed.hydra.mode == RunMode.MULTIRUN)
+        trial = replace(maker.make(config, point), given=given)
+        self.todays.setdefault(trial.folder, today)
+        return trial
+
+    def study(self, spaces: list[list[str]], is_alone: bool) -> Study:
+        """The search of one cell, which has a space for each seed. An earlier study with the same ends goes on."""
+        by_seed = [list(map(self.trial, ends_of_search(space))) for space in spaces]
+        keys, earlier = [trial_key(trial.config) for ends in by_seed for trial in ends], dict[str, list[str]]()
+        for trial in self.planned:
+            earlier.setdefault(trial.study or "", []).append(trial_key(trial.config))
+        name = next((name for name in earlier if name and {*earlier[name]} == {*keys}), f"search-{short_hash(keys)}")
+        if own := self.master.hydra.sweeper.study_name:
+            name = own if is_alone else f"{own}-{short_hash(keys)}"
+        makers = [partial(self.trial, like=ends[0]) for ends in by_seed]
+        return Study(name, spaces, [replace(t, study=name) for ends in by_seed for t in ends], makers, self.master)
 
 
 def load_plans(folder: Path, config_dir: str | None) -> list[Plan]:
@@ -97,8 +146,10 @@ def load_plans(folder: Path, config_dir: str | None) -> list[Plan]:
             trials = [
                 _with_stored_values(trial, *runs.recall(trial.command, trial.config, configs)) for trial in today.trials
             ]
-        study = today.study and runs.study_in_place_of(today.study, [trial.config for trial in trials])
-        plans[number] = replace(plan, trials=trials, study=study)
+        for name, spaces in today.studies.items():  # Such a sweep had one at most.
+            study = runs.study_in_place_of(name, [trial.config for trial in trials])
+            today, trials = replace(today, studies={study: spaces}), [replace(each, study=study) for each in trials]
+        plans[number] = replace(today, command=plan.command, cwd=plan.cwd, trials=trials)
         todays += [trial.config for trial in today.trials]
     _warn_of_kept_defaults([trial for plan in plans for trial in plan.trials], todays)
     return plans

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,9 @@ class Plan:
     command: Command
     cwd: Path  # Relative paths and the user's modules start from here.
     trials: list[Trial]  # Those of a search lie at the ends of its space. They are checked, and never run.
-    study: str | None = None  # the name of a search
+    # A search has a study for each cell. Under its name are the overrides of each seed, with the ranges left in them.
+    studies: dict[str, list[list[str]]] = field(default_factory=dict)
+    budget: dict[str, int] = field(default_factory=dict)  # the number of runs that a search makes of each algorithm
 
     @property
     def is_evaluation(self) -> bool:
@@ -54,7 +56,7 @@ def read_plans(folder: Path) -> list[Plan]:
 
 def write_plans(folder: Path, plans: Sequence[Plan]) -> None:
     entries = [
-        {"command": asdict(plan.command), "cwd": str(plan.cwd), "study": plan.study}
+        {"command": asdict(plan.command), "cwd": str(plan.cwd), "studies": plan.studies, "budget": plan.budget}
         | {"trials": [_as_json(trial) for trial in plan.trials]}
         for plan in plans
     ]
@@ -63,9 +65,9 @@ def write_plans(folder: Path, plans: Sequence[Plan]) -> None:
 
 def with_plan(plans: Sequence[Plan], new: Plan) -> list[Plan]:
     """The new plan replaces an earlier one of the same command, and any whose trials it has too."""
-    folders = {trial.folder for trial in new.trials}
+    trials = {(trial.folder, trial.study) for trial in new.trials}
     others = [plan for plan in plans if (plan.command, plan.cwd) != (new.command, new.cwd)]
-    return [*(plan for plan in others if plan.study != new.study or {t.folder for t in plan.trials} - folders), new]
+    return [*(plan for plan in others if {(t.folder, t.study) for t in plan.trials} - trials), new]
 
 
 def refuse_foreign_folder(folder: Path) -> None:
@@ -77,20 +79,20 @@ def refuse_foreign_folder(folder: Path) -> None:
         raise UsageError(f"hydra.sweep.dir: {folder} holds files that aren't a sweep's. Name another folder.")
 
 
-def _read_plan(folder: Path, command: dict[str, Any], cwd: str, trials: list[Config], study: str | None) -> Plan:
+def _read_plan(folder: Path, command: dict[str, Any], cwd: str, trials: list[Config], **search: Any) -> Plan:
     def typed(trial: Config) -> Trial:
         values = {key: yaml.safe_load(trial[key]) for key in ("config", "given") if isinstance(trial[key], str)}
         trial |= values | {"folder": RunFolder(folder / trial["folder"])}
         trial |= {"config": with_implied_values(trial["config"]), "findings": [Finding(**f) for f in trial["findings"]]}
         return Trial(**trial)
 
-    return Plan(Command(**command), Path(cwd), list(map(typed, trials)), study)
+    return Plan(Command(**command), Path(cwd), list(map(typed, trials)), **search)
 
 
 def _as_json(trial: Trial) -> Config:
     names = {"name": trial.name, "group": trial.group, "folder": trial.folder.path.name, "command": trial.command}
     values = {"config": _exactly(trial.config), "given": _exactly(trial.given)}
-    return names | values | {"findings": list(map(asdict, trial.findings))}
+    return names | values | {"findings": list(map(asdict, trial.findings)), "study": trial.study}
 
 
 def _exactly(values: Config) -> Config | str:

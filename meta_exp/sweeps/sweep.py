@@ -2,11 +2,12 @@
 
 import logging
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -14,7 +15,7 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.logs import print_table
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, parse_overrides
-from meta_exp.config.hydra_internals import as_multirun, launch_jobs
+from meta_exp.config.hydra_internals import as_multirun
 from meta_exp.config.keys import ALWAYS, INCIDENTAL, ON_RESUME, changeable, uses_wandb
 from meta_exp.config.nested import overlay
 from meta_exp.config.paths import for_shell
@@ -27,21 +28,24 @@ from meta_exp.report.summary import summary_rows, summary_table
 from meta_exp.report.sweep_files import write_sweep_files
 from meta_exp.runs.lock import locked
 from meta_exp.runs.sweep_state import note_start
-from meta_exp.sweeps.checks import check_plan, problem_of, refuse_second_seed
+from meta_exp.sweeps.checks import check_plan, problem_of, refuse_other_seeds
 from meta_exp.sweeps.evaluations import is_of_launch
 from meta_exp.sweeps.extension import check_extension, extend, unfinished_extensions
-from meta_exp.sweeps.halving import halve, with_earlier_seeds
+from meta_exp.sweeps.halving import grid_courses, with_earlier_seeds
 from meta_exp.sweeps.isolation import in_child
+from meta_exp.sweeps.places import Place, ThisMachine
 from meta_exp.sweeps.plan import compose_master, entering, load_plans, make_plan
 from meta_exp.sweeps.record import Plan, refuse_foreign_folder, with_plan, write_plans
-from meta_exp.sweeps.search import Search, continue_study
+from meta_exp.sweeps.schedule import Course, run_courses
+from meta_exp.sweeps.search import Study, search_courses
+from meta_exp.sweeps.slurm import Slurm, is_slurm
 from meta_exp.sweeps.stale import is_stale, set_aside_stale_runs
 from meta_exp.sweeps.trials import Trial
-from meta_exp.sweeps.workers import Worker, needs_running, run_trial
 
 log = logging.getLogger(__name__)
 # Any other key would turn the sweep's trials into different ones.
 MAY_CHANGE_ON_RESUME = ("steps", "hydra", "launcher", *changeable(ON_RESUME, INCIDENTAL))
+SEARCH_JOBS = 8  # A search learns only from trials that have ended, so a cluster doesn't get all at once.
 OWNED_KEYS = {
     "hydra.run.dir": "That is for one run. Name a sweep's folder with hydra.sweep.dir.",
     "hydra.sweep.subdir": "It names each trial's folder itself, so leave the key out.",
@@ -55,14 +59,13 @@ def run_sweep(configs: Composer, command: Command) -> int:
     master = compose_master(configs, command)
     refuse_foreign_folder(folder := Path(master.hydra.sweep.dir))
     earlier = load_plans(folder, command.config_dir)
-    plan, search = make_plan(configs, command, master, earlier)
+    plan, studies = make_plan(configs, command, master, earlier)
     for trial in plan.trials:
         check_wandb_names(check_settings(trial.config))
-    if search:
-        refuse_second_seed(plan, earlier)
-    check_plan(master, plan)
+    refuse_other_seeds(plan, earlier)
+    sweep = Sweep(master, plan, studies, earlier).checked()
     with _running(folder):
-        sweep = Sweep(configs, master, plan, search, _adopt(folder, earlier, plan))
+        sweep = sweep.adopting(plan)
         sweep.run_trials()
         return sweep.conclude()
 
@@ -88,7 +91,8 @@ def resume_sweep(folder: Path, given: Command) -> int:
         last_to_train = sum(not plan.is_evaluation for plan in plans)
         for number, plan in enumerate(ordered, 1):
             with entering(plan, given.config_dir) as (configs, command):
-                sweep = _resumed(folder, configs, command, changes, plan, plans)
+                sweep, stored = _resumed(folder, configs, command, changes, plan, plans)
+                sweep = sweep.adopting(stored)
                 plans = sweep.plans
                 sweep.run_trials()
                 if steps and number == last_to_train:
@@ -106,8 +110,8 @@ def _refuse_owned_keys(command: Command) -> None:
 
 def _resumed(
     folder: Path, configs: Composer, command: Command, changes: dict[str, str], plan: Plan, plans: list[Plan]
-) -> "Sweep":
-    """The `changes` hold for this resume only, and aren't stored."""
+) -> tuple["Sweep", Plan]:
+    """The sweep, and the plan to store for it. The `changes` hold for this resume only, and aren't in that one."""
     of_trials = {key: word for key, word in changes.items() if not is_of_launch(word)}
     if plan.is_evaluation:
         unread = [key for key in of_trials if key == "stage" or key.partition(".")[0] not in changeable(ALWAYS)]
@@ -117,34 +121,26 @@ def _resumed(
     kept = [word for word in command.overrides if not word.startswith(tuple(f"{key}." for key in changes))]
     words = [*kept, *filter(is_of_launch, changes.values()), *of_trials.values(), override("hydra.sweep.dir", folder)]
     master = compose_master(configs, command := replace(command, overrides=words))
-    stored, search = plan, None
-    if plan.study or any(is_stale(trial.config) or trial.findings for trial in plan.trials):
-        plan, search = make_plan(configs, command, master, plans)
-        stored = replace(plan.changed(stored.trials[0].config, [*of_trials]), command=stored.command, cwd=stored.cwd)
+    stored, studies = plan, list[Study]()
+    if plan.studies or any(is_stale(trial.config) or trial.findings for trial in plan.trials):
+        spaces = [[*space, *of_trials.values()] for spaces in plan.studies.values() for space in spaces]
+        plan, studies = make_plan(configs, command, master, plans, spaces)
+        unchanged = plan.changed(stored.trials[0].config, [*of_trials])
+        stored = replace(unchanged, command=stored.command, cwd=stored.cwd, studies=stored.studies)
     elif of_trials:
         _, source = change_stored(plan.trials[0].config, [*of_trials.values()], ON_RESUME, command.config_dir)
         plan = plan.changed(source, [*of_trials])
     check_settings(plan.trials[0].config)
-    check_plan(master, plan)
-    return Sweep(configs, master, plan, search, _adopt(folder, plans, stored), [*of_trials])
-
-
-def _adopt(folder: Path, earlier: list[Plan], plan: Plan) -> list[Plan]:
-    """Make the plan one of the folder's, and return all of those."""
-    set_aside_stale_runs(folder, [trial for each in (*earlier, plan) for trial in each.trials])
-    write_plans(folder, plans := earlier if plan in earlier else with_plan(earlier, plan))
-    note_start(folder)
-    return plans
+    return Sweep(master, plan, studies, plans, [*of_trials]).checked(), stored
 
 
 @dataclass(frozen=True)
 class Sweep:
     """One plan, as it runs."""
 
-    configs: Composer
     master: DictConfig
     plan: Plan
-    search: Search | None
+    studies: list[Study]  # of a search
     plans: list[Plan]  # all that the folder has
     changed: list[str] = field(default_factory=list)  # A resume has changed these keys, such as `device`.
 
@@ -152,19 +148,40 @@ class Sweep:
     def folder(self) -> Path:
         return Path(self.master.hydra.sweep.dir)
 
+    @property
+    def parallel(self) -> int | None:
+        """None stands for `auto`. Hydra's own name for the key is `n_jobs`."""
+        hydra = self.master.hydra
+        given = [self.plan.trials[0].config["parallel"], hydra.sweeper.get("n_jobs"), hydra.launcher.get("n_jobs")]
+        if len(numbers := set(given) - {"auto", None, -1}) > 1 or any(type(n) is not int or n < 1 for n in numbers):
+            raise UsageError("n_jobs is another name for parallel. Give one of them a whole number from 1 on.")
+        return next(iter(numbers), None)
+
+    def place(self, n_trials: int) -> Place:
+        if is_slurm(self.master):
+            return Slurm(self.master)
+        return ThisMachine(n_trials, self.parallel)
+
+    def checked(self) -> Self:
+        self.place(1)
+        check_plan(self.master, self.plan, on_this_machine=not is_slurm(self.master))
+        return self
+
+    def adopting(self, plan: Plan) -> Self:
+        """Make the plan one of the folder's."""
+        set_aside_stale_runs(self.folder, [trial for each in (*self.plans, plan) for trial in each.trials])
+        write_plans(self.folder, plans := self.plans if plan in self.plans else with_plan(self.plans, plan))
+        note_start(self.folder)
+        return replace(self, plans=plans)
+
     def run_trials(self) -> None:
-        if self.search:
-            if (remainder := continue_study(self.master, str(self.plan.study))) is not None:
-                words = [*self.plan.command.overrides, override("hydra.sweep.dir", self.folder), "hydra.mode=MULTIRUN"]
-                task = partial(Worker().run_suggested, self.search)
-                self.configs.hydra.search(self.configs.with_learner(words + remainder), task)
-            return
-        others = [trial for plan in self.plans if not (plan.study or plan.is_evaluation) for trial in plan.trials]
+        others = [trial for plan in self.plans if not (plan.studies or plan.is_evaluation) for trial in plan.trials]
         trials = with_earlier_seeds(self.plan.trials, others)
-        log.info("%d %s, in %s", len(trials), "tests" if self.plan.is_evaluation else "trials", self.folder)
+        n_trials = sum(self.plan.budget.values()) or len(trials)
+        log.info("%d %s, in %s", n_trials, "tests" if self.plan.is_evaluation else "trials", self.folder)
         OmegaConf.save(self.master, self.folder / "multirun.yaml")
         with as_multirun(self.master):
-            self._launch(list(filter(needs_running, halve(trials, self._launch))))
+            self._run(search_courses(self.studies) if self.studies else grid_courses(trials), n_trials)
 
     def conclude(self) -> int:
         """Meta-test the winners, write the report, and return the exit code."""
@@ -172,7 +189,8 @@ class Sweep:
         cells = self._cells()
         report = write_sweep_files(self.folder, cells)
         if tracked := [trial for trial in tests if _is_tested(trial) and uses_wandb(trial.config)]:
-            in_child(partial(_log_table, tracked[0], summary_rows(cells)))
+            with suppress(UsageError):  # summary.csv has the same table.
+                in_child(partial(_log_table, tracked[0], summary_rows(cells)))
         log.info("")
         print_table(summary_table(cells))
         if not self.plan.is_evaluation:
@@ -207,16 +225,13 @@ class Sweep:
         return group_into_cells(runs)
 
     def _launch(self, trials: list[Trial]) -> None:
-        """All the work goes through the launcher, so that nothing heavy runs on a cluster's login node."""
-        hydra = self.master.hydra
-        is_plain = not (hydra.callbacks or hydra.job.env_set or hydra.job.chdir)
-        if is_plain and hydra.launcher._target_.endswith(".BasicLauncher"):
-            for trial in trials:  # Hydra's own loop would add nothing but copies of each config.
-                run_trial(trial)
-            return
-        size = hydra.sweeper.get("max_batch_size") or len(trials) or 1
-        for batch in (trials[first : first + size] for first in range(0, len(trials), size)):
-            launch_jobs(self.master, [trial.config_to_run() for trial in batch], partial(Worker().run_listed, batch))
+        if trials:
+            self._run([iter([trials])], len(trials))
+
+    def _run(self, courses: Iterable[Course], n_trials: int) -> None:
+        """All the work goes to the place, so that nothing heavy runs on a cluster's login node."""
+        at_most = self.parallel or (SEARCH_JOBS if self.studies and is_slurm(self.master) else None)
+        run_courses(courses, self.place(n_trials), self.master, at_most)
 
 
 def _is_tested(trial: Trial) -> bool:

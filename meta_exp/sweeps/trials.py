@@ -24,11 +24,12 @@ SEED_AND_HASH = re.compile(r"-seed_\d+-[0-9a-f]{10}\b")  # the end of a trial's 
 class Trial:
     name: str
     folder: RunFolder
-    config: Config  # Its `stage` and `prune` are the sweep's.
+    config: Config  # Its `stage`, `prune` and `parallel` are the sweep's.
     command: str = ""  # It makes the same run without a sweep, and is only for showing.
     group: str = ""  # the name that it shares with its other seeds
     given: dict[str, Any] = field(default_factory=dict)  # the values of its setting that aren't defaults
     findings: list[Finding] = field(default_factory=list)  # what planning has found out
+    study: str | None = None  # the name of the search, at one end of whose space it lies
     # These two say what one launch of the trial does, and aren't stored.
     is_winner: bool = False
     pause_at: int | None = None  # a meta-step
@@ -48,7 +49,7 @@ class Trial:
     def config_to_run(self) -> Config:
         """Only a winner may read the test split."""
         stage = self.config["stage"] if self.is_winner or self.is_test else "train"
-        config: Config = self.config | {"stage": stage, "prune": "none"}
+        config: Config = self.config | {"stage": stage, "prune": "none", "parallel": "auto"}
         if uses_wandb(config) and (self.group or not config["logger"]["name"]):  # A stored run has its names.
             logger = config["logger"]
             name = " ".join(filter(None, [logger["name"], self.name]))
@@ -121,6 +122,6 @@ class TrialMaker:
         name, key = " ".join([shared, *seeds]), trial_key(config)
         readable = re.sub(r"[^A-Za-z0-9._]+", "-", name.replace("=", "_").replace("+", ""))[:100]
         folder = self.folders.get(key) or RunFolder(self.sweep / f"{readable}-{key}")
-        alone = [word for word in overrides if not word.startswith("prune=")]
+        alone = [word for word in overrides if not word.startswith(("prune=", "parallel="))]
         command = replace(self.command, overrides=alone + ["hydra.mode=RUN"] * self.sweeps_by_default)
         return Trial(name, folder, config, str(command), SEED_AND_HASH.sub("", shared))

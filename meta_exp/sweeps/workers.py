@@ -1,32 +1,22 @@
-"""What Hydra's launcher runs for each trial, here or on another machine."""
+"""One launch of a trial: whether it is needed, what its process does, and what the sweep records of its end."""
 
 import logging
-import math
+import os
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import cycle
-from pathlib import Path
-from typing import cast
 
-from filelock import FileLock, Timeout
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.findings import Kind
-from meta_exp.base.logs import log_to_terminal
-from meta_exp.config.compose import resolve
+from meta_exp.config.hydra_internals import run_as_trial
 from meta_exp.config.keys import Config
 from meta_exp.config.nested import overlay
-from meta_exp.evaluation.selection import Run, merit
+from meta_exp.evaluation.score_text import format_score
+from meta_exp.evaluation.selection import Run
 from meta_exp.runs.lock import is_running
 from meta_exp.runs.results import Results
-from meta_exp.sweeps.isolation import in_child
-from meta_exp.sweeps.search import Search
+from meta_exp.runs.sweep_state import note_run
 from meta_exp.sweeps.stale import is_stale
 from meta_exp.sweeps.trials import Trial
 
@@ -34,30 +24,31 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Worker:
+class Work:
+    """Calling it runs the trial in the calling process, which may be on another machine."""
+
+    trial: Trial
+    master: DictConfig
     import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
-    def run_listed(self, trials: list[Trial], number: int) -> None:
-        self._enter()
-        run_trial(trials[number], _shares_a_machine())
+    def __call__(self) -> None:
+        trial, config = self.trial, self.trial.config_to_run()
+        sys.path.extend(each for each in [*self.import_path, config["provenance"].get("config_dir")] if each)
+        for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID"):  # Either would make all trials log to one W&B run.
+            os.environ.pop(name, None)
+        if (earlier := trial.folder.find_results()) and earlier.extended_from is not None:
+            config["steps"] = trial.folder.read_config()["steps"]
+        if not trial.folder.best_checkpoint.exists() and is_stale(config):
+            raise UsageError("The weights that it reads were trained again after it was planned. Resume the sweep.")
+        run_as_trial(self.master, config, lambda: self._run(config))
 
-    def run_suggested(self, search: Search, composed: DictConfig) -> float:
-        """Run the trial that a search suggests, and return the score for the search to maximise."""
-        self._enter()
-        trial = search.trial(
-            resolve(composed), cast(list[str], OmegaConf.to_container(HydraConfig.get().overrides.task))
-        )
-        if needs_running(trial):
-            run_trial(trial, _shares_a_machine())
-        try:
-            run = Run.read(trial.folder)
-        except UsageError:
-            return -math.inf
-        return merit(run.val_score, run.results.higher_is_better)
+    def _run(self, config: Config) -> None:
+        from meta_exp.jobs.run import Manner, run
 
-    def _enter(self) -> None:
-        log_to_terminal()
-        sys.path.extend(entry for entry in self.import_path if entry not in sys.path)
+        trial = self.trial
+        # Figures can take longer than a short trial. Those that a trial has from before must not go stale.
+        draws = trial.is_winner or config["figures"] == "all" or trial.folder.figures.exists()
+        run(config, trial.folder, trial.command, manner=Manner(False, draws, trial.pause_at))
 
 
 def needs_running(trial: Trial) -> bool:
@@ -88,72 +79,33 @@ def _annotate(trial: Trial) -> None:
         trial.folder.write_results(results.changed(findings=findings + trial.findings))
 
 
-def _shares_a_machine() -> bool:
-    return "joblib" in HydraConfig.get().launcher._target_
+def announce(trial: Trial) -> None:
+    if trial.is_winner or trial.is_test:
+        log.info("%s %s", "Drawing the figures of" if trial.config["stage"] == "train" else "Meta-testing", trial.name)
+    elif not (results := trial.folder.find_results()) or not results.steps_done:
+        log.info("Starting %s", trial.name)
+    elif results.status != "paused":
+        log.info("Resuming from meta-step %d: %s", results.steps_done, trial.name)
 
 
-def run_trial(trial: Trial, shares_a_machine: bool = False) -> None:
-    """A winner whose meta-test fails stays the winner, untested."""
+def settle(trial: Trial, problem: str | None) -> None:
+    """Record and show how a launch has ended. A winner whose meta-test fails stays the winner, untested."""
     folder, config = trial.folder, trial.config_to_run()
-    is_test = config["stage"] != "train"
-    doing = "Meta-testing" if is_test else "Drawing the figures of" if trial.is_winner else "Trial"
-    log.info("\n%s %s", doing, trial.name)
-    if (earlier := folder.find_results()) and earlier.extended_from is not None:
-        config["steps"] = folder.read_config()["steps"]
-    gpu_locks = folder.path.parent / ".gpus" if shares_a_machine else None
-    problem = in_child(partial(_run_here, trial, config, gpu_locks))
     if problem and is_running(folder.path):  # The folder belongs to another process.
-        log.warning("%s", problem)
-        return
+        return log.warning("%s", problem)
     results = folder.find_results() or Results.at_start(config, trial.command)
     if problem or results.status == "interrupted":
         results.status, results.error = "failed", problem or "Stopped by a signal."
     if results.status == "failed":
-        log.warning("%s failed: %s", folder.path.name, results.error)
+        log.warning("%s failed: %s", trial.name, results.error)
         if trial.is_winner:
-            results = results.changed(
-                status="finished", error=f"The {'meta-test' if is_test else 'figures'} failed: {results.error}"
-            )
+            what = "figures" if config["stage"] == "train" else "meta-test"
+            results = results.changed(status="finished", error=f"The {what} failed: {results.error}")
         if not folder.holds_run():
             folder.write_config(config)
         folder.write_results(results)
+    elif results.status == "finished" and results.val and not trial.is_winner:
+        log.info("Finished %s: val %s %s", trial.name, results.metric, format_score(results.val, results.metric))
+    note_run(folder)
     if trial.findings:
         _annotate(trial)
-
-
-def _run_here(trial: Trial, config: Config, gpu_locks: Path | None) -> None:
-    from meta_exp.jobs.run import Manner, run
-
-    if not trial.folder.best_checkpoint.exists() and is_stale(config):
-        raise UsageError("The weights that it reads have been trained again since it was planned. Resume the sweep.")
-    sys.path.extend(filter(None, [config["provenance"].get("config_dir")]))
-    # Figures can take longer than a short trial. Those that a trial has from before must not go stale.
-    draws = trial.is_winner or trial.config["figures"] == "all" or trial.folder.figures.exists()
-    with ExitStack() as stack:
-        if gpu_locks and trial.config["device"]["kind"] in ("auto", "gpu"):
-            stack.enter_context(_own_gpu(gpu_locks))
-        run(config, trial.folder, trial.command, manner=Manner(gpu_locks is None, draws, trial.pause_at))
-
-
-@contextmanager
-def _own_gpu(locks: Path) -> Iterator[None]:
-    """Wait for a GPU that no other trial of this sweep is using. Without GPUs, go ahead."""
-    import torch
-
-    if not torch.cuda.is_available():
-        yield
-        return
-    with free_slot(locks, torch.cuda.device_count()) as index:
-        torch.cuda.set_device(index)
-        yield
-
-
-@contextmanager
-def free_slot(locks: Path, n_slots: int) -> Iterator[int]:
-    with ExitStack() as held:
-        for index in cycle(range(n_slots)):
-            with suppress(Timeout):
-                held.enter_context(FileLock(locks / f"{index}.lock", timeout=0))
-                break
-            time.sleep(0.1)
-        yield index

@@ -12,7 +12,7 @@ from pictures import class_folders
 from toys import SINUSOID, TINY
 
 from meta_exp import predict
-from meta_exp.base.errors import is_out_of_memory
+from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.jobs import limits
 from meta_exp.report import cli
 from meta_exp.sweeps import isolation
@@ -48,8 +48,8 @@ def test_each_command_prints_to_a_terminal_with_a_narrow_encoding(meta_train, mo
 def test_without_fork_or_sigkill_a_trials_death_is_still_explained(monkeypatch):
     monkeypatch.setattr(isolation, "START_METHOD", "spawn")
     monkeypatch.delattr(signal, "SIGKILL")
-    assert isolation.in_child(partial(os._exit, 3)) == "The process exited with status 3."
-    assert isolation.in_child(partial(abs, 3)) is None
+    with pytest.raises(UsageError, match="The process exited with status 3"):
+        isolation.in_child(partial(os._exit, 3))
 
 
 def test_without_setsid_ddp_is_refused_by_name(meta_train, monkeypatch, capsys):

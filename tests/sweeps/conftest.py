@@ -12,7 +12,7 @@ from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.jobs import run as jobs
 from meta_exp.report.collect import collect_runs
 from meta_exp.runs.results import Results, Scores
-from meta_exp.sweeps import checks, sweep, workers
+from meta_exp.sweeps import checks, sweep
 
 
 class MadeUpSweeps:
@@ -64,18 +64,35 @@ class MadeUpSweeps:
         return folder.write_results(results.changed(status="paused" if manner.pause_at else "finished"))
 
 
-def in_this_process(work):
-    try:
-        work()
-    except UsageError as error:
-        return str(error)
+class InThisProcess:
+    """A place with room for `slots` trials. The one that started first runs when the sweep waits."""
+
+    def __init__(self, slots=1):
+        self.slots, self.queue = slots, []
+
+    def has_room(self, trial):
+        return len(self.queue) < self.slots
+
+    def start(self, work):
+        assert work.trial.folder not in [each.trial.folder for each in self.queue]
+        self.queue.append(work)
+
+    def wait(self, seconds):
+        try:
+            (work := self.queue.pop(0))()
+        except UsageError as error:
+            return [(work.trial, str(error))]
+        return [(work.trial, None)]
+
+    def close(self):
+        self.queue.clear()
 
 
 @pytest.fixture
 def made_up(meta_train, monkeypatch):
     sweeps = MadeUpSweeps(meta_train)
     monkeypatch.setattr(jobs, "run", sweeps.run)
-    monkeypatch.setattr(workers, "in_child", in_this_process)
+    monkeypatch.setattr(sweep, "ThisMachine", lambda n_trials, parallel: InThisProcess(parallel or 1))
     for module in (checks, sweep):
         monkeypatch.setattr(module, "in_child", lambda work: None)
     monkeypatch.setattr(sweep, "write_sweep_files", lambda folder, cells: folder / "report.html")

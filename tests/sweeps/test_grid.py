@@ -57,7 +57,7 @@ def test_a_key_goes_to_the_algorithms_that_have_it_or_that_it_names(planned):
 @pytest.mark.slow
 def test_a_preset_combines_with_a_search_and_a_launcher(planned):
     sweep = planned("experiment=maml_sinusoid_paper sweeper=optuna launcher=joblib")
-    assert sweep.study
+    assert sweep.studies
     assert set(values(sweep, "choices.experiment", "meta_lr")) == {
         ("maml_sinusoid_paper", rate) for rate in (3e-4, 2e-2)
     }

@@ -10,7 +10,7 @@ from toys import SINUSOID, read_results
 
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import Results
-from meta_exp.sweeps.halving import halve
+from meta_exp.sweeps.halving import grid_courses
 from meta_exp.sweeps.trials import Trial
 
 
@@ -19,6 +19,7 @@ class MadeUpTraining:
 
     def __init__(self, root, configs, score, steps=80, val_every=10):
         shared = {"steps": steps, "val_every": val_every, "choices": {"algorithm": "maml"}, "prune": "halving"}
+        shared |= {"figures": "none", "compare": [], "provenance": {}}
         self.trials = [
             Trial("", RunFolder(root / str(number)), shared | config) for number, config in enumerate(configs)
         ]
@@ -28,7 +29,7 @@ class MadeUpTraining:
         for trial in trials:
             config, step = trial.config, (trial.folder.find_results() or Results()).steps_done
             status = "paused" if trial.pause_at else "finished"
-            trial.folder.path.mkdir(exist_ok=True)
+            trial.folder.write_config(config)
             while step < (trial.pause_at or config["steps"]):
                 if (score := self.score(config, step + config["val_every"])) is None:
                     status = "failed"
@@ -39,8 +40,11 @@ class MadeUpTraining:
             trial.folder.write_results(Results(**results))
 
     def run(self):
-        self.launch(survivors := halve(self.trials, self.launch))
-        return [trial.config for trial in survivors]
+        """Returns the configs that weren't pruned."""
+        for course in grid_courses(self.trials):
+            for trials in course:
+                self.launch(trials)
+        return [trial.config for trial in self.trials if trial.folder.read_results().status == "finished"]
 
 
 @pytest.mark.parametrize("validations", [4, 6, 8, 10, 25])
@@ -72,7 +76,8 @@ def test_a_resume_decides_by_the_scores_at_the_rung_and_not_by_later_ones(tmp_pa
         return config["meta_lr"] if step <= 40 else None  # Whichever goes on diverges.
 
     sweep = MadeUpTraining(tmp_path, [{"meta_lr": 1}, {"meta_lr": 2}], score)
-    assert [config["meta_lr"] for config in sweep.run() + sweep.run()] == [1, 1]
+    assert sweep.run() == sweep.run() == []
+    assert [trial.folder.read_results().status for trial in sweep.trials] == ["failed", "pruned"]
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import locked
 from meta_exp.runs.results import Results
-from meta_exp.runs.sweep_state import note_start, read_sweep_state
+from meta_exp.runs.sweep_state import note_run, note_start, read_sweep_state
 
 
 def config(algorithm="maml", stage="train"):
@@ -18,7 +18,7 @@ def config(algorithm="maml", stage="train"):
 
 def plan(sweep, names, **more):
     trials = [{"name": name, "folder": name, "config": config()} for name in names]
-    (sweep / "sweep.json").write_text(json.dumps({"format": 2, "plans": [{"trials": trials, "study": None} | more]}))
+    (sweep / "sweep.json").write_text(json.dumps({"format": 2, "plans": [{"trials": trials} | more]}))
 
 
 def store(path: Path, status, steps_done, stage="train"):
@@ -45,10 +45,12 @@ def test_each_trial_has_its_phase_and_the_time_left_follows_the_pace_so_far(tmp_
     assert [trial.phase for trial in state.trials] == phases
     assert state.seconds_left == pytest.approx((80 + 50 + 100) * 30 / 100)  # 100 meta-steps have taken 30 s.
     assert str(state) == "1 done, 1 running, 1 being tested, 2 waiting, 1 pruned, 2 failed; about 69 s left"
-    assert str(read_sweep_state(tmp_path)) == "1 done, 1 pruned, 2 failed, 4 missing"
+    note_run(RunFolder(tmp_path / "new"))
+    assert str(read_sweep_state(tmp_path)) == "1 done, 3 waiting, 1 pruned, 2 failed, 1 missing; stopped"
 
 
 def test_a_search_counts_the_trials_that_it_has_yet_to_choose(tmp_path):
-    plan(tmp_path, ["one end", "the other"], study="search", budget={"maml": 5})
+    plan(tmp_path, ["one end", "the other"], budget={"maml": 5})
     store(tmp_path / "maml-1", "finished", 100)
-    assert read_sweep_state(tmp_path).counts == {"done": 1, "missing": 4}
+    note_run(RunFolder(tmp_path / "maml-deleted"))
+    assert read_sweep_state(tmp_path).counts == {"done": 1, "waiting": 3, "missing": 1}

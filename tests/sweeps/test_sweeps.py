@@ -4,22 +4,21 @@ import csv
 import shlex
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from processes import forked
 from toys import SINUSOID, read_results
 from wandb_server import WandbServer
 
 from meta_exp.config import CONF
-from meta_exp.sweeps.workers import free_slot
 
 pytestmark = pytest.mark.slow
 SWEEP = ["-m", *SINUSOID, "hydra.sweep.dir=sweep"]
 BRIEF = [*SWEEP, "algorithm.test_inner_steps=1", "engine=loop"]
-STOPPABLE = [*BRIEF, "logger=none", "dataset._target_=toys.Signalling"]
+STOPPABLE = [*BRIEF, "parallel=1", "logger=none", "dataset._target_=toys.Signalling"]
 
 
 def trials(tmp_path):
@@ -97,27 +96,20 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
     assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], (
         output
     )
-    best = yaml.safe_load((tmp_path / "sweep/optimization_results.yaml").read_text())["best_value"]
-    assert best == -ranked[0]["val"]["mean"]
 
 
-def test_joblib_gives_each_trial_its_share_of_the_cores_and_prunes(tmp_path, monkeypatch):
-    sweep = [
-        *BRIEF,
-        "logger=none",
-        "launcher=joblib",
-        "hydra.launcher.n_jobs=2",
-        "prune=halving",
-        "meta_lr=0.01,0.02",
-    ]
-    code, output = forked(*sweep, cwd=tmp_path, OMP_NUM_THREADS=None, LOKY_MAX_CPU_COUNT="2")
-    assert code == 0, output
-    assert sorted(
-        (t["status"], t["steps_done"], bool(t["test"]), t["hardware"]) for t in trials(tmp_path).values()
-    ) == [
-        ("finished", 4, True, "CPU, 1 thread"),
-        ("pruned", 2, False, "CPU, 1 thread"),
-    ]
+def test_side_by_side_trials_get_the_weights_and_scores_that_they_get_one_at_a_time(tmp_path):
+    """The network is wide enough for torch to share its sums among threads."""
+    grid = [*BRIEF, "logger=none", "learner.hidden=[600]", "k_shot=200", "prune=halving", "meta_lr=1e-6,1e-5"]
+    found = {}
+    for parallel in ("auto", "1"):
+        (folder := tmp_path / parallel).mkdir()
+        code, output = forked(*grid, f"parallel={parallel}", cwd=folder, OMP_NUM_THREADS=None)
+        assert code == 0, output
+        weights = [torch.load(file, weights_only=True)["state_dict"] for file in sorted(folder.rglob("last.ckpt"))]
+        found[parallel] = weights, [(t["status"], t["val"], t["test"], t["hardware"]) for t in trials(folder).values()]
+    torch.testing.assert_close(found["auto"][0], found["1"][0], rtol=0, atol=0)
+    assert sorted(found["auto"][1], key=str) == sorted(found["1"][1], key=str)
 
 
 def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(tmp_path):
@@ -137,14 +129,17 @@ def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(
         ("--config-dir mine experiment=maml_sinusoid_paper,parallel", "one launcher for all its trials"),
         ("prune=halving seed=0,1", "no cell has two settings"),
         ("prune=halving meta_lr=0.1,0.2 steps=16 val_every=16", "Set val_every=2"),
-        ("prune=halving sweeper=optuna", "not on a search"),
+        ("seed=0,1 parallel=0", "parallel=0"),
+        ("seed=range(3,3)", "has no values"),
         ("algorithm.inner_lr=0.1,0.4 compare=[algorithm.innr_lr]", "no trial has the key"),
         ("chunk_size=1,2", "add compare=[chunk_size]"),
         ("seed=0,1 logger.project=team/few-shot", "W&B allows"),
         ("algorithm.inner_steps=1,10000", "the limit in training is 1,000"),
         ("meta_lr=0.1,-1", "meta_lr=-1"),
         ("meta_lr=interval(0.1,1.0)", "sweeper=optuna"),
-        ("sweeper=optuna k_shot=1,5", "one search for each k_shot"),
+        ("sweeper=optuna k_shot=int(interval(1,5))", "a key that a sweep selects over"),
+        ("sweeper=optuna meta_lr=interval(0.2,0.1)", "can't be searched"),
+        ("sweeper=optuna hydra.sweeper.n_jobs=2 parallel=3", "another name for parallel"),
         ("sweeper=optuna hydra.sweeper.direction=minimize", "The metric says which direction"),
         ("seed=range(1000000000)", "over 10,000 trials"),
     ],
@@ -161,23 +156,6 @@ def test_what_the_data_rules_out_is_refused_too(tmp_path):
     code, output = forked(*SWEEP, "n_way=5", "seed=0,1", cwd=tmp_path)
     assert (code, output.strip()) == (2, "error: n_way: these tasks have no classes. Leave n_way and ways out.")
     assert not (tmp_path / "sweep").exists()
-
-
-def test_trials_wait_for_a_free_gpu(tmp_path):
-    taken = []
-
-    def third():
-        with free_slot(tmp_path, 2) as slot:
-            taken.append(slot)
-
-    waiting = threading.Thread(target=third)
-    with free_slot(tmp_path, 2) as first:
-        with free_slot(tmp_path, 2) as second:
-            waiting.start()
-            waiting.join(0.3)
-            assert (first, second, taken) == (0, 1, [])
-        waiting.join()
-    assert taken == [1]
 
 
 def test_the_wandb_sweep_files_command_runs(meta_train):

@@ -27,7 +27,7 @@ def record_from_format_1(stored: Stored) -> Stored:
     plans = []
     for entry in stored["commands"]:
         command = entry["command"] | {"overrides": list(map(with_launch_groups, entry["command"]["overrides"]))}
-        plans.append({"command": command, "cwd": entry["cwd"], "trials": [], "study": None})
+        plans.append({"command": command, "cwd": entry["cwd"], "trials": []})
     return {"format": 2, "plans": plans}
 
 

@@ -1,0 +1,3 @@
+# The options of launcher=joblib.
+_target_: meta_exp.sweeps.places.ThisMachine
+n_jobs: null  # another name for parallel
