@@ -93,6 +93,7 @@ def test_a_server_that_dies_mid_run_costs_no_result(meta_train, server, monkeypa
         if (row["split"], row["step"]) == ("val", 2):
             server.die()
             monkeypatch.setattr(tracking, "PATIENCE", 1)
+            monkeypatch.setattr(wandb.Api, "_HTTP_TIMEOUT", 1)  # for each table that is logged
         log_row(tracker, row)
 
     monkeypatch.setattr(tracking.Tracker, "log_row", die_then_log)
