@@ -169,7 +169,9 @@ def main() -> None:
     if not os.environ.pop("IN_OWN_NAMESPACES", ""):  # When a namespace's first process ends, Linux kills the others.
         namespaces = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
         os.execvp("unshare", [*namespaces, "env", "IN_OWN_NAMESPACES=1", sys.executable, *sys.argv])
-    if checker := os.fork():  # The first process must collect the orphans, or SLURM would take a job's remains for alive.
+    if (
+        checker := os.fork()
+    ):  # The first process must collect the orphans, or SLURM would take a job's remains for alive.
         while (ended := os.wait())[0] != checker:
             pass
         sys.exit(os.waitstatus_to_exitcode(ended[1]))

@@ -78,3 +78,4 @@ trust: false
 data_dir: data
 compare: []
 prune: none
+parallel: auto

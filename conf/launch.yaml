@@ -5,8 +5,6 @@ defaults:
   - override /hydra/hydra_logging: none
   - _self_
 
-parallel: auto
-
 hydra:
   output_subdir: null
   run:

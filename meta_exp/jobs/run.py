@@ -42,13 +42,12 @@ log = logging.getLogger(__name__)
 class Manner:
     """What a sweep changes about how a trial runs. None of it changes the weights or the scores."""
 
-    bar: bool = True  # whether to show a progress bar
     is_thorough: bool = True  # False leaves calibration, figures and W&B's list of packages for a later call
     pause_at: int | None = None  # The run pauses at its first validation from this meta-step on.
 
 
 @contextmanager
-def _explaining_memory() -> Iterator[None]:
+def explaining_memory() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -75,7 +74,7 @@ def _run_stages(config: Config, folder: RunFolder, command: str, fresh: bool, ma
         folder.write_config(config | {"resume": None})  # so that a run which is killed from here on can be resumed
         folder.write_results(results)
         with in_first_stage(config):
-            first = _finish_first_stage(first_stage_of(config), start, manner)
+            first = _finish_first_stage(first_stage_of(config), start)
         if first.status != "finished":
             error = first.error and f"The first stage failed, in {start.path}. {first.error}"
             folder.write_results(results := results.changed(status=first.status, error=error, diverged=first.diverged))
@@ -83,7 +82,7 @@ def _run_stages(config: Config, folder: RunFolder, command: str, fresh: bool, ma
     return _run_stage(config, folder, command, False, manner, start)
 
 
-def _finish_first_stage(config: Config, folder: RunFolder, manner: Manner) -> Results:
+def _finish_first_stage(config: Config, folder: RunFolder) -> Results:
     """Of the trials that share a first stage, the first to come trains it, and the others wait."""
     while not stopping.requested.is_set():
         if is_running(folder.path):
@@ -93,12 +92,12 @@ def _finish_first_stage(config: Config, folder: RunFolder, manner: Manner) -> Re
         else:
             with suppress(BusyError):
                 log.info("First stage: %s", folder.path)
-                return _run_stage(config, folder, "", False, Manner(manner.bar, is_thorough=False))
+                return _run_stage(config, folder, "", False, Manner(is_thorough=False))
     return Results(status="interrupted")
 
 
 @findings.collecting()
-@_explaining_memory()
+@explaining_memory()
 def _run_stage(
     config: Config, folder: RunFolder, command: str, fresh: bool, manner: Manner, start: RunFolder | None = None
 ) -> Results:
@@ -106,7 +105,7 @@ def _run_stage(
     to_build = config | {"pretrain": None, "init_from": str(start.path)} if start else config
     job = build_job(to_build, folder)
     stage, draws = job.settings.stage, manner.is_thorough and job.settings.figures != "none"
-    with locked(folder.path, keep_if=folder.holds_run), _computing(job), ExitStack() as stack:
+    with locked(folder.path, keep_if=folder.holds_run), computing(job), ExitStack() as stack:
         if fresh:
             resuming.refuse_if_taken(folder)
         resuming.refuse_changed_data(job.source, config, folder)
@@ -125,7 +124,7 @@ def _run_stage(
             tracker = Tracker(config, folder, results.metric, lists_packages=manner.is_thorough)
         stack.callback(tracker.finish, results)
         recorder = Recorder(trainer, config, results, tracker.log_row, manner.pause_at)
-        trainer.watch(recorder, Display(trainer, manner.bar))
+        trainer.watch(recorder, Display(trainer))
 
         with outcome.recording_end(results, folder):
             if stage != "test":
@@ -144,13 +143,15 @@ def _run_stage(
 
 
 @findings.collecting()
-@_explaining_memory()
-def rehearse(config: Config) -> None:
-    """Raise what `run` would raise for bad input, without a folder."""
-    job = build_job(config)
-    with _computing(job):
-        JobTrainer(job, RunFolder(Path(os.devnull)), earlier_engines={job.device.type: "loop"})
-    if config["pretrain"] and config["stage"] != "test":
+@explaining_memory()
+def rehearse(config: Config, folder: RunFolder | None = None) -> None:
+    """Raise what `run` would raise for bad input, and write nothing."""
+    job = build_job(config, folder)
+    with computing(job):
+        if folder:
+            resuming.refuse_changed_data(job.source, config, folder)
+        JobTrainer(job, folder or RunFolder(Path(os.devnull)), earlier_engines={job.device.type: "loop"})
+    if needs_first_stage(config, folder or RunFolder(Path(os.devnull))):
         with in_first_stage(config):
             rehearse(first_stage_of(config))
 
@@ -158,7 +159,7 @@ def rehearse(config: Config) -> None:
 def _follow(config: Config, folder: RunFolder, earlier_engines: dict[str, str]) -> None:
     """What the other processes of a run do: the same computation, and no writing."""
     job = build_job(config, folder)
-    with suppress(DivergedError), _computing(job):  # The first process reports a divergence.
+    with suppress(DivergedError), computing(job):  # The first process reports a divergence.
         trainer = JobTrainer(job, folder, earlier_engines)
         if job.settings.stage != "test":
             trainer.meta_train()
@@ -173,7 +174,7 @@ def _save_figures(figures: dict[str, Figure], folder: RunFolder) -> None:
 
 
 @contextmanager
-def _computing(job: Job) -> Iterator[None]:
+def computing(job: Job) -> Iterator[None]:
     settings = job.settings
     with arithmetic(job.device, settings.precision == "tf32", settings.deterministic), without_lightnings_tips():
         yield

@@ -158,7 +158,7 @@ def _with_progress(trial: TrialState, read: Reader, ran: set[str]) -> TrialState
     ended: dict[str, Phase] = {"finished": "done", "pruned": "pruned", "failed": "failed"}
     phase = ("running" if stage == "train" else "testing") if is_alive else ended.get(results.status, trial.phase)
     done, seconds = (rows[-1]["step"], rows[-1]["seconds"]) if rows else (results.steps_done, results.train_seconds)
-    steps *= stage != "test"
+    steps, seconds = steps * (stage != "test"), max(0.0, seconds - (results.pretrain_seconds or 0))
     trial = replace(trial, phase=phase, algorithm=algorithm, error=results.error)
     return replace(trial, steps=steps, steps_done=min(done, steps), train_seconds=seconds)
 

@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection
 from traceback import format_exc
 from typing import Any, TypeVar
 
+from rich import reconfigure
+
 from meta_exp.base.errors import UsageError, is_disk_full
 from meta_exp.base.imports import TRAINING, import_for_good
 from meta_exp.base.logs import log, log_to_terminal
@@ -108,6 +110,7 @@ def _serve(work: Callable[[], object], parent: Connection) -> None:
     while _parents_ends:
         _parents_ends.pop().close()
     sys.stdout, sys.stderr = _ToParent(parent, logging.INFO), _ToParent(parent, logging.WARNING)
+    reconfigure(force_terminal=False)  # The child draws no progress bar of its own.
     log_to_terminal()
     _reuse_freed_memory()
     if stopping.is_submitit_job():

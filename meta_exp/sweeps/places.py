@@ -3,6 +3,7 @@
 import logging
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from multiprocessing import connection
@@ -12,7 +13,7 @@ import psutil
 from joblib import cpu_count
 
 from meta_exp.base.logs import log
-from meta_exp.sweeps.isolation import Child, in_child
+from meta_exp.sweeps.isolation import Child, Value, in_child
 from meta_exp.sweeps.trials import Trial
 from meta_exp.sweeps.workers import Work
 
@@ -58,7 +59,7 @@ class ThisMachine:
 
     def start(self, work: Work) -> None:
         gpus = self._free_gpus(work.trial)[: self._gpus_needed(work.trial)]
-        self.running[Child(partial(_confined, work, self.threads, gpus))] = work, gpus
+        self.running[Child(partial(confined, work, self.threads, gpus))] = work, gpus
 
     def wait(self, seconds: float) -> Ended:
         while self.postponed and self._fits(self.postponed[0].trial):
@@ -135,7 +136,8 @@ def _count_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def _confined(work: Work, threads: int, gpus: list[str]) -> None:
+def confined(work: Callable[[], Value], threads: int, gpus: list[str]) -> Value:
+    """Call this in a child, which has yet to use a GPU."""
     import torch
 
     if gpus:
@@ -143,4 +145,4 @@ def _confined(work: Work, threads: int, gpus: list[str]) -> None:
     torch.set_num_threads(min(threads, torch.get_num_threads()))  # torch leaves out a core's second hardware thread.
     for handler in log.handlers:  # The sweep shows the progress, and the trial's train.log has every line.
         handler.setLevel(logging.WARNING)
-    work()
+    return work()

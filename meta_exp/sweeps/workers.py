@@ -48,7 +48,7 @@ class Work:
         trial = self.trial
         # Figures can take longer than a short trial. Those that a trial has from before must not go stale.
         draws = trial.is_winner or config["figures"] == "all" or trial.folder.figures.exists()
-        run(config, trial.folder, trial.command, manner=Manner(False, draws, trial.pause_at))
+        run(config, trial.folder, trial.command, manner=Manner(draws, trial.pause_at))
 
 
 def needs_running(trial: Trial) -> bool:

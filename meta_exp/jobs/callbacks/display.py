@@ -25,11 +25,11 @@ VERDICTS = {
 
 
 class Display(Callback):
-    def __init__(self, trainer: JobTrainer, bar: bool) -> None:
+    def __init__(self, trainer: JobTrainer) -> None:
         self.pace, self.module, self.metric = trainer.pace, trainer.job.module, trainer.job.source.objective.name
         self.steps = trainer.job.settings.steps
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TextColumn("{task.fields[note]}")
-        self.bar = Progress(*columns, transient=True, disable=not (bar and get_console().is_terminal))
+        self.bar = Progress(*columns, transient=True, disable=not get_console().is_terminal)
 
     def setup(self, trainer: Any, module: Any, stage: str) -> None:
         if stage != "test":
