@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from meta_exp.inference.contract import check_method
     from meta_exp.inference.model import Classifier, Model, Prediction, load
     from meta_exp.inference.network import adapt
+    from meta_exp.report.frames import load_curves, load_results
 
 __all__ = [
     "Classification",
@@ -39,6 +40,8 @@ __all__ = [
     "check_method",
     "evaluation_tasks",
     "load",
+    "load_curves",
+    "load_results",
     "log_metric",
     "run",
     "training_tasks",
@@ -62,5 +65,6 @@ _HOMES = (
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'meta_exp' has no attribute {name!r}")
-    modules = (import_module(f"meta_exp.{home}") for home in _HOMES)
+    homes = ["report.frames"] if name in ("load_curves", "load_results") else _HOMES  # These two need no torch.
+    modules = (import_module(f"meta_exp.{home}") for home in homes)
     return next(getattr(module, name) for module in modules if hasattr(module, name))

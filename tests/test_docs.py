@@ -15,6 +15,7 @@ from unittest.mock import MagicMock
 import pytest
 from omegaconf import OmegaConf
 from pictures import class_folders
+from report.made_up_runs import write_run
 from toys import SINUSOID, TINY, random_episodes, read_results
 
 from meta_exp import algorithms, predict, train
@@ -227,8 +228,12 @@ def test_from_folders_to_predictions_by_command_and_in_python(meta_train, monkey
     assert names["losses"].mean() < 0.7 * names["episodes"].query.y.square().mean()  # The user's own loop learns.
 
 
-def test_the_tutorials_table_leads_to_predictions(meta_train, monkeypatch):
-    run_page("tutorial.md")
+def test_the_tutorials_sweep_is_plotted_and_its_table_leads_to_predictions(meta_train, monkeypatch):
+    for rate in (0.001, 0.003):
+        write_run(Path(f"outputs/sweep/{rate}"), config={"algorithm.inner_lr": rate})
+    plt = run_page("tutorial.md")["plt"]
+    assert [line.get_label() for line in plt.gca().lines] == ["maml inner_lr=0.001", "maml inner_lr=0.003"]
+    plt.close()
     assert meta_train(*command("tutorial.md", "dataset=table"), *BRIEF) == 0
     assert read_results("outputs/shops")["baseline"]["name"] == "ridge with a shrunken residual"
     assert [row[0] for row in predicted("tutorial.md", monkeypatch)] == ["new shop"] * 3

@@ -66,7 +66,11 @@ PAGES = {
         | within("", "core.algorithm.as_learner algorithms.metric.class_means core.objective.task_loss")
         | within("", "log_metric audit check_method"),
     ),
-    "training": Page("Training", "", exported("training") | exported("report") | within("", "run UsageError")),
+    "training": Page(
+        "Training",
+        "",
+        exported("training") | exported("report") | within("", "load_results load_curves run UsageError"),
+    ),
     "prediction": Page(
         "Prediction",
         "",

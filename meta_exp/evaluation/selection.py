@@ -47,7 +47,7 @@ class Run:
         """A run that is being meta-tested, or was stopped there, hasn't finished, but its validation is final."""
         if self.results.status in ("finished", "failed", "pruned") or self.is_evaluation:
             return self.results.status == "finished"
-        return getattr(self.results, "trained_for", -1) == self.config["steps"]
+        return self.results.trained_for == self.config["steps"]
 
     @property
     def is_unfinished(self) -> bool:

@@ -66,7 +66,8 @@ def load_curves(folders: Folders, names: Mapping[str, str] | None = None) -> pl.
 
     Returns:
         `run`, `problem`, `method`, `setting` and `seed` as in `load_results`, and then `split` (`train` or `val`),
-        `step`, `seconds`, `loss`, `score` and whatever else was logged. A metric of your own is `metrics.NAME`.
+        `step`, `seconds`, `loss`, `score` and whatever else was logged, such as the scheduled `meta_lr`. A metric of
+        your own is `metrics.NAME`.
 
     Raises:
         UsageError: If no run can be read. Damaged curves are left out with a warning.

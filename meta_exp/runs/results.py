@@ -10,8 +10,8 @@ from meta_exp.base.ranges import QueryNorm
 from meta_exp.config.keys import Config
 
 FORMAT = 2  # of the whole run folder
-# `running` is never stored. A report gives it to an interrupted run whose process is alive.
-Status = Literal["finished", "failed", "interrupted", "paused", "pruned", "running"]
+# The last three are never stored. A report gives them to a run whose process is alive, or that its sweep has queued.
+Status = Literal["finished", "failed", "interrupted", "paused", "pruned", "running", "testing", "waiting"]
 
 
 class Record(BaseModel):
@@ -101,6 +101,7 @@ class Results(Record):
     steps_done: int = 0
     train_seconds: FiniteFloat = 0.0
     pretrain_seconds: FiniteFloat = 0.0  # the part of `train_seconds` that made the starting weights
+    trained_for: int | None = None  # the config's `steps`, once only the meta-test or the figures are left
     extended_from: int | None = None
     engine: str | None = None
     hardware: str | None = None

@@ -141,3 +141,11 @@ def write_large_sweep(root, n_runs=200, steps=60_000):
             folder.metrics_file.hardlink_to(first.metrics_file)
             (folder.figures / "fits.png").hardlink_to(first.figures / "fits.png")
         (folder.figures / "gates.png").hardlink_to(first.figures / "fits.png")
+
+
+def write_plan(root, runs, **more):
+    """The part of a sweep.json that reports read."""
+    trials = [
+        {"name": r.folder.path.name, "folder": r.folder.path.name, "config": r.folder.read_config()} for r in runs
+    ]
+    write_json(root / "sweep.json", {"format": 2, "plans": [{"trials": trials} | more]})

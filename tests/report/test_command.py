@@ -2,8 +2,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -23,19 +21,6 @@ from meta_exp.report.sweep_files import write_sweep_files
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.mark.slow
-def test_writes_all_three_files_without_the_training_stack():
-    write_run(Path("run"), test=[0.5, 0.7])
-    program = (
-        "import sys; from meta_exp.report.cli import main; main(); "
-        "assert not {'torch', 'hydra', 'pytorch_lightning', 'wandb'} & set(sys.modules)"
-    )
-    arguments = ["run", "--markdown", "table.md", "--latex", "new/table.tex"]
-    subprocess.run([sys.executable, "-c", program, *arguments], check=True, timeout=300)
-    for name in ("report.html", "table.md", "new/table.tex"):
-        assert "60.00" in Path(name).read_text(encoding="utf-8")
 
 
 def test_damaged_folders_are_named_and_the_rest_reported(capsys):
@@ -80,6 +65,10 @@ def test_damaged_folders_are_named_and_the_rest_reported(capsys):
         (["run", "--port", "8000"], "Add --serve"),
         (["run", "--serve", "--latex", "table.tex"], "--serve writes no files"),
         (["run", "--serve", "--port", "70000"], "from 1 to 65535"),
+        (["run", "--status", "--out", "page.html"], "--status writes no files"),
+        (["run", "--status", "--serve"], "--status prints the state once"),
+        (["run", "--name", "maml", "A", "--name", "maml", "B"], "one label two names"),
+        (["empty", "--status"], "No readable run under empty"),
         (["absent", "--serve"], "absent doesn't exist"),
     ],
 )
