@@ -9,8 +9,8 @@ import importlib.util
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
 from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,8 +26,8 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.devices import arithmetic, find_device
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import training_tasks
-from meta_exp.engines.choose import Choice
 from meta_exp.data.encoders.encoder import Encoder
+from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import VmapEngine
 from meta_exp.learners import Conv4
 

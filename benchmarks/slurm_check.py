@@ -20,7 +20,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 TRAIN = [sys.executable, "-m", "meta_exp.train"]
-RUN = "dataset=sinusoid logger=none engine=loop figures=none val_tasks=2 test_tasks=4 meta_batch_size=3".split()
+RUN = ["dataset=sinusoid", "logger=none", "engine=loop", "figures=none", "val_tasks=2", "test_tasks=4", "meta_batch_size=3"]
 RUN += ["algorithm.test_inner_steps=1"]
 SWEEP = [*RUN, "launcher=slurm", "hydra.sweep.dir=sweep", "hydra.launcher.gpus_per_node=null"]
 SWEEP += ["hydra.launcher.cpus_per_task=1", "hydra.launcher.mem_gb=1"]

@@ -14,6 +14,7 @@ class Axis(TypedDict, total=False):
     whole: bool  # It counts something, so its ticks are whole numbers.
     zero: bool  # It reaches to zero, and has a line there.
     rows: bool  # Its values are names, with the first at the top.
+    lower_is_better: bool  # Then a trace's `lane` is above the scale, and else below it.
 
 
 class Trace(TypedDict, total=False):
@@ -29,10 +30,11 @@ class Trace(TypedDict, total=False):
     dash: list[int]
     marker: str  # Without it there are no markers.
     size: float
+    lane: str  # Its points have no score, and lie apart from the scale in a lane of this name.
     # The rest lets a report show only what the reader has chosen.
-    series: str  # the setting that the whole trace belongs to
-    run: int  # and the place of the seed, if the trace is of one among several
-    owners: list[str]  # the setting or the method that each point belongs to
+    method: str  # the method of a setting's curve
+    run: int  # the place of the seed, if the curve is of one among several
+    owners: list[str]  # the setting that each point belongs to
     last_at_each_x: bool  # Of the points that are shown at one x, only the last is on the line.
     seconds: Sequence[float | None]  # the time at each x
     notes: list[str]  # what each point says under the pointer

@@ -10,6 +10,7 @@ from matplotlib import axis as mpl_axis
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from meta_exp.base.names import printable
@@ -18,7 +19,7 @@ from meta_exp.figures.chart import Axis, Chart, Trace
 CHARACTERS_AN_INCH, ROW_NAME_WIDTH = 13, 36
 # Charts use Plotly's names for markers.
 MARKERS = {"circle": "o", "square": "s", "triangle-up": "^", "diamond": "D", "triangle-down": "v", "cross": "P"}
-MARKERS |= {"pentagon": "p", "star": "*", "x": "X"}
+MARKERS |= {"pentagon": "p", "star": "*", "x": "X", "circle-open": "o"}
 
 
 def new_figure(title: str, rows: int, columns: int, size: tuple[float, float], **sharing: Any) -> tuple[Figure, Any]:
@@ -66,9 +67,23 @@ def _plot(axes: Axes, trace: Trace, chart: Chart) -> Line2D:
         edges = np.array(trace["low"], float), np.array(trace["high"], float)
         axes.fill_between(x, *edges, color=colour, alpha=0.18, linewidth=8 * (len(x) == 1))  # or it has no width
     line = {"linewidth": 0.8 * width, "linestyle": (0, [length / 2 for length in dash]) if dash else "-"}
-    marks = {"marker": MARKERS.get(trace.get("marker", "")), "markersize": 0.65 * trace.get("size", 6)}
+    marks: dict[str, Any] = {"marker": MARKERS.get(trace.get("marker", "")), "markersize": 0.65 * trace.get("size", 6)}
+    if trace.get("marker", "").endswith("-open"):
+        marks["fillstyle"] = "none"
+    if "lane" in trace:
+        y, marks["transform"] = np.full(len(x), _lane(axes, trace["lane"], chart["y"])), axes.get_xaxis_transform()
     every = len(x) // 12 + 1 if width else 1
     return axes.plot(x, y, color=colour, markevery=every, solid_capstyle="butt", **line, **marks)[0]  # type: ignore[arg-type]
+
+
+def _lane(axes: Axes, name: str, scale: Axis) -> float:
+    """Clear a strip beyond the worse end of the scale, and return its height as a share of the panel's."""
+    middle = 0.95 if scale.get("lower_is_better") else 0.05
+    if not axes.texts:
+        axes.margins(y=0.18)
+        axes.add_artist(Rectangle((0, middle - 0.05), 1, 0.1, transform=axes.transAxes, color="0.93", zorder=1.9))
+        axes.text(1.01, middle, name, transform=axes.transAxes, va="center")
+    return middle
 
 
 def _lay_out(axes: Axes, axis: mpl_axis.Axis, wish: Axis, room: float) -> None:

@@ -1,11 +1,12 @@
 """Which classes a method finds hardest, and which it takes for which."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from meta_exp.evaluation.selection import Setting
+from meta_exp.evaluation.selection import Run
 
-MOST_ROWS = 10
+MOST_MISTAKES = 100
 
 
 class Outcome(NamedTuple):
@@ -22,14 +23,14 @@ class Outcome(NamedTuple):
 
 
 class ClassScores(NamedTuple):
-    hardest: list[Outcome]  # the lowest accuracy first
+    hardest: list[Outcome]  # every class, the lowest accuracy first
     confused: list[Outcome]  # the most frequent mistake first
 
 
-def class_scores(setting: Setting) -> ClassScores | None:
+def class_scores(runs: Sequence[Run]) -> ClassScores | None:
     """Summed over the seeds' meta-tests. None unless every seed has recorded its `confusions`."""
-    tables = [(run.results.test and run.results.test.confusions) or {} for run in setting.runs]
-    if not all(tables):
+    tables = [(run.results.test and run.results.test.confusions) or {} for run in runs]
+    if not (tables and all(tables)):
         return None
     counts: dict[str, Counter[str]] = {}
     for name, predictions in (pair for table in tables for pair in table.items()):
@@ -38,6 +39,6 @@ def class_scores(setting: Setting) -> ClassScores | None:
     right = [each for each in outcomes if each.predicted == each.name]
     wrong = [each for each in outcomes if each.predicted != each.name and each.times]
     return ClassScores(
-        hardest=sorted(right, key=lambda outcome: (outcome.share, -outcome.queries))[:MOST_ROWS],
-        confused=sorted(wrong, key=lambda outcome: (-outcome.times, -outcome.share))[:MOST_ROWS],
+        hardest=sorted(right, key=lambda outcome: (outcome.share, -outcome.queries)),
+        confused=sorted(wrong, key=lambda outcome: (-outcome.times, -outcome.share))[:MOST_MISTAKES],
     )

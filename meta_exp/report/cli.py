@@ -88,13 +88,13 @@ def _write(arguments: argparse.Namespace) -> None:
         log.info("Wrote %s (%s, as PDF and SVG)", arguments.figures, count(n_charts, "chart"))
     for target, text in [
         (arguments.out, report.html()),
-        (arguments.markdown, report.data["exports"]["md"]),
-        (arguments.latex, report.data["exports"]["tex"]),
+        (arguments.markdown, report.export("md")),
+        (arguments.latex, report.export("tex")),
     ]:
         if target:
             with _writing(target):
                 write_text_output(target, text)
-            log.info("Wrote %s (%s)", target, count(report.n_runs, "run"))
+            log.info("Wrote %s (%s)", target, count(len(report.model.runs), "run"))
 
 
 def _check_targets(arguments: argparse.Namespace) -> None:

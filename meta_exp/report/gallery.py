@@ -29,13 +29,17 @@ class Picture:
 @dataclass(frozen=True)
 class Gallery:
     pictures: dict[Path, dict[str, Picture]]  # by the run's folder and the figure's name
-    left_over: list[Path]  # the folders of the runs whose figures didn't all fit
+    left_over: set[Path]  # the folders of the runs whose figures didn't all fit
     omissions: list[Omission]
+
+    def of(self, run: Run) -> tuple[dict[str, Picture], bool]:
+        """The run's pictures, and whether some didn't fit."""
+        return self.pictures.get(run.folder.path, {}), run.folder.path in self.left_over
 
 
 def embed_figures(chosen: Sequence[list[Run]], others: Sequence[list[Run]] = ()) -> Gallery:
     """Each list has a setting's seeds. The chosen come first, as only a filter brings the others into view."""
-    gallery = Gallery({}, [], [])
+    gallery = Gallery({}, set(), [])
     sizes: list[int] = []
     first_in_line = _first_seeds_first(chosen)
     for folder in [*first_in_line, *_first_seeds_first(others)]:
@@ -46,7 +50,7 @@ def embed_figures(chosen: Sequence[list[Run]], others: Sequence[list[Run]] = ())
                 gallery.omissions.append(Omission(file, f"Skipped: the image is damaged ({error})."))
                 continue
             if picture is None or len(sizes) == MAX_FIGURES or sum(sizes) + len(picture.address) > MAX_BYTES:
-                gallery.left_over.append(folder.path)
+                gallery.left_over.add(folder.path)
                 break
             sizes.append(len(picture.address))
             gallery.pictures.setdefault(folder.path, {})[file.stem] = picture

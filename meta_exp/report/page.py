@@ -1,45 +1,65 @@
-"""From run folders to one HTML page. Its tables are rendered here, and the scripts in assets/ draw its charts."""
+"""From the model of some runs to one HTML page. Its rows are rendered here, and the scripts in assets/ show them."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from meta_exp.base.files import require_replaceable, write_output
-from meta_exp.evaluation import score_text
-from meta_exp.report import caveats, pivots, wording
-from meta_exp.report.chart_data import problem_data, shots_data
-from meta_exp.report.classes import class_scores
+from meta_exp.report.chart_data import breakdown_charts, problem_part, search_part
 from meta_exp.report.collect import Omission
 from meta_exp.report.columns import columns_of
-from meta_exp.report.commands import rerun_command
-from meta_exp.report.curves import MAX_POINTS, lost_curves
+from meta_exp.report.curves import lost_curves
 from meta_exp.report.export import to_latex, to_markdown
 from meta_exp.report.gallery import embed_figures
-from meta_exp.report.leaderboard import Problem, compare, explanations
+from meta_exp.report.leaderboard import Problem
 from meta_exp.report.model import Model, read_model
+from meta_exp.report.setting_data import Layout, Made, setting_parts
 from meta_exp.report.styles import Styles
 from meta_exp.report.summary import csv_text, setting_rows
+from meta_exp.report.templates import render
+
+EXPORTS: dict[str, Callable[[list[Problem]], str]] = {
+    "md": to_markdown,
+    "tex": to_latex,
+    "csv": lambda problems: csv_text(setting_rows(problems)),
+}
+MOST_DETAILED_RUNS = 200  # In a larger report, the settings that neither lead nor run have coarser curves.
 
 
 @dataclass(frozen=True)
 class Report:
-    title: str
-    content: str  # the part of the page that depends on the runs
-    data: dict[str, Any]  # what the charts are drawn from
-    n_runs: int
-    problems: list[Problem]
+    """A page in parts, so that a live page gets only those that have changed."""
+
+    model: Model
+    content: str  # The sections. Of the rows, it has only the leaders', which show without a script.
+    parts: dict[str, Any]  # what the scripts make the rest from, by name
+    made: dict[str, Made]  # the costly parts, with what each was made from
     omissions: list[Omission]
+
+    def export(self, kind: str) -> str:
+        """The tables as `md`, `tex` or `csv`."""
+        return EXPORTS[kind](self.model.problems)
 
     def html(self, live_version: str | None = None) -> str:
         """The whole page. Given the version of its content, it keeps asking its server for a newer one."""
         plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
-        return _render("page", title=self.title, content=self.content, plotly=plotly, live_version=live_version)
+        exports = {} if live_version else {f"export {kind}": self.export(kind) for kind in EXPORTS}  # or it asks
+        # Only these two can end a script's element, or keep it from ending.
+        parts = _as_json(self.parts | exports).replace("</", "<\\/").replace("<!", "\\u003c!")
+        values = {"title": self.model.title, "content": self.content, "parts": parts, "plotly": plotly}
+        return render("page", live_version=live_version, **values)
+
+    def changes(self, earlier: "Report | None") -> str:
+        """As JSON, the parts that differ from those of the `earlier` report. One that is gone is null."""
+        old, new = (
+            earlier.parts | {"content": earlier.content} if earlier else {},
+            self.parts | {"content": self.content},
+        )
+        return _as_json({name: new.get(name) for name in old | new if old.get(name) != new.get(name)})
 
 
 def write_report(paths: Sequence[Path], out: Path) -> None:
@@ -64,54 +84,27 @@ def write_text_output(out: Path, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))  # a file's name needn't be Unicode
 
 
-def build_report(model: Model, styles: Styles | None = None) -> Report:
-    """Given the `styles` of an earlier report, the lines that were in that one look the same."""
-    runs, problems, omissions, title = model.runs, model.problems, model.omissions, model.title
-    styles = styles or Styles()
-    for name in sorted(row.name for problem in problems for row in problem.leaders):
-        styles.of_method(name)  # so that colours don't depend on the ranking
+def build_report(model: Model, earlier: Report | None = None) -> Report:
+    """The settings that haven't changed since an `earlier` report aren't rendered again."""
+    problems = model.problems
     rows = [row for problem in problems for row in problem.rows]
     gallery = embed_figures([row.runs for row in rows if row.leads], [row.runs for row in rows if not row.leads])
-    omissions = [*omissions, *(omission for run in runs for omission in lost_curves(run)), *gallery.omissions]
-    summary = csv_text(setting_rows(problems))
-    data = {
-        "problems": [problem_data(problem, styles) for problem in problems],
-        "shots": [chart for pivot in pivots.methods_by_shots(problems) for chart in shots_data(pivot, styles)],
-        "exports": {"md": to_markdown(problems), "tex": to_latex(problems), "csv": summary},
+    omissions = [*model.omissions, *(each for run in model.runs for each in lost_curves(run)), *gallery.omissions]
+    columns = {"leaderboard": columns_of("leaderboard", rows), "settings": columns_of("settings", rows)}
+    layout = Layout(Styles(problems), gallery, columns, is_detailed=len(model.runs) <= MOST_DETAILED_RUNS)
+    made, known = {}, earlier.made if earlier else {}
+    for problem in problems:
+        made |= setting_parts(problem, layout, known)
+        made[f"search {problem.id}"] = search_part(problem, layout.styles, known.get(f"search {problem.id}"))
+    parts = {
+        "problems": [problem.id for problem in problems],
+        **{f"problem {problem.id}": problem_part(problem, layout, made) for problem in problems},
+        **{name: each.part for name, each in made.items()},
+        "breakdowns": breakdown_charts(problems, layout.styles),
     }
-    content = _render(
-        "content",
-        title=title,
-        written=datetime.now().astimezone(),
-        runs=runs,
-        problems=problems,
-        gallery=gallery,
-        omissions=omissions,
-        data=data,
-    )
-    return Report(title, content, data, len(runs), problems, omissions)
+    content = render("content", model=model, columns=columns, omissions=omissions, written=datetime.now().astimezone())
+    return Report(model, content, parts, made, omissions)
 
 
-def _render(template: str, **values: Any) -> str:
-    html = _environment().get_template(f"{template}.html.jinja").render(**values)
-    return html.encode(errors="backslashreplace").decode()  # a folder's name needn't be Unicode
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("meta_exp.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters["rerun_command"] = rerun_command
-    helpers = (class_scores, columns_of, compare, explanations, caveats, pivots, score_text, wording)
-    environment.globals |= {
-        **{helper.__name__.rpartition(".")[2]: helper for helper in helpers},
-        "asset": lambda name: (files("meta_exp.report") / "assets" / name).read_text(encoding="utf-8"),
-        "max_points": MAX_POINTS,
-    }
-    return environment
+def _as_json(parts: dict[str, Any]) -> str:
+    return json.dumps(parts, separators=(",", ":"), allow_nan=False, ensure_ascii=False)

@@ -14,6 +14,7 @@ from meta_exp.report.chart_data import transfer_chart
 from meta_exp.report.charts import class_charts
 from meta_exp.report.page import Report
 from meta_exp.report.pivots import transfer_matrices
+from meta_exp.report.styles import Styles
 
 WIDTH, HEIGHT = 5.5, 3.2  # in inches, without the legend
 # Publishers refuse Type 3 fonts, and users' text must not be read as mathematics. The salt makes the SVG repeatable.
@@ -42,13 +43,19 @@ def write_figures(report: Report, folder: Path) -> int:
 
 def paper_charts(report: Report) -> Iterator[tuple[str, Chart]]:
     """Each chart that has something to show, with a name for its file."""
-    for problem, data in zip(report.problems, report.data["problems"], strict=True):
-        ticked = {series["id"] for series in data["series"] if series["ticked"]} | {None}
-        charts = data["curves"] | {f"swept {key}": chart for key, chart in data["swept"].items()}
-        if data["references"]:
-            charts["paired"] = data["references"][0]["chart"]
+    problems = report.model.problems
+    for problem in problems:
+        part = report.parts[f"problem {problem.id}"]
+        ticked = [each["curves"] for row in problem.rows if (each := report.parts[f"setting {row.id}"])["ticked"]]
+        charts = {
+            name: chart | {"traces": [line for curves in ticked for line in curves.get(name, []) if "run" not in line]}
+            for name, chart in part["curves"].items()
+        }
+        charts |= {f"swept {key}": chart for key, chart in report.parts[f"search {problem.id}"]["charts"]}
+        if part["references"]:
+            charts["paired"] = part["references"][0]["chart"]
         for name, chart in (charts | dict(class_charts(problem))).items():
-            traces = [_line(each) for each in chart["traces"] if each.get("series") in ticked and "run" not in each]
+            traces = list(map(_line, chart["traces"]))
             if traces:
                 yield f"{problem.title} {name}", chart | {"traces": traces}
             if traces and "time" in chart:
@@ -58,8 +65,9 @@ def paper_charts(report: Report) -> Iterator[tuple[str, Chart]]:
                     f"{problem.title} {name} by time",
                     chart | {"x": {"title": title, "zero": True}, "traces": by_time},
                 )
-    yield from ((f"{shots['chart']['title']} shots", shots["chart"]) for shots in report.data["shots"])
-    yield from ((f"{pivot.title} transfer", transfer_chart(pivot)) for pivot in transfer_matrices(report.problems))
+    yield from ((each["name"], each["chart"]) for each in report.parts["breakdowns"])
+    for pivot in transfer_matrices(problems):
+        yield f"{pivot.title} transfer", transfer_chart(pivot, Styles(problems))
 
 
 def _line(trace: Trace) -> Trace:

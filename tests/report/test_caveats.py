@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from report.made_up_runs import write_run
+from report.rendered import html_of
 
 from meta_exp.base.logs import print_table
 from meta_exp.evaluation.selection import group_into_cells
@@ -35,21 +36,23 @@ def report():
 
 
 def summary():
-    return list(csv.DictReader(io.StringIO(report().data["exports"]["csv"])))
+    return list(csv.DictReader(io.StringIO(report().export("csv"))))
 
 
 def tables(capsys):
     """The page, the terminal, Markdown and LaTeX, each as a list of its rows and notes."""
     made = report()
     print_table(summary_table(group_into_cells(collect_runs([Path("runs")])[0])))
-    page = [" ".join(re.sub("<[^>]*>", " ", row).split()) for row in re.findall("<tr.*?</tr>", made.content, re.DOTALL)]
-    texts = [capsys.readouterr().out, made.data["exports"]["md"], made.data["exports"]["tex"]]
+    page = [
+        " ".join(re.sub("<[^>]*>", " ", row).split()) for row in re.findall("<tr.*?</tr>", html_of(made), re.DOTALL)
+    ]
+    texts = [capsys.readouterr().out, made.export("md"), made.export("tex")]
     return [page, *(text.splitlines() for text in texts)]
 
 
 def test_a_clean_run_has_no_caveat(capsys):
     write("a")
-    assert report().problems[0].leaders[0].caveats == []
+    assert report().model.problems[0].leaders[0].caveats == []
     assert not [line for table in tables(capsys) for line in table if "transductive" in line.lower()]
     assert [(row["transductive"], row["findings"], row["cause"]) for row in summary()] == [("False", "", "")]
 
@@ -64,8 +67,8 @@ def test_the_findings_of_every_seed_reach_every_table(capsys):
         assert not [line for line in table if "25.00" in line and "copies" in line]
         assert any(f"Seed 1: {SEEN['message']}" in line for line in table)
         assert any(f"copies (maml): {COPIES['message']}" in line for line in table)
-    assert "| maml | **60.00 ± 127.06 (2 seeds, a, b, c)** |" in report().data["exports"]["md"]
-    assert f"- (c) seen classes: Seed 1: {SEEN['message']}" in report().data["exports"]["md"]
+    assert "| maml | **60.00 ± 127.06 (2 seeds, a, b, c)** |" in report().export("md")
+    assert f"- (c) seen classes: Seed 1: {SEEN['message']}" in report().export("md")
     assert [(row["transductive"], row["findings"]) for row in summary()] == [
         ("True", f"copies: {COPIES['message']} seen classes: Seed 1: {SEEN['message']}"),
         ("False", ""),
@@ -105,7 +108,7 @@ def test_a_seed_that_did_not_measure_it_is_not_taken_for_independent(seeds, valu
     for seed, transductive in enumerate(seeds):
         write(str(seed), seed=seed, transductive=transductive)
     assert summary()[0]["transductive"] == value
-    assert [caveat.label for caveat in report().problems[0].leaders[0].caveats] == labels
+    assert [caveat.label for caveat in report().model.problems[0].leaders[0].caveats] == labels
 
 
 @pytest.mark.parametrize("other", [True, False, None])
@@ -116,7 +119,8 @@ def test_a_comparison_says_so_if_only_one_side_is_transductive(other, capsys):
     page, terminal, *exports = (" ".join(" ".join(table).split()) for table in tables(capsys))
     for text in (page, terminal, *exports):
         assert ("Transductive rows are compared with unmarked ones." in text) == (other is not True)
-    for text in (page, *exports, report().data["problems"][0]["references"][1]["pairs"][0]["verdict"]):
+    parts = report().parts
+    for text in (page, *exports, parts[f"problem {parts['problems'][0]}"]["references"][1]["pairs"][0]["verdict"]):
         assert ("(one seed); only maml is marked transductive" in text) == (other is not True)
     assert all("better (one seed); only the method is transductive" in text for text in (page, *exports))
 
@@ -148,7 +152,7 @@ def test_a_damaged_run_marks_the_rows_that_it_may_change(folder, files, marked):
     for name in files:
         Path("runs", folder, name).write_text("{")
     assert [row["algorithm"] for row in summary() if row["winner"] == "True" and row["cause"]] == marked
-    assert f"(a) damaged run: The damaged run {folder} is left out" in report().data["exports"]["md"]
+    assert f"(a) damaged run: The damaged run {folder} is left out" in report().export("md")
 
 
 def test_a_setting_that_is_lost_whole_marks_the_one_that_wins_in_its_place():

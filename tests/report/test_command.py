@@ -187,7 +187,7 @@ def test_every_chosen_first_seed_gets_its_figures_before_any_other_run(monkeypat
         add_figure(run)
     gallery = embed_figures(settings[:2], settings[2:])
     assert list(gallery.pictures) == [Path("a0"), Path("b0")]
-    assert gallery.left_over == [Path("a1"), Path("b1"), Path("c0"), Path("c1")]
+    assert gallery.left_over == {Path("a1"), Path("b1"), Path("c0"), Path("c1")}
     assert [omission.path for omission in gallery.omissions] == [Path("a1/figures"), Path("b1/figures")]
 
 
@@ -196,10 +196,9 @@ def test_200_runs_of_60000_steps_would_stay_under_15_mb():
     write_large_sweep(Path("sweep"), 20)
     write_report([Path("sweep")], Path("report.html"))
     page = Path("report.html").read_text(encoding="utf-8")
-    content, scripts = page.split("<dialog", 1)
-    pictures = sum(map(len, re.findall(r'src="data:[^"]*', content)))
-    assert len(scripts) + pictures + 10 * (len(content) - pictures) < 15e6
-    data = json.loads(page.split('id="data" data-live>')[1].split("</script>")[0])
-    curves = [trace for problem in data["problems"] for trace in problem["curves"]["validation"]["traces"]]
+    data = page.split('id="data">')[1].split("</script>")[0]
+    of_runs = len(data) - sum(map(len, re.findall(r'data:image[^"]*', data)))
+    assert len(page) + 9 * of_runs < 15e6
+    curves = [part["curves"]["validation"][0] for name, part in json.loads(data).items() if name.startswith("setting")]
     assert [curve["x"][-1] for curve in curves] == [60_000] * 20
     assert "Not all embedded" in page  # so the figures' budget was spent too

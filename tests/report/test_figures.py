@@ -61,19 +61,42 @@ def test_every_kind_of_chart_has_its_data_and_its_legend(tmp_path):
     assert list(one_shot["protonet hardest classes"].axes[0].lines[0].get_xdata()[:2]) == [0, 25]
     over_tasks = one_shot["paired"].axes[0].lines[0].get_xdata()
     assert over_tasks[:2] == pytest.approx([-0.05 - 0.16, -0.05 + 0.16], abs=0.005)
-    bars, maml, *_ = draw(charts["omniglot 5-way shots"]).axes[0].lines
+    bars, maml, *_ = draw(charts["omniglot 5-way by shots"]).axes[0].lines
     assert maml.get_xydata() == pytest.approx(np.array([[1, 91.1], [5, 95.1]]))
     assert bars.get_ydata()[:2] == pytest.approx([91.1 - 0.59, 91.1 + 0.59], abs=0.005)
 
 
-@pytest.mark.parametrize(("metric", "best", "failure"), [("accuracy", [40, 60], 15), ("mse", [0.2, 0.3], 0.65)])
-def test_a_swept_keys_line_joins_the_best_means_and_a_failure_lies_beyond_the_worst(tmp_path, metric, best, failure):
-    for rate, width, val in [(0.1, 8, 0.4), (0.1, 16, 0.2), (0.2, 8, 0.3), (0.2, 16, 0.6), (0.3, 8, None)]:
-        config, status = {"meta_lr": rate, "learner.width": width}, "finished" if val else "failed"
-        write_run(tmp_path / f"{rate}-{width}", val=val, steps=0, config=config, metric=metric, status=status)
-    traces = charts_of(tmp_path)["omniglot 5-way 1-shot swept meta_lr"]["traces"]
-    assert [(each["x"], each["y"]) for each in traces if each.get("name") == "maml"] == [([0, 1], best)]
-    assert [each["y"] for each in traces if each["marker"] == "x" and "name" not in each] == [[failure]]
+@pytest.mark.parametrize(("metric", "height"), [("accuracy", 0.05), ("mse", 0.95)])
+def test_a_failure_lies_in_a_lane_beyond_the_worst_score(tmp_path, metric, height):
+    for rate, val in [(0.1, 0.4), (0.2, 0.3), (0.3, None)]:
+        status = "finished" if val else "failed"
+        write_run(tmp_path / f"{rate}", val=val, steps=0, config={"meta_lr": rate}, metric=metric, status=status)
+    (axes,) = draw(charts_of(tmp_path)["omniglot 5-way 1-shot swept meta_lr"]).axes
+    axes.autoscale_view(scalex=False)
+    shares = {
+        line.get_marker(): (line.get_transform() - axes.transAxes).transform(line.get_xydata())[:, 1]
+        for line in axes.lines[:-2]
+    }
+    assert shares["X"] == pytest.approx([height])
+    assert all(0.12 < share < 0.88 for share in shares["o"])
+
+
+def test_a_methods_score_by_ways_shots_noise_and_data_set(tmp_path):
+    def parts(scores):
+        return {name: {"mean": mean, "ci95": 0.01, "tasks": 9} for name, mean in scores.items()}
+
+    def lines(name):
+        return {each["name"]: (each["x"], each["y"]) for each in charts[name]["traces"] if "name" in each}
+
+    for n_way, k_shot, seed, score in [(5, 1, 0, 0.5), (5, 1, 1, 0.7), (5, 5, 0, 0.8), (20, 1, 0, 0.3)]:
+        config = {"n_way": n_way, "k_shot": k_shot}
+        write_run(tmp_path / f"{n_way}{k_shot}{seed}", test=[score] * 2, seed=seed, steps=0, config=config)
+    noisy = {"choices.protocol": "noisy_labels", "protocol.rate": 0.2}
+    write_run(tmp_path / "noisy", test=[0.4] * 2, steps=0, config=noisy)
+    charts = charts_of(tmp_path)
+    assert lines("omniglot 5-way by shots") == {"maml, seeds: 2, 1": ([1, 5], [60, 80])}
+    assert lines("omniglot 1-shot by ways") == {"maml, seeds: 2, 1": ([5, 20], [60, 30])}
+    assert lines("omniglot 5-way 1-shot by wrong support labels") == {"maml, seeds: 2, 1": ([0, 0.2], [60, 40])}
 
 
 def test_curves_png_has_distinct_ticks_and_a_legend_clear_of_the_curves():

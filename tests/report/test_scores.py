@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from report.made_up_runs import evaluation, write_run
+from report.rendered import html_of
 from scipy import stats
 
 from meta_exp.base.logs import print_table
@@ -114,7 +115,7 @@ def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path,
             test = evaluation((ridge - np.take(gain, groups) + seed / 100).tolist()) | {"task_groups": groups.tolist()}
             write_run(tmp_path / f"{name}{seed}", name, 5, test, seed=seed, steps=0, metric="mse", baseline=baseline)
     report = build_report(read_model([tmp_path]))
-    found = {entry.algorithm: entry for entry in report.problems[0].leaders}
+    found = {entry.algorithm: entry for entry in report.model.problems[0].leaders}
     verdicts = {"maml": "better", "anil": "within noise (groups)", "lstm": "worse"}
     assert {name: entry.baseline.verdict for name, entry in found.items()} == verdicts
 
@@ -125,6 +126,6 @@ def test_intervals_and_the_baselines_verdict_are_over_groups_and_seeds(tmp_path,
     assert found["anil"].test.ci95 == over_groups(ridge.reshape(10, 4).mean(axis=0) - gains["anil"])
     assert compare(found["anil"], found["maml"])[0].task_ci95 == over_groups(np.subtract(gains["anil"], gains["maml"]))
     print_table(summary_table([entry.cell for entry in found.values()]))
-    for text in (report.content.partition("<script")[0], capsys.readouterr().out, *report.data["exports"].values()):
+    for text in (html_of(report), capsys.readouterr().out, *map(report.export, ("md", "tex", "csv"))):
         assert all(part in text for part in ("ridge", "better", "(groups)", "worse"))
         assert "over tasks." not in text

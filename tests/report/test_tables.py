@@ -7,9 +7,10 @@ from contextlib import redirect_stdout
 
 import pytest
 from report.made_up_runs import evaluation, write_run, write_sweep
+from report.rendered import html_of
 
 from meta_exp.base.logs import print_table
-from meta_exp.evaluation.selection import Setting, group_into_cells
+from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.report import columns
 from meta_exp.report.classes import class_scores
 from meta_exp.report.export import to_latex, to_markdown
@@ -135,10 +136,10 @@ def test_a_column_needs_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr("meta_exp.report.summary.COLUMNS", columns.COLUMNS)
     runs = [write_run(tmp_path, test=[0.5, 0.7], steps_done=370)]
     report = build_report(read_model([tmp_path]))
-    assert len(re.findall(r'>Taken</th>.*?data-sort="370">370</td>', report.content, re.DOTALL)) == 2
-    for text in (report.data["exports"]["md"], report.data["exports"]["tex"], printed(group_into_cells(runs))):
+    assert html_of(report).count(">Taken</th>") == html_of(report).count('data-sort="370">370</td>') == 2
+    for text in (report.export("md"), report.export("tex"), printed(group_into_cells(runs))):
         assert re.search(r"Taken.* 370 ", text, re.DOTALL)
-    assert read_csv(report.data["exports"]["csv"])[0]["steps_done"] == "370"
+    assert read_csv(report.export("csv"))[0]["steps_done"] == "370"
 
 
 def test_the_exports_name_the_options_that_differ_from_the_data_sets_defaults(tmp_path, cells):
@@ -154,13 +155,13 @@ def test_the_hardest_and_the_most_confused_classes_are_counted_over_seeds(tmp_pa
         {"cat": {"cat": 4, "dog": 3, "fox": 3}, "fox": {"cat": 2}},
     ]
     runs = [write_run(tmp_path / str(n), test=evaluation([0, 1]) | {"confusions": t}) for n, t in enumerate(tables)]
-    scores = class_scores(Setting({}, runs))
+    scores = class_scores(runs)
     assert [(each.name, each.share) for each in scores.hardest] == [("fox", 0), ("cat", 0.5), ("dog", 0.9)]
     assert [(each.name, each.predicted, each.times) for each in scores.confused[:2]] == [
         ("cat", "dog", 7),
         ("cat", "fox", 3),
     ]
-    assert class_scores(Setting({}, [*runs, write_run(tmp_path / "older", test=[0, 1])])) is None
+    assert class_scores([*runs, write_run(tmp_path / "older", test=[0, 1])]) is None
 
 
 def test_a_title_names_the_users_own_data(tmp_path):

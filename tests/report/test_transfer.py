@@ -98,7 +98,7 @@ def test_the_matrix_has_training_data_down_and_test_data_across():
     assert fields == [("own", "30", "95.00"), ("", "4", "50.00"), ("", "16", "70.00"), ("own", "27", "90.00")]
     assert "No run has failed" in report.content
     lines = {each["name"]: each["y"] for each in dict(paper_charts(report))["5-way 1-shot transfer"]["traces"][1::2]}
-    assert lines == {"maml, trained on glyphs": [95, 50], "maml, trained on omniglot": [70, 90]}
+    assert lines == {"maml, trained on glyphs, 1 seed": [95, 50], "maml, trained on omniglot, 1 seed": [70, 90]}
 
 
 def test_models_that_differ_in_a_compared_key_are_never_one_row():

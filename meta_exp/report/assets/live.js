@@ -1,34 +1,28 @@
-// Follows the runs: asks the server for newer content every second, and puts it into the page under the same view.
+// Follows the runs: asks the server every second for the parts that have changed, and shows them under the same view.
 "use strict";
 
 const POLL_MILLISECONDS = 1000;
+const SILENT_MILLISECONDS = 4000; // A server that was suspended, or a dead tunnel, leaves a request open.
+const GIVE_UP_MILLISECONDS = 120000;
 let version = document.currentScript.dataset.version;
-const received = new Map(); // what the server last sent for each part, before the script changed it
-let isPressing = false;
 
-// A redraw in the middle of a drag or a click would end it. Plotly keeps some events to itself, so these listen first.
-addEventListener("pointerdown", ({ button }) => { isPressing = button === 0; }, true);
-addEventListener("pointermove", ({ buttons }) => { isPressing &&= buttons > 0; }, true);
-for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => { isPressing = false; }, true);
-
-function showContent(html) {
-  const opened = all("details[open]").map((details) => details.id);
-  const focused = document.activeElement.id;
+// `changed` has null for each part that is gone.
+function update(changed) {
   // New rows above the section that is being read must not push it away.
   const reading = scrollY > 0 && all("section").find((section) => section.getBoundingClientRect().bottom > 0.6 * innerHeight);
   const top = reading && reading.getBoundingClientRect().top;
-  for (const part of new DOMParser().parseFromString(html, "text/html").querySelectorAll("[data-live]")) {
-    const text = part.innerHTML;
-    if (received.get(part.id) !== text) document.getElementById(part.id).replaceChildren(...part.childNodes);
-    received.set(part.id, text);
+  const wereOn = problems.flatMap((problem) => problem.series).filter((series) => series.isOnByDefault);
+  for (const [name, part] of Object.entries(changed)) {
+    if (part === null) delete parts[name];
+    else parts[name] = part;
   }
-  for (const details of all("details")) details.open = opened.includes(details.id);
-  // A new problem may sort before the one on the screen, and must not take its place.
-  if (current && !readView().problem) writeView({ problem: current.id }, { replace: true });
-  readData();
+  if (changed.content) frame = [...parse(changed.content).querySelectorAll("[data-live]")];
+  linkParts();
+  // A curve that was shown stays when its trial ends or loses, and a new problem doesn't take the place of this one.
+  const staying = wereOn.map(({ id }) => id).filter((id) => parts[`setting ${id}`]?.ticked === false);
+  writeView({ problem: readView().problem ?? current?.id, ...withTicks([], { on: staying }) }, { replace: true });
   render();
-  if (reading) scrollBy(0, reading.getBoundingClientRect().top - top);
-  document.getElementById(focused)?.focus({ preventScroll: true });
+  if (reading && !reading.hidden) scrollBy(0, reading.getBoundingClientRect().top - top);
 }
 
 function showConnection(text, tone, title = "") {
@@ -36,20 +30,28 @@ function showConnection(text, tone, title = "") {
 }
 
 async function ask() {
-  const answer = await fetch(`content${location.search}`, { headers: { "If-None-Match": version } });
+  const options = { headers: { "If-None-Match": version }, signal: AbortSignal.timeout(GIVE_UP_MILLISECONDS) };
+  const answer = await fetch(`content${location.search}`, options);
   return { status: answer.status, text: await answer.text(), newVersion: answer.headers.get("ETag") };
 }
 
 async function poll() {
+  const showSilence = () => showConnection("not connected", "bad", "meta-report --serve doesn't answer. The page shows the runs as they last were.");
+  const silence = setTimeout(showSilence, SILENT_MILLISECONDS);
   const { status, text, newVersion } = await ask().catch(() => ({}));
-  setTimeout(poll, POLL_MILLISECONDS);
-  if (!status) return showConnection("not connected", "bad", "meta-report --serve has stopped. The page shows the runs as they last were.");
+  clearTimeout(silence);
+  // However much there is to draw, four fifths of the time are left to the reader.
+  setTimeout(poll, Math.max(POLL_MILLISECONDS, 4 * busyMilliseconds));
+  busyMilliseconds = 0;
+  if (!status) return showSilence();
   if (status === 403) return showConnection("not connected", "bad", text); // a new server has a new token
   if (status >= 400) return showConnection("can't read the runs", "bad", text);
   showConnection("live", "good");
   if (status === 200 && !isPressing) {
+    const started = performance.now();
     version = newVersion;
-    showContent(text);
+    update(JSON.parse(text));
+    busyMilliseconds += performance.now() - started;
   }
 }
 

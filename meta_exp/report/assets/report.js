@@ -1,53 +1,74 @@
-// The page's controls. Each changes the view in the address, and render() makes the page agree with the view.
+// render() makes the page agree with the data and the view.
 "use strict";
 
-const EXPORTS = {
-  md: { title: "Markdown tables", file: "results.md",
-    about: "Methods × shots for each data set, and then each problem in detail. The filter doesn't apply." },
-  tex: { title: "LaTeX tables", file: "results.tex",
-    about: "Methods × shots for each data set, and then each problem in detail. The filter doesn't apply. They need the booktabs package." },
-  csv: { title: "summary.csv", file: "summary.csv",
-    about: "One row for each setting of every problem, whatever the filter: its config keys, its status, its validation and test scores as means over seeds, and its run folders. Accuracy is from 0 to 1." },
-};
-
-let data; // from chart_data.py
-let byId; // every problem, entry and series
+const MOST_TICKS = 100;
+const parts = JSON.parse(one("#data").textContent); // from page.py, by name
+let frame = all("[data-live]").map((part) => part.cloneNode(true)); // as Python rendered them, without their rows
+let problems;
 let current; // the problem that is shown, which is undefined while nothing matches
+let searched; // its method whose swept keys are shown
 
-function readData() {
-  data = JSON.parse(one("#data").textContent);
-  byId = new Map(data.problems.flatMap((problem) => [problem, ...problem.entries, ...problem.series]).map((each) => [each.id, each]));
+// Turns the ids by which the parts name each other into the parts themselves.
+function linkParts() {
+  problems = parts.problems.map((id) => {
+    const problem = parts[`problem ${id}`];
+    const { methods: searches, charts: swept } = parts[`search ${id}`];
+    for (const method of problem.methods) {
+      method.series = method.settings.map((each) => Object.assign(parts[`setting ${each}`], { method }));
+      method.search = searches[method.id];
+    }
+    const series = problem.methods.flatMap((method) => method.series);
+    const configs = [
+      ...problem.methods.flatMap((method) => [method.config, method.run_config]),
+      ...series.flatMap((each) => [each.config, ...each.runs.map((run) => run.config)]),
+    ];
+    const keys = [...new Set(configs.flatMap(Object.keys))].sort();
+    return Object.assign(problem, { series, keys, swept, byId: new Map(series.map((each) => [each.id, each])) });
+  });
+}
+
+function findCurrent(view) {
+  for (const problem of problems) applyFilter(problem, view);
+  const matching = problems.filter((problem) => problem.matches);
+  current = matching.find((problem) => problem.id === view.problem) ?? matching[0];
 }
 
 function render() {
   const view = readView();
-  for (const problem of data.problems) applyFilter(problem, view);
-  const matching = data.problems.filter((problem) => problem.matches);
-  current = matching.find((problem) => problem.id === view.problem) ?? matching[0];
-
-  one("#no-runs").hidden = data.problems.length > 0;
-  one("#no-match").hidden = Boolean(current) || !data.problems.length;
-  for (const section of all("section:not(#failures)")) showSection(section.id, current);
-  showControls(view);
-  showRows(byId, current);
-  renderLegend();
-  if (current) {
-    showSection("figures", one("#gallery > :not([hidden])"));
-    showSection("transfer", one("#transfer-tables > *"));
-    showSection("classes", one("#class-tables > :not([hidden])"));
-    showSection("configs", renderConfigs(current.series.filter((series) => series.shown), byId));
-    renderCurves(view);
-    renderCards(one("#swept-charts"), current.swept, { log: view.log });
-    renderShots(view);
-    renderPairs(view);
+  findCurrent(view);
+  one("#no-runs").hidden = problems.length > 0;
+  one("#no-match").hidden = Boolean(current) || !problems.length;
+  for (const part of frame.map((each) => each.cloneNode(true))) {
+    fillRows(part, problems, current, view);
+    patch(document.getElementById(part.id), part.childNodes);
   }
-  for (const table of all("[data-sortable]")) sortRows(table, view);
-  for (const table of all(".stacked")) nameFields(table);
+  document.title = `${one("h1").textContent} · meta-report`;
+  renderLegend();
+  // A hidden chart has no width, so the sections come into view before any is drawn.
+  const sections = current ? sectionsOf(view) : {};
+  for (const section of all("section:not(#failures)")) section.hidden = one(`nav [data-section="${section.id}"]`).hidden = !sections[section.id];
+  for (const fill of Object.values(sections)) if (typeof fill === "function") fill();
+  showControls(view);
+  showFigure(view);
 }
 
-function showSection(id, shown) {
-  one(`#${id}`).hidden = one(`nav [data-section="${id}"]`).hidden = !shown;
-  return Boolean(shown);
+// For each section, whether it has something to show, or the function that fills it.
+function sectionsOf(view) {
+  const options = { about: current.id, log: view.log };
+  const wins = withMatchingPoints(parts.breakdowns.filter((each) => each.problems.includes(current.id)).map(({ name, chart }) => [name, chart]))
+    .filter(([, chart]) => chart.traces.some((trace) => trace.name && new Set(trace.x).size > 1));
+  const searches = current.methods.filter((method) => method.search?.lines.length && method.series.some((series) => series.matches));
+  const references = visibleReferences(current);
+  searched = searches.find((method) => method.id === view.method) ?? searches[0];
+  return {
+    leaderboard: true, settings: true, runs: true,
+    figures: one("#gallery > *"), transfer: one("#transfer-tables > *"), classes: one("#class-tables > *"),
+    configs: renderConfigs(current),
+    curves: () => renderCurves(view, options),
+    swept: searched && (() => renderSwept(searches, options)),
+    wins: wins.length && (() => renderCards(one("#wins-charts"), wins, options)),
+    paired: references.length > 1 && (() => renderPairs(references, view)),
+  };
 }
 
 // Checks the radio button with this value, or else the first. Returns the value of the one that is checked.
@@ -58,199 +79,102 @@ function choose(name, value) {
   return chosen.value;
 }
 
+function offer(name, options, chosen) {
+  patch(one(`[name=${name}]`), options.map(([value, text]) => element("option", { value }, text)));
+  one(`[name=${name}]`).value = chosen;
+}
+
 function showControls(view) {
   if (one("#filter").value !== (view.filter ?? "")) one("#filter").value = view.filter ?? "";
   one("[name=log]").checked = Boolean(view.log);
-  for (const radio of all("[name=problem]")) {
-    radio.checked = radio.value === current?.id;
-    radio.parentElement.hidden = !byId.get(radio.value).matches;
-  }
-  for (const subject of all(".subject")) subject.textContent = current?.title ?? "";
-  for (const unit of all(".unit")) unit.textContent = current?.unit ?? "tasks";
+  patch(one("#problems"), problems.filter((problem) => problem.matches).map(({ id, title }) => element("label", { id: `problem-${id}` },
+    element("input", { type: "radio", name: "problem", value: id }), element("span", {}, title))));
+  if (current) choose("problem", current.id);
+  for (const subject of all(".subject")) patch(subject, [new Text(current?.title ?? "")]);
+  for (const unit of all(".unit")) patch(unit, [new Text(current?.unit ?? "tasks")]);
   for (const link of all("[data-section]")) link.href = addressWith(changesOfLink(link));
 }
 
-const withProblem = (id) => (id === current?.id ? { problem: id } : { problem: id, ...withoutZoom() });
-const changesOfLink = ({ dataset: { section, pick } }) => ({ ...(pick && withProblem(pick)), section });
-
-// Controls are replaced only when they have changed, so that a live update takes away neither focus nor an open menu.
-function rebuild(parent, description, makeChildren) {
-  const text = JSON.stringify(description);
-  if (parent.description !== text) parent.replaceChildren(...makeChildren());
-  parent.description = text;
-}
-
-function lineSample({ colour, dash }) {
-  const sample = element("span", {});
-  sample.innerHTML = '<svg width="22" height="8"><path d="M0 4H22" stroke-width="2"/></svg>';
-  Object.assign(sample.firstChild.style, { stroke: colour, strokeDasharray: dash.join(" ") });
-  return sample.firstChild;
-}
+const changesOfLink = ({ dataset: { section, pick } }) => ({ ...(pick && { problem: pick }), section, past: "" });
 
 function renderLegend() {
-  const listed = (current?.series ?? []).filter((series) => series.matches);
+  const matching = (current?.series ?? []).filter((series) => series.matches);
+  const listed = matching.filter((series, place) => place < MOST_TICKS || series.ticked || series.shown).slice(0, 2 * MOST_TICKS);
   const markOf = ({ status, chosen, label }) =>
-    ({ failed: ["×", "bad", status], running: ["●", "live", status], pruned: ["✂", "muted", status] })[status] ?? (chosen && label ? ["★", "muted", "chosen"] : ["", "", ""]);
+    ({ failed: ["×", "bad", status], running: ["●", "live", status], pruned: ["✂", "muted", status], waiting: ["…", "muted", status] })[status]
+    ?? (chosen && label ? ["★", "muted", "chosen"] : ["", "", ""]);
   const row = (series) => {
     const [mark, tone, title] = markOf(series);
-    return element("label", { style: `--colour: ${series.colour}` },
-      element("input", { type: "checkbox", id: `tick-${series.id}`, value: series.id, ariaLabel: series.name }),
-      lineSample(series),
+    return element("label", { id: `tick-${series.id}`, style: `--colour: ${series.colour}` },
+      element("input", { type: "checkbox", value: series.id, ariaLabel: series.name }),
+      shape("svg", { width: 22, height: 8 }, shape("path", { d: "M0 4H22", "stroke-dasharray": series.dash.join(" ") || "none" })),
       series.label ? element("code", {}, series.label) : element("span", {}, series.name),
       element("span", { className: `mark ${tone}`, title }, mark));
   };
   // If one method has a heading, all have, or a method would seem to belong to the heading above it.
   const hasHeadings = listed.some((series) => series.label);
-  const group = (entry) => {
-    const own = listed.filter((series) => series.entry === entry.id);
-    return own.length ? [element("div", {}, ...(hasHeadings ? [element("b", {}, entry.name)] : []), ...own.map(row))] : [];
-  };
-  const description = listed.map((series) => [series.id, series.name, series.colour, series.dash, markOf(series)]);
-  rebuild(one("#legend"), description, () => (current?.entries ?? []).flatMap(group));
-  for (const box of all("#legend input")) box.checked = byId.get(box.value).shown;
+  const groups = [...Map.groupBy(listed, (series) => series.method)].map(([method, own]) =>
+    element("div", { id: `ticks-${method.id}` }, ...(hasHeadings ? [element("b", {}, method.name)] : []),
+      ...(own.length > 8 ? own.sort((a, b) => b.chosen - a.chosen) : own).map(row))); // A search's winner would be hard to find.
+  const rest = matching.length - listed.length;
+  patch(one("#legend"), [...groups, ...(rest ? [element("small", {}, `The filter finds the other ${rest.toLocaleString("en")}.`)] : [])]);
+  for (const box of all("#legend input")) box.checked = current.byId.get(box.value).shown;
 }
 
-// Gives `parent` a card for each title, and returns their charts. A chart's id is its name in the address.
-function chartCards(parent, titles) {
-  rebuild(parent, titles, () => {
-    for (const chart of parent.querySelectorAll(".chart")) Plotly.purge(chart);
-    return titles.map((title) => element("div", { className: "card" }, element("h3", {}, title),
-      element("div", { className: "chart", id: `${parent.id.split("-")[0]}-${title.replace(/[\s,]+/g, "-")}` })));
-  });
-  return [...parent.querySelectorAll(".chart")];
+// Of some pairs of a title and a chart, those that have points left by the filter, with only those points.
+function withMatchingPoints(charts, isFaint) {
+  const byId = { get: (id) => parts[`setting ${id}`] };
+  return charts
+    .map(([title, chart]) => [title, { ...chart, traces: chart.traces.flatMap((trace) => matchingPoints(trace, byId, isFaint)) }])
+    .filter(([, chart]) => chart.traces.length);
 }
 
-const NO_CHART = { x: { title: "" }, y: {}, traces: [] };
-const inView = (chart = NO_CHART) => ({ ...chart, traces: shownTraces(chart.traces, byId) });
-const hasData = (chart) => inView(chart).traces.length > 0;
-
-// Gives `parent` a card for each of the charts that has something to show.
+// Gives `parent` a card for each pair of a title and a chart. A chart's id is its name in the address.
 function renderCards(parent, charts, options) {
-  const titles = Object.keys(charts).filter((title) => hasData(charts[title]));
-  if (parent.matches(".charts")) showSection(parent.closest("section").id, titles.length); // a hidden chart has no width
-  chartCards(parent, titles).forEach((element, index) => drawChart(element, inView(charts[titles[index]]), options));
+  const ids = charts.map(([title]) => `${parent.id.split("-")[0]}-${title.replace(/[\s,]+/g, "-")}`);
+  patch(parent, charts.map(([title], place) => element("div", { className: "card", id: `card-${ids[place]}` },
+    element("h3", {}, title), element("div", { className: "chart", id: ids[place] }))));
+  parent.querySelectorAll(".chart").forEach((chart, place) => drawChart(chart, charts[place][1], options));
 }
 
-function renderCurves(view) {
-  const { curves } = current;
-  const options = { byTime: choose("x", view.x) === "seconds", log: view.log };
-  const split = choose("split", view.split ?? (hasData(curves["inner steps test"]) ? "test" : "val"));
+function renderCurves(view, given) {
+  const chartOf = (name) => ({ x: { title: "" }, y: {}, ...current.curves[name], traces: tickedLines(current, name) });
+  const options = { ...given, byTime: choose("x", view.x) === "seconds" };
+  const split = choose("split", view.split ?? (chartOf("inner steps test").traces.length ? "test" : "val"));
   // An algorithm's own metrics are named train/NAME and val/NAME. Their cards come first, as they set the others' width.
-  renderCards(one("#metric-charts"), Object.fromEntries(Object.entries(curves).filter(([name]) => name.includes("/"))), options);
-  drawChart(one("#val-chart"), inView(curves.validation), options);
-  drawChart(one("#train-chart"), inView(curves[`training ${choose("train", view.train)}`]), options);
-  drawChart(one("#adaptation-chart"), inView(curves[`inner steps ${split}`]), options);
+  const own = Object.keys(current.curves).filter((name) => name.includes("/")).map((name) => [name, chartOf(name)]);
+  renderCards(one("#metric-charts"), own.filter(([, chart]) => chart.traces.length), options);
+  drawChart(one("#val-chart"), chartOf("validation"), options);
+  drawChart(one("#train-chart"), chartOf(`training ${choose("train", view.train)}`), options);
+  drawChart(one("#adaptation-chart"), chartOf(`inner steps ${split}`), options);
 }
 
-function renderShots(view) {
-  const { chart } = data.shots.find((each) => each.problems.includes(current.id)) ?? {};
-  const hasLine = inView(chart).traces.some((trace) => trace.name && trace.x.length > 1);
-  renderCards(one("#shots-charts"), hasLine ? { [chart.title]: chart } : {}, { log: view.log });
+function renderSwept(searches, options) {
+  offer("method", searches.map(({ id, name }) => [id, name]), searched.id);
+  one("[name=method]").parentElement.hidden = searches.length < 2;
+  const [verdict, table] = elementsOf(searched.search, "effects").map((each) => each.cloneNode(true));
+  nameFields(table);
+  patch(one("#key-effects"), [verdict, table]);
+  one("#key-effects").style.setProperty("--colour", searched.colour);
+  const brushed = drawParallel(searched, current.byId);
+  const ids = new Set(brushed?.map((line) => line.series));
+  renderCards(one("#swept-charts"), withMatchingPoints(current.swept, brushed && ((id) => !ids.has(id))), options);
 }
 
-function renderPairs(view) {
-  const reference = current.references.find(({ entry }) => entry === view.baseline) ?? current.references[0];
-  const pairs = (reference?.pairs ?? []).filter((pair) => byId.get(pair.entry).matches);
-  if (!showSection("paired", pairs.length || (reference?.pairs.length && byId.get(reference.entry).matches))) return;
-  const select = one("[name=baseline]");
-  const options = current.references.map(({ entry }) => [entry, byId.get(entry).name]);
-  rebuild(select, options, () => options.map(([value, name]) => element("option", { value }, name)));
-  select.value = reference.entry;
-  renderPairRows(pairs);
-  drawChart(one("#paired-chart"), inView(reference.chart), {});
+function renderPairs(references, view) {
+  const reference = references.find(({ method }) => method === view.baseline) ?? references[0];
+  offer("baseline", references.map(({ method, name }) => [method, name]), reference.method);
+  renderPairRows(reference.pairs.filter((pair) => current.byId.get(pair.series).matches));
+  const [[, chart] = []] = withMatchingPoints([["", reference.chart]]);
+  drawChart(one("#paired-chart"), chart ?? { ...reference.chart, traces: [] }, { about: current.id });
 }
 
-// The problem goes into the address with every change, so that it stays when another problem becomes the first.
-function change(changes, options) {
-  writeView({ problem: readView().problem ?? current?.id, ...changes }, options);
-  render();
-}
-
-function scrollToSection() {
-  all("section").find((section) => section.id === readView().section)?.scrollIntoView();
-}
-
-function openText({ title, about, text, file }) {
-  one("#text-title").textContent = title;
-  one("#text-about").textContent = about;
-  Object.assign(one("#text-dialog textarea"), { value: text, wrap: file ? "off" : "soft" });
-  one("#copy").textContent = "Copy";
-  URL.revokeObjectURL(one("#save").href);
-  Object.assign(one("#save"), { hidden: !file, download: file, href: URL.createObjectURL(new Blob([text])) });
-  one("#text-dialog").showModal();
-}
-
-function enlarge(button) {
-  const picture = button.querySelector("img").cloneNode();
+function showFigure(view) {
+  const [figure, dialog] = [all("#gallery figure").find((each) => each.dataset.key === view.figure), one("#figure-dialog")];
+  if (!figure) return dialog.close();
+  const picture = figure.querySelector("img").cloneNode();
   picture.style.setProperty("--aspect", picture.getAttribute("width") / picture.getAttribute("height"));
-  one("#figure-title").textContent = button.parentElement.querySelector("figcaption").textContent;
-  one("#figure-dialog .scroll").replaceChildren(picture);
-  one("#figure-dialog").showModal();
+  patch(one("#figure-title"), [new Text(figure.querySelector("figcaption").textContent)]);
+  patch(one("#figure-dialog .scroll"), [picture]);
+  if (!dialog.open) dialog.showModal();
 }
-
-// The document listens, so that elements which a live update brings need no listeners of their own.
-function on(event, selector, action) {
-  document.addEventListener(event, (details) => {
-    const target = details.target.closest?.(selector);
-    if (target) action(target, details);
-  });
-}
-
-// A whole filter is one step for Back, however many keys it took to type.
-let addressWhileTyping;
-on("input", "#filter", ({ value }) => {
-  change({ filter: value }, { replace: location.hash === addressWhileTyping });
-  addressWhileTyping = location.hash;
-});
-on("change", "#filter", () => { addressWhileTyping = undefined; });
-on("submit", "#controls", (_, event) => event.preventDefault());
-on("change", "[name=problem]", ({ value }) => change(withProblem(value)));
-on("change", "[name=x]", ({ value }) => change({ x: value, ...withoutZoom((id) => /^(val|train|metric)-/.test(id)) }));
-on("change", "[name=train]", ({ value }) => change({ train: value, "zoom.train-chart": "" }));
-on("change", "[name=split]", ({ value }) => change({ split: value }));
-on("change", "[name=log]", ({ checked }) => change({ log: checked ? "on" : "", ...withoutZoom() }));
-on("change", "[name=baseline]", ({ value }) => change({ baseline: value, "zoom.paired-chart": "" }));
-on("change", "#legend input", ({ value, checked }) => change(withTicks([value], { [checked ? "on" : "off"]: [value] })));
-on("click", "[data-show]", ({ dataset: { show } }) => {
-  if (!current) return;
-  const chosen = current.series.filter((series) => series.chosen).map((series) => series.id);
-  const ticks = { all: { on: [current.id] }, none: { off: [current.id] }, chosen: { off: [current.id], on: chosen } }[show];
-  change(withTicks([current.id, ...current.series.map((series) => series.id)], ticks));
-});
-on("click", "[data-section]", (link, event) => {
-  if (event.ctrlKey || event.metaKey || event.shiftKey) return; // the browser opens the link's address elsewhere
-  event.preventDefault();
-  change(changesOfLink(link));
-  scrollToSection();
-});
-on("click", "[data-sortable] thead th", (heading) => change(nextSort(heading)));
-on("keydown", "[data-sortable] thead th", (heading, { key }) => key === "Enter" && change(nextSort(heading)));
-on("click", ".enlarge", enlarge);
-on("click", "[data-export]", ({ dataset }) => openText({ ...EXPORTS[dataset.export], text: data.exports[dataset.export] }));
-on("click", "[data-command]", ({ dataset: { title, command } }) => openText({
-  title: `Run again: ${title}`, text: command,
-  about: "There is one line for each seed, and each writes a new run folder. Start it where the original command was started.",
-}));
-on("click", "#copy", (button) => {
-  one("#text-dialog textarea").select();
-  // The clipboard API is missing on pages served over plain HTTP, as from a cluster.
-  if (document.execCommand("copy")) button.textContent = "Copied";
-});
-
-// The browser restores the scroll position of an address that it has shown before. A new one goes to its section.
-function arrive() {
-  render();
-  if (!history.state) scrollToSection();
-  history.replaceState("visited", "");
-}
-
-addEventListener("popstate", arrive);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
-readData();
-arrive();
-
-let drawnWidth = one("main").clientWidth;
-new ResizeObserver(() => {
-  if (one("main").clientWidth !== drawnWidth) requestAnimationFrame(render);
-  drawnWidth = one("main").clientWidth;
-}).observe(one("main"));

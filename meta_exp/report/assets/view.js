@@ -2,15 +2,8 @@
 // so that a reload, a pasted link and Back all bring it back.
 "use strict";
 
-const one = (selector) => document.querySelector(selector);
-const all = (selector) => [...document.querySelectorAll(selector)];
-
-// Strings among the children become text nodes, so nothing is ever parsed as HTML.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+const listOf = (text) => (text ? text.split(",") : []);
+const isNumber = (text) => text.trim() !== "" && Number.isFinite(Number(text));
 
 function readView() {
   const text = location.hash.slice(1);
@@ -23,16 +16,30 @@ function addressWith(changes) {
   return `#${new URLSearchParams(entries).toString().replaceAll("%2C", ",")}`;
 }
 
-// The state marks the entries of the history that the page made, as opposed to an address that was pasted.
 function writeView(changes, { replace = false } = {}) {
   const address = addressWith(changes);
-  if (address !== (location.hash || "#")) history[replace ? "replaceState" : "pushState"]("visited", "", address);
+  if (address !== (location.hash || "#")) history[replace ? "replaceState" : "pushState"](null, "", address);
 }
 
-const listOf = (text) => (text ? text.split(",") : []);
+// A range, such as a zoom or a brush, means nothing once its chart shows something else. So it is stored after a hash
+// of its subject, and holds only for that subject.
+const hashOf = (subject) => [...JSON.stringify(subject)].reduce((sum, letter) => (31 * sum + letter.codePointAt(0)) % 36 ** 4, 0).toString(36);
+const rangeText = (subject, ends) => (ends.some((end) => end !== "") ? [hashOf(subject), ...ends].join(",") : "");
 
-// A zoom means nothing once its chart shows something else.
-function withoutZoom(isAffected = () => true) {
-  const keys = Object.keys(readView()).filter((key) => key.startsWith("zoom.") && isAffected(key.slice("zoom.".length)));
-  return Object.fromEntries(keys.map((key) => [key, ""]));
+function readRange(key, subject) {
+  const [hash, ...ends] = listOf(readView()[key]);
+  return hash === hashOf(subject) ? ends : [];
+}
+
+// The place on the page is a section, and how many pixels past its start the reader has scrolled.
+const pastStart = (section) => Math.round(parseFloat(getComputedStyle(section).scrollMarginTop) - section.getBoundingClientRect().top);
+
+function currentPlace() {
+  const section = all("section:not([hidden])").findLast((each) => pastStart(each) >= -1);
+  return { section: section?.id, past: section && Math.max(0, pastStart(section)) };
+}
+
+function scrollToPlace({ section: id, past }) {
+  const section = all("section:not([hidden])").find((each) => each.id === id);
+  scrollTo(0, section ? scrollY - pastStart(section) + (Number(past) || 0) : 0);
 }
