@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-quick lint docs docs-serve gpu-check
+.PHONY: run test test-quick lint docs docs-serve gpu-check slurm-check
 
 run: .venv/.installed
 	$(BIN)/meta-train $(ARGS)
@@ -15,6 +15,9 @@ test-quick: .venv/.installed-dev
 gpu-check: .venv/.installed-dev
 	$(BIN)/pip install --quiet higher
 	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+
+slurm-check: .venv/.installed-dev
+	$(BIN)/python benchmarks/slurm_check.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

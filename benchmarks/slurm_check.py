@@ -20,8 +20,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 TRAIN = [sys.executable, "-m", "meta_exp.train"]
-RUN = ["dataset=sinusoid", "logger=none", "engine=loop", "figures=none", "val_tasks=2", "test_tasks=4", "meta_batch_size=3"]
-RUN += ["algorithm.test_inner_steps=1"]
+RUN = ["dataset=sinusoid", "logger=none", "engine=loop", "figures=none", "val_tasks=2", "test_tasks=4"]
+RUN += ["meta_batch_size=3", "algorithm.test_inner_steps=1"]
 SWEEP = [*RUN, "launcher=slurm", "hydra.sweep.dir=sweep", "hydra.launcher.gpus_per_node=null"]
 SWEEP += ["hydra.launcher.cpus_per_task=1", "hydra.launcher.mem_gb=1"]
 ENDLESS = ["steps=100000000", "val_every=20"]
@@ -166,12 +166,12 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"some of: {', '.join(CASES)}")
     if unknown := {*(names := parser.parse_args().cases or CASES)} - {*CASES}:
         parser.error(f"There is no case {unknown.pop()}.")
-    if not os.environ.pop("IN_OWN_NAMESPACES", ""):  # When a namespace's first process ends, Linux kills the others.
+    if not os.environ.pop("IN_OWN_NAMESPACES", ""):
         namespaces = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
         os.execvp("unshare", [*namespaces, "env", "IN_OWN_NAMESPACES=1", sys.executable, *sys.argv])
-    if (
-        checker := os.fork()
-    ):  # The first process must collect the orphans, or SLURM would take a job's remains for alive.
+    # When a namespace's first process ends, Linux kills the others. Until then it collects the orphans, or SLURM
+    # would take a job's remains for alive.
+    if checker := os.fork():
         while (ended := os.wait())[0] != checker:
             pass
         sys.exit(os.waitstatus_to_exitcode(ended[1]))

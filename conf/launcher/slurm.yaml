@@ -6,6 +6,7 @@ defaults:
 hydra:
   mode: MULTIRUN
   launcher:
+    name: meta-train
     timeout_min: 240
     cpus_per_task: 4
     gpus_per_node: 1

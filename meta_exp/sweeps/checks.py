@@ -30,12 +30,15 @@ def check_plan(master: DictConfig, plan: Plan, on_this_machine: bool) -> None:
     # The ends of a search may coincide, but its cells and seeds may not.
     _refuse_repeats([*{(t.study, t.folder): t for t in plan.trials}.values()] if plan.studies else plan.trials)
     check_halving(plan.trials)
-    here = {} if on_this_machine else {"device": {"kind": "cpu", "processes": 1}, "engine": "loop"}
     earlier = [] if plan.is_evaluation else stored_runs(Path(master.hydra.sweep.dir))
-    configs = [trial.config | here for trial in plan.trials]
+    configs = [trial.config for trial in plan.trials]
     # A trial that has started needs no rehearsal, and its starting weights may have moved. So it is with a search.
-    new = [trial.config | here for trial in plan.trials if not (earlier if plan.studies else trial.has_started)]
-    in_child(partial(_check_on_data, configs, new, earlier))
+    new = [trial.config for trial in plan.trials if not (earlier if plan.studies else trial.has_started)]
+    if on_this_machine:
+        in_child(partial(_check_on_data, configs, new, earlier))
+    else:  # Encoding is work for the cluster's nodes.
+        light = [run for run in earlier if not run.config["encoder"]]
+        in_child(partial(_check_on_data, configs, [_on_a_cpu(each) for each in new if not each["encoder"]], light))
     _warn_of_changed_code(configs, earlier)
 
 
@@ -97,6 +100,12 @@ def _warn_of_changed_code(configs: list[Config], earlier: list[Run]) -> None:
             "new trials would be averaged and ranked with them. To keep the versions apart, use another folder.",
             ", ".join(changed),
         )
+
+
+def _on_a_cpu(config: Config) -> Config:
+    """As a cluster's login node can rehearse it."""
+    keys = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop", "precision": "float32"}
+    return config | keys | {"first_stage": config["first_stage"] | {"precision": "float32"}}
 
 
 def _check_on_data(configs: list[Config], new: list[Config], earlier: list[Run]) -> None:

@@ -34,7 +34,8 @@ from meta_exp.sweeps.trials import Trial, TrialMaker, known_folders, trial_key, 
 
 log = logging.getLogger(__name__)
 BUILT_IN = ("hydra._internal.", "meta_exp.")
-OWN_PARTS = {"sweeper": BUILT_IN, "launcher": (*BUILT_IN, "hydra_plugins.hydra_submitit_launcher.")}
+SLURM = "hydra_plugins.hydra_submitit_launcher.submitit_launcher.SlurmLauncher"
+OWN_PARTS = {"sweeper": BUILT_IN, "launcher": (*BUILT_IN, SLURM)}
 
 
 def compose_master(configs: Composer, command: Command) -> DictConfig:

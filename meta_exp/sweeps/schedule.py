@@ -20,6 +20,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from meta_exp.base.names import printable
+from meta_exp.jobs.stages import first_stage_folder, needs_first_stage
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.sweep_state import SweepState, read_sweep_state
 from meta_exp.sweeps.places import Place
@@ -37,6 +38,8 @@ def run_courses(courses: Iterable[Course], place: Place, master: DictConfig, at_
     new, ready, running = iter(courses), deque[Trial](), dict[RunFolder, Trial]()
     turns: dict[RunFolder, tuple[Course, set[RunFolder]]] = {}  # each trial's course, and what that one waits for
 
+    stages = FirstStages()
+
     def take_turn(course: Course) -> None:
         trials = next(filter(None, course), [])
         awaited = {trial.folder for trial in trials}
@@ -48,11 +51,14 @@ def run_courses(courses: Iterable[Course], place: Place, master: DictConfig, at_
 
     with closing(place), Display(Path(master.hydra.sweep.dir)) as display:
         while True:
-            if ready and has_room(ready[0]):
-                announce(trial := ready.popleft())
+            first = stages.first_to_start(ready, running)
+            may_plan = not first and not any(each.study for each in ready)  # A search needs scores to go on.
+            if first and has_room(first):
+                ready.remove(trial := first)
+                announce(trial)
                 place.start(Work(trial, master))
                 running[trial.folder] = trial
-            elif not ready and all(map(has_room, [*running.values()][-1:])) and (course := next(new, None)):
+            elif may_plan and all(map(has_room, [*running.values()][-1:])) and (course := next(new, None)):
                 take_turn(course)
             elif not running:
                 return
@@ -64,6 +70,24 @@ def run_courses(courses: Iterable[Course], place: Place, master: DictConfig, at_
                     if not awaited:
                         take_turn(course)
                 display.follow()
+
+
+class FirstStages:
+    """A trial trains its first stage itself. Those that share it wait here, where they hold no core or GPU."""
+
+    def __init__(self) -> None:
+        self.of_trials, self.ended = dict[RunFolder, RunFolder | None](), set[RunFolder | None]([None])
+
+    def first_to_start(self, ready: Iterable[Trial], running: Iterable[RunFolder]) -> Trial | None:
+        taken = {self.of_trials[folder] for folder in running} - self.ended
+        self.ended |= {stage for stage in taken if stage and (results := stage.find_results()) and results.has_ended}
+        return next((trial for trial in ready if self._of(trial) not in taken or self._of(trial) in self.ended), None)
+
+    def _of(self, trial: Trial) -> RunFolder | None:
+        if trial.folder not in self.of_trials:
+            is_needed = needs_first_stage(trial.config, trial.folder)
+            self.of_trials[trial.folder] = first_stage_folder(trial.config, trial.folder) if is_needed else None
+        return self.of_trials[trial.folder]
 
 
 class Display(Live):

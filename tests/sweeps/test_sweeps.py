@@ -112,15 +112,6 @@ def test_side_by_side_trials_get_the_weights_and_scores_that_they_get_one_at_a_t
     assert sorted(found["auto"][1], key=str) == sorted(found["1"][1], key=str)
 
 
-def test_a_submitit_job_outlives_sigterm_and_is_requeued_and_resumed_on_sigusr2(tmp_path):
-    signals = {"TOY_SIGTERM_DRAW": "2", "TOY_SIGNAL": "SIGUSR2", "TOY_TARGET": "parent", "TOY_DRAW": "4"}
-    sweep = [*STOPPABLE, "hydra/launcher=submitit_local", "stage=train"]  # A test would be one more job to start.
-    code, output = forked(*sweep, cwd=tmp_path, TOY_MARK="mark", **signals)
-    assert code == 0, output
-    assert [(trial["status"], trial["steps_done"]) for trial in trials(tmp_path).values()] == [("finished", 4)]
-    assert "Resuming from meta-step 3" in next(tmp_path.glob("sweep/maml-*/train.log")).read_text()
-
-
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
