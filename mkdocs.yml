@@ -36,7 +36,7 @@ nav:
       - Use Lightning: lightning.md
       - Add a method: adding-a-method.md
       - Run reinforcement learning: reinforcement-learning.md
-      - Use a GPU: gpus.md
+      - Use GPUs and clusters: gpus.md
   - Reference:
       - Terms: terms.md
       - Config keys: keys.md

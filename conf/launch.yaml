@@ -8,7 +8,7 @@ defaults:
 hydra:
   output_subdir: null
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${in_folder_name:${name}}
   sweep:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}-sweep
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${in_folder_name:${name}}-sweep
     subdir: .

@@ -103,6 +103,16 @@ def log_to_terminal() -> None:
 
 
 @contextmanager
+def only_errors() -> Iterator[None]:
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
     handler = LogFile(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))

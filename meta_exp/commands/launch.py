@@ -16,13 +16,14 @@ from omegaconf import DictConfig, OmegaConf
 from meta_exp.base.errors import UsageError, is_disk_full
 from meta_exp.base.imports import TRAINING, import_for_good
 from meta_exp.base.logs import log_to_terminal
+from meta_exp.base.world import launched_world
 from meta_exp.config.command import Command, override, shell_override
 from meta_exp.config.compose import Composer, composer, parse_overrides, resolve
 from meta_exp.config.hydra_internals import run_as_job
 from meta_exp.config.keys import ON_RESUME, Config
 from meta_exp.config.paths import as_text
 from meta_exp.config.settings import check_settings, check_wandb_names
-from meta_exp.jobs.stored import StoredTest, change_stored, with_start
+from meta_exp.jobs.stored import StoredTest, change_stored, continued, repeated, with_start
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.origin import config_dir_of
 from meta_exp.runs.results import Results
@@ -49,7 +50,7 @@ def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None
     """
     words = shlex.split(overrides) if isinstance(overrides, str) else [str(word) for word in overrides]
     if "-m" in words or "--multirun" in words:
-        _refuse_sweep()
+        _require_sweeps(False)
     log_to_terminal()
     path = list(sys.path)
     sys.path.append(str(Path.cwd()))
@@ -65,13 +66,6 @@ def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None
     return results.as_json()
 
 
-def _refuse_sweep() -> None:
-    raise UsageError(
-        "meta_exp.run makes one run, because a sweep can't safely start its trials from a process that has used "
-        "torch. Call it in a loop, or start the sweep with the meta-train command."
-    )
-
-
 def launch(arguments: Namespace) -> int:
     """Returns the exit code."""
     if arguments.config_path or arguments.experimental_rerun or arguments.resolve:
@@ -80,12 +74,18 @@ def launch(arguments: Namespace) -> int:
         arguments.overrides, arguments.config_dir, arguments.config_name or "config", arguments.multirun
     )
     outcome = _dispatch(command, arguments.multirun, allow_sweeps=True)
+    if launched_world().rank:  # The first process speaks for the run.
+        return 0
     return outcome if isinstance(outcome, int) else EXIT_CODES[outcome.status]
 
 
 def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results | int:
     """Returns a run's results, or a sweep's exit code."""
-    if command.config_name != "config" and (command.names("resume") or command.names("checkpoint")):
+    if may_continue := command.value("resume") == "auto":
+        command = replace(command, overrides=[word for word in command.overrides if not word.startswith("resume=")])
+    if len(stored := [key for key in ("resume", "repeat", "checkpoint") if command.names(key)]) > 1:
+        raise UsageError(f"{stored[0]} and {stored[1]} each name a stored run to take the config from. Give one.")
+    if command.config_name != "config" and stored:
         raise UsageError("A stored run keeps its own config. Leave --config-name out.")
     if command.value("trust") == "True" and not command.names("checkpoint"):
         raise UsageError("trust is read by stage=test only. Leave it out.")
@@ -93,15 +93,17 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results |
         path = Path(resume).expanduser().resolve()
         if not (path / "sweep.json").exists():
             return _resume(path, command)
-        if not allow_sweeps:
-            _refuse_sweep()
+        _require_sweeps(allow_sweeps)
         from meta_exp.sweeps.sweep import resume_sweep
 
         return resume_sweep(path, command)
+    if repeat := command.value("repeat"):
+        return _repeat(Path(repeat).expanduser().resolve(), command, multirun, may_continue)
     with composer(command.config_name, command.config_dir) as configs:
         if multirun or _implies_sweep(configs, command):
-            if not allow_sweeps:
-                _refuse_sweep()
+            _require_sweeps(allow_sweeps)
+            if may_continue and not command.names("hydra.sweep.dir"):  # With it, a sweep always continues.
+                raise UsageError("resume=auto needs a folder that is the same each time. Add hydra.sweep.dir=FOLDER.")
             from meta_exp.sweeps.sweep import run_sweep
 
             return run_sweep(configs, command)
@@ -109,9 +111,22 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results |
         if checkpoint := command.value("checkpoint"):
             test = StoredTest.load(Path(checkpoint).expanduser(), command)
             shown = str(replace(command, config_dir=test.config_dir))
-            return _run(*test.compose(command.overrides), shown, fresh=True)
+            return _start(*test.compose(command.overrides), shown, may_continue)
         composed = configs.compose_once(command.overrides)
-        return _run(composed, resolve(composed), str(command), fresh=True)
+        return _start(composed, resolve(composed), str(command), may_continue)
+
+
+def _require_sweeps(are_allowed: bool) -> None:
+    if not are_allowed:
+        raise UsageError(
+            "meta_exp.run makes one run, because a sweep can't safely start its trials from a process that has used "
+            "torch. Call it in a loop, or start the sweep with the meta-train command."
+        )
+    if (size := launched_world().size) > 1:
+        raise UsageError(
+            f"Each of the {size} launched processes would run the whole sweep. Start it once, and give its trials "
+            "several processes with device=ddp or hydra.launcher.tasks_per_node."
+        )
 
 
 def _implies_sweep(configs: Composer, command: Command) -> bool:
@@ -143,6 +158,28 @@ def _resume(path: Path, command: Command) -> Results:
     words = [*command.overrides, override("resume", path), override("hydra.run.dir", path)]
     composed, config = change_stored(folder.read_config(), words, ON_RESUME, command.config_dir)
     return _run(composed, config, str(command), fresh=False)
+
+
+def _repeat(path: Path, command: Command, multirun: bool, may_continue: bool) -> Results:
+    folder = RunFolder(path)
+    if not folder.holds_run():
+        raise UsageError(f"repeat: {path} holds no run. Name the folder that has config.yaml.")
+    if multirun or any(each.is_sweep_override() for each in parse_overrides(command.overrides)):
+        raise UsageError("repeat makes one run. Leave -m out, and give each key one value.")
+    _refuse_ignored(command)
+    command = replace(command, config_dir=command.config_dir or config_dir_of(path))
+    composed, config = repeated(
+        folder.read_config(), [*command.overrides, override("repeat", path)], command.config_dir
+    )
+    return _start(composed, config, str(command), may_continue)
+
+
+def _start(composed: DictConfig, config: Config, command: str, may_continue: bool) -> Results:
+    if may_continue and "${now" in str(OmegaConf.to_container(composed.hydra.run)):
+        raise UsageError("resume=auto needs a folder that is the same each time. Add hydra.run.dir=FOLDER.")
+    if may_continue and (folder := RunFolder(Path(str(composed.hydra.run.dir)).expanduser())).holds_run():
+        return _run(composed, continued(folder.read_config(), config), command, fresh=False)
+    return _run(composed, config, command, fresh=True)
 
 
 def _run(composed: DictConfig, config: Config, command: str, fresh: bool) -> Results:
@@ -184,6 +221,8 @@ def _run(composed: DictConfig, config: Config, command: str, fresh: bool) -> Res
             if is_new:
                 path.rmdir()  # succeeds only if the run was refused and left it empty
 
+    if launched_world().rank:
+        return results
     if results.val or results.test:
         show_results(results)
     if results.status == "failed":

@@ -55,7 +55,12 @@ def if_set(key: object, value: Any) -> Any:
     return None if key is None else value
 
 
-register_resolvers(nearest, if_groups, if_contains, if_set)
+def in_folder_name(name: object) -> str:
+    """`${in_folder_name:${name}}`: a dash and the name, with only those characters that every file system takes."""
+    return "" if name is None else re.sub(r"\W+", "-", f"-{name}")[:50].rstrip("-")
+
+
+register_resolvers(nearest, if_groups, if_contains, if_set, in_folder_name)
 
 
 def parse_overrides(overrides: Sequence[str]) -> list[Override]:

@@ -303,7 +303,11 @@ class Settings(Section):
         Count,
         Key("How many checkpoints of one setting a sweep of tests averages into one.", TRAINING, IN_TEST, implied=1),
     ]
-    resume: Annotated[str | None, Key("A run or sweep folder to continue in place.", INCIDENTAL, ON_RESUME)]
+    resume: Annotated[
+        str | None,
+        Key("A run or sweep folder to continue in place, or auto for the command's own folder.", INCIDENTAL, ON_RESUME),
+    ]
+    repeat: Annotated[str | None, Key("A run whose stored config a new run takes.", INCIDENTAL, implied=None)]
     trust: Annotated[bool, Key("Whether a checkpoint may import code from outside meta_exp.", INCIDENTAL, IN_TEST)]
     data_dir: Annotated[str, Key("The folder that holds the benchmarks.", INCIDENTAL, ALWAYS)]
     compare: Annotated[

@@ -5,7 +5,6 @@ each stage that they must compute along with it, and in the end its results.
 """
 
 import atexit
-import logging
 import os
 import signal
 import threading
@@ -20,7 +19,7 @@ import torch
 import torch.distributed as dist
 
 from meta_exp.base.errors import UsageError
-from meta_exp.base.logs import log
+from meta_exp.base.logs import log, only_errors
 from meta_exp.base.tracebacks import describe_error
 from meta_exp.base.world import launched_world
 from meta_exp.runs.results import Results
@@ -86,19 +85,18 @@ def _orders() -> Any:
 
 def _serve() -> Results:
     """The first process shows the progress, and saves the run when the launcher signals them all."""
-    inbox, level = SimpleQueue[Callable[[], None] | Results](), log.level
+    inbox = SimpleQueue[Callable[[], None] | Results]()
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     listener = threading.Thread(target=_listen, args=(inbox,), daemon=True)
     listener.start()
-    log.setLevel(logging.ERROR)
     try:
-        while not isinstance(message := inbox.get(), Results):
-            message()
+        with only_errors():
+            while not isinstance(message := inbox.get(), Results):
+                message()
     except Exception as error:
         listener.join(1)  # If the first process has left, the listener ends this one, and there is nothing to add.
         log.error("error: process %d of the run failed: %s", launched_world().rank, describe_error(error, whole=True))
         os._exit(1)
-    log.setLevel(level)
     for number, handler in handlers.items():
         signal.signal(number, handler)
     return message

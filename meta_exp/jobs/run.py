@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from meta_exp.base import findings
 from meta_exp.base.errors import OUT_OF_MEMORY, DivergedError, UsageError, is_out_of_memory
 from meta_exp.base.files import free_name, write_output
-from meta_exp.base.logs import log_to_file
+from meta_exp.base.logs import log_to_file, only_errors
 from meta_exp.config.keys import Config
 from meta_exp.config.stages import first_stage_of
 from meta_exp.core.devices import arithmetic
@@ -66,7 +66,8 @@ def _run_stages(config: Config, folder: RunFolder, command: str, fresh: bool, ma
         return _run_stage(config, folder, command, fresh, manner)
     start = first_stage_folder(config, folder)
     if not start.holds_run():  # A mistake in the second stage mustn't wait for the first to end.
-        rehearse(config)
+        with only_errors():  # Each stage says the same of the data when it starts.
+            rehearse(config)
     with locked(folder.path, keep_if=folder.holds_run):
         if fresh:
             resuming.refuse_if_taken(folder)
@@ -79,6 +80,7 @@ def _run_stages(config: Config, folder: RunFolder, command: str, fresh: bool, ma
             error = first.error and f"The first stage failed, in {start.path}. {first.error}"
             folder.write_results(results := results.changed(status=first.status, error=error, diverged=first.diverged))
             return results
+    log.info("Second stage: %s", folder.path)
     return _run_stage(config, folder, command, False, manner, start)
 
 

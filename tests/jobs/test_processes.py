@@ -44,7 +44,7 @@ def as_torchrun(first, second, cwd, **environment):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("starter", ["device=ddp"])
+@pytest.mark.parametrize("starter", ["device=ddp", "torchrun"])
 def test_two_processes_take_the_step_of_one_and_score_each_task_once(meta_train, tmp_path, alone, starter):
     if starter == "torchrun":
         (code, _), second = as_torchrun(STEP, STEP, tmp_path)
