@@ -37,6 +37,11 @@ def build_algorithm(
     config: Config, sizes: dict[str, Any], initialise: Callable[[Learner], None] | None = None
 ) -> Algorithm:
     """`sizes` comes from `TaskSource.sizes`, or from a checkpoint, which therefore loads without its data."""
+    if cause := config["learner"].get("_flaw_"):
+        raise UsageError(
+            f"This run's method can't be built again, as {cause}. Describe its network to RunFolderLogger, as "
+            "learner={'_target_': ...}."
+        )
     if algorithm_class(config).sees_task:
         if "task_size" not in sizes:
             raise UsageError("algorithm: an oracle needs task_size, which this data set's sizes() lacks.")

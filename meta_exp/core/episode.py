@@ -3,13 +3,14 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
+from meta_exp.core.arguments import keep_config_arguments
 from meta_exp.core.description import ClassContents, Description
 from meta_exp.core.inputs import Inputs, map_inputs, tensors_of
 from meta_exp.core.objective import BUILT_IN, Objective, require_objective
@@ -150,6 +151,10 @@ class TaskSource(ABC):
     fixed_classes: list[str] | None = None
     data_digest: str | None = None
     own_figure: str | None = None  # "sinusoids" or "paths", for the two sources whose tasks can be drawn
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        keep_config_arguments(cls)
 
     @abstractmethod
     def sample(self, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator) -> Episode:

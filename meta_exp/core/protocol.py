@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
+from meta_exp.core.arguments import keep_config_arguments
 from meta_exp.core.episode import Episode, Shape, TaskSource
 
 
@@ -33,6 +34,10 @@ class Protocol:
     """
 
     is_regular: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        keep_config_arguments(cls)
 
     def ways(self, shape: Shape, n_classes: int, random: RandomState) -> int:
         """The number of classes in a task, which is at most `shape.n_way`.

@@ -71,6 +71,8 @@ def repeated(stored: Config, words: Sequence[str], config_dir: str | None) -> tu
 
 
 def _with_allowed_changes(stored: Config, config: Config, when: Change) -> Config:
+    if when == ON_RESUME and stored["choices"]["logger"] == "RunFolderLogger":
+        raise UsageError("resume: this run was trained under your own Trainer. Continue it there, with ckpt_path.")
     changed = [key for key in differing_keys(stored, config) if not key.startswith(("provenance.", "resume"))]
     declared = _declared_keys(stored) if when == IN_TEST else []
     for key in changed:

@@ -1,5 +1,6 @@
 """Ordinary networks, under the names that configs and checkpoints use. Each calls its last layer `head`."""
 
+from meta_exp.core.arguments import keep_config_arguments
 from meta_exp.learners.automatic import Automatic
 from meta_exp.learners.conv1d import Conv1d
 from meta_exp.learners.conv4 import Conv4
@@ -22,3 +23,5 @@ __all__ = [
     "Transformer",
     "UnitConv",
 ]
+for name in __all__:  # so that a run under a Trainer of the user's own can store how to build them again
+    keep_config_arguments(globals()[name])

@@ -98,6 +98,11 @@ class Checkpoint:
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise UsageError(f"{path} has format {version}, from a newer meta_exp. Upgrade to read it.")
+        if isinstance(stored, dict) and "pytorch-lightning_version" in stored:
+            raise UsageError(
+                f"{path} is one of Lightning's own checkpoints, which doesn't say how to build the method. Name a "
+                "run's folder. Under your own Trainer, meta_exp.training.RunFolderLogger writes one."
+            )
         try:
             stored = migrations.upgraded_checkpoint(stored)
             stored["config"] = with_implied_values(stored["config"])

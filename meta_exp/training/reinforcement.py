@@ -71,8 +71,8 @@ class PolicyMetaLearner(MetaModule):
         if self.trainer.gradient_clip_val:
             trainer_options.refuse("gradient_clip_val", "the trust region sets the size of each step", "Lower max_kl")
 
-    def configure_callbacks(self) -> Callback:
-        return CloseEnvironments()
+    def configure_callbacks(self) -> list[Callback]:
+        return [CloseEnvironments(), *super().configure_callbacks()]
 
     def prepare(self, data: EpisodeDataModule, split: Split, validations: int = 0) -> None:
         assert isinstance(data.source, TaskFamily)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning.loggers import Logger
 
 from meta_exp.base.errors import UsageError
 from meta_exp.core.algorithm import Algorithm
@@ -15,10 +16,21 @@ from meta_exp.training.optimizers import ScheduledRate
 log = logging.getLogger(__name__)
 
 
+class WatchingLogger(Logger):
+    """A logger sees neither weights nor whole evaluations, so this one has a callback, which the module installs."""
+
+    callback: Callback
+
+
 class ResumableModule(LightningModule):
     algorithm: Algorithm
+    is_final = False  # If so, a validation only scores the method, which no longer surveys or tunes anything.
     _other_arguments = ""  # how the checkpoint that is being loaded differs from this algorithm
     _was_trained: Mapping[str, bool] = MappingProxyType({})  # for each weight, in that checkpoint
+
+    def configure_callbacks(self) -> list[Callback]:
+        own = [logger.callback for logger in self.loggers if isinstance(logger, WatchingLogger)]
+        return [each for each in own if each not in self.trainer.callbacks]  # type: ignore[attr-defined]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["algorithm_arguments"] = arguments_of(self.algorithm)
