@@ -50,6 +50,7 @@ sources:
 notes:
   - &unknown Its training recipe isn't recorded here, so more may differ.
   - &ensemble An ensemble of checkpoints. Its training recipe isn't recorded here, so more may differ.
+  - &quoted "On a four-layer network, as other repositories quote it. Its training recipe isn't recorded here."
   - &rllab Measured in rllab's simulator, so not directly comparable.
 
 figures:
@@ -118,6 +119,14 @@ figures:
      note: *unknown}
   - {algorithm: r2d2, dataset: cifar_fs, n_way: 5, shots: {1: "65.3", 5: "79.4"}, source: *bertinetto,
      note: "From Lee et al.'s table, with a wide conv4. Its training recipe isn't recorded here, so more may differ."}
+  - {algorithm: logistic, dataset: cifar_fs, n_way: 5, shots: {1: 62.7 ± 0.8, 5: 78.7 ± 0.5},
+     source: "Tian et al., 2020", protocol: {algorithm.augment: true}, note: *quoted}
+  - {algorithm: logistic, dataset: mini_imagenet, n_way: 5, shots: {1: 55.25 ± 0.58, 5: 71.56 ± 0.52},
+     source: "Tian et al., 2020", protocol: {algorithm.augment: true}, note: *quoted}
+  - {algorithm: simpleshot, dataset: mini_imagenet, n_way: 5, shots: {1: 49.69 ± 0.19, 5: 66.92 ± 0.17},
+     source: "Wang et al., 2019", protocol: {algorithm.centre: true}, note: *quoted}
+  - {algorithm: boil, dataset: mini_imagenet, n_way: 5, shots: {1: 49.61 ± 0.16, 5: 66.45 ± 0.37},
+     source: "Oh et al., 2021", note: *quoted}
 
   - {algorithm: maml, dataset: sinusoid, shots: {5: "0.35"}, source: *finn,
      when: {algorithm.test_inner_steps: 10}, protocol: *maml_sinusoid}
