@@ -43,6 +43,11 @@ class Run:
         return self.config.get("stage") == "test"
 
     @property
+    def is_validated(self) -> bool:
+        """A test is validated only where a sweep selects among the keys that it may change."""
+        return not self.is_evaluation or "provenance.rival" in self.config
+
+    @property
     def is_trained(self) -> bool:
         """A run that is being meta-tested, or was stopped there, hasn't finished, but its validation is final."""
         if self.results.status in ("finished", "failed", "pruned") or self.is_evaluation:
@@ -109,7 +114,7 @@ class Setting:
     @property
     def is_evaluation(self) -> bool:
         """Whether it only scores checkpoints. It then has no meta-validation, so it takes no part in a selection."""
-        return all(run.is_evaluation for run in self.runs)
+        return not any(run.is_validated for run in self.runs)
 
     @property
     def val_score(self) -> float | None:
@@ -168,7 +173,7 @@ def group_into_cells(runs: Sequence[Run]) -> list[Cell]:
     for cell_runs in _group(_with_named_starts(runs), lambda run: run.cell_key):
         shared = cell_runs[0].cell_values
         # A test has no meta-validation, so as a further seed it would keep a trained setting from winning.
-        settings = _told_apart(_group(cell_runs, lambda run: (run.setting_key, run.is_evaluation)))
+        settings = _told_apart(_group(cell_runs, lambda run: (run.setting_key, run.is_validated)))
         trained = [setting for setting in settings if not setting.is_evaluation]
         if trained:
             cells.append(Cell(shared, _told_apart([setting.runs for setting in trained])))

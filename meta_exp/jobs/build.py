@@ -58,6 +58,11 @@ class Job:
         return self.module.algorithm
 
     @property
+    def only_validates(self) -> bool:
+        """Whether it is a test that must first win against its rivals."""
+        return self.settings.provenance.get("rival") == "validate"
+
+    @property
     def source(self) -> TaskSource:
         return self.data.source
 

@@ -34,7 +34,7 @@ def method_figures(job: Job) -> dict[str, Figure]:
 def _supervised_figures(job: Job, can_batch: bool) -> dict[str, Figure]:
     settings, algorithm = job.settings, job.algorithm
     # A run that mustn't meta-test doesn't look at test tasks here either.
-    split: Split = "val" if settings.stage == "train" else "test"
+    split: Split = "val" if settings.stage == "train" or job.only_validates else "test"
     available = {"val": settings.val_tasks, "test": settings.test_tasks}
     engine = VmapEngine(algorithm, settings.chunk_size or 50) if can_batch else Engine(algorithm)
 

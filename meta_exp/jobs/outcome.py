@@ -63,6 +63,9 @@ def record_start(results: Results, trainer: JobTrainer, config: Config) -> None:
 
 
 def record_test(results: Results, job: Job, folder: RunFolder) -> None:
+    if job.tested and job.only_validates:
+        results.val = Scores(**job.module.summary, step=job.tested.progress["step"])
+        return
     results.test = Scores(**job.module.summary)
     _record_audit(results, job)  # The test has audited the trained weights.
     trained_steps = job.tested.progress["step"] if job.tested else results.val and results.val.step

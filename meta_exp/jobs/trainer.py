@@ -68,6 +68,8 @@ class JobTrainer(TrainerWithoutSigterm):
 
     def watch(self, *callbacks: Any) -> None:
         """Add the callbacks that only the first process has. Their `after_meta_step` is called inside a block too."""
+        if self.job.only_validates:  # It has no curves to show, and no weights of its own to save.
+            return
         self.callbacks.extend(callbacks)  # type: ignore[attr-defined]
         self.pace.watchers += [callback.after_meta_step for callback in callbacks]
 
@@ -83,7 +85,8 @@ class JobTrainer(TrainerWithoutSigterm):
         Checkpoint.load(self.folder.best_checkpoint).load_into(module.algorithm)
 
     def meta_test(self) -> None:
-        self.test(self.job.module, self.job.data, verbose=False)
+        self.job.module.is_final = True
+        (self.validate if self.job.only_validates else self.test)(self.job.module, self.job.data, verbose=False)
 
     def _options(self) -> dict[str, Any]:
         settings, device, callbacks = self.job.settings, self.job.device, list(self.kept_state.callbacks.values())

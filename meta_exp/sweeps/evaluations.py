@@ -1,4 +1,7 @@
-"""Planning a sweep of meta-tests, `-m stage=test checkpoint=A,B`. Each is reported, and none is selected."""
+"""Planning a sweep of meta-tests, `-m stage=test checkpoint=A,B`. Each is reported.
+
+Only the method's own keys are selected: their values are rivals, of which meta-validation picks the one to test.
+"""
 
 import logging
 from dataclasses import replace
@@ -12,10 +15,12 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.findings import Finding, Kind
 from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides
+from meta_exp.config.keys import flatten
 from meta_exp.config.paths import in_quotes
 from meta_exp.evaluation.selection import group_into_cells
 from meta_exp.jobs.stored import StoredTest
 from meta_exp.report.collect import collect_runs
+from meta_exp.runs.seeds import start_from
 from meta_exp.runs.sweep_state import is_sweep
 from meta_exp.sweeps.grid import assignments, expand_grid, is_grid
 from meta_exp.sweeps.record import read_plans
@@ -43,8 +48,35 @@ def plan_evaluations(configs: Composer, master: DictConfig, maker: TrialMaker) -
         test = load(Command(point).value("checkpoint"))
         own = replace(maker, command=replace(command, config_dir=test.config_dir), swept_keys=grid.swept_keys)
         of = f"of {test.path.relative_to(root).as_posix()}" if len(checkpoints) > 1 else ""
-        trials.append(replace(own.make(test.compose(point)[1], point, of), findings=checkpoints[test.path]))
+        config = test.compose(point)[1]
+        members = _ensemble_of(test, [load(str(path)) for path in checkpoints], config["ensemble"])
+        if members[0].path != test.path:
+            continue
+        if others := [[str(each.path), each.config["provenance"]["tested"]] for each in members[1:]]:
+            config["provenance"]["other_members"] = others
+        swept = {each.key_or_group for each in parse_overrides(point)} & {*grid.swept_keys} - {*config["compare"]}
+        if any(key.startswith("algorithm.") for key in swept):
+            config["provenance"]["rival"] = "validate"
+        findings = list(dict.fromkeys(finding for each in members for finding in checkpoints[each.path]))
+        trial = replace(own.make(config, point, of), findings=findings)
+        trials.append(replace(trial, command=str(command)) if others else trial)  # No single run makes an ensemble.
     return trials
+
+
+def _ensemble_of(test: StoredTest, tests: list[StoredTest], size: int) -> list[StoredTest]:
+    """The checkpoints of one setting are taken `size` at a time, in the order in which they were named."""
+    if size <= 1:
+        return [test]
+    settings = [start_from(flatten(each.config), weights=None)["setting"] for each in (test, *tests)]
+    alike = [each for each, setting in zip(tests, settings[1:], strict=True) if setting == settings[0]]
+    n_different = len({each.config["provenance"]["tested"] for each in alike})
+    if len(alike) % size or n_different < len(alike):
+        raise UsageError(
+            f"ensemble={size} needs a multiple of {size} different checkpoints of each setting. That of {test.path} "
+            f"has {len(alike)}, of which {n_different} differ. Name seeds of one setting, or a run's best and last."
+        )
+    first = [each.path for each in alike].index(test.path) // size * size
+    return alike[first : first + size]
 
 
 def _checkpoints_named(command: Command) -> dict[Path, list[Finding]]:

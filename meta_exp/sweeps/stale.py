@@ -22,8 +22,9 @@ def is_stale(config: Config) -> bool:
     if known and digest_learner_weights(flat["learner.weights"]) not in (known, None):
         return True
     path, digest = ("checkpoint", "provenance.tested") if flat["stage"] == "test" else ("init_from", START_WEIGHTS)
+    recorded = [(flat.get(path), flat.get(digest)), *flat.get("provenance.other_members", [])]
     with suppress(UsageError):
-        return bool(flat.get(digest)) and identify_weights(Path(flat[path]))["weights"] != flat[digest]
+        return any(known and identify_weights(Path(place))["weights"] != known for place, known in recorded)
     return False
 
 

@@ -185,7 +185,7 @@ class Sweep:
 
     def conclude(self) -> int:
         """Meta-test the winners, write the report, and return the exit code."""
-        tests = self.plan.trials if self.plan.is_evaluation else self._finish_winners()
+        tests = self._finish_tests() if self.plan.is_evaluation else self._finish_winners()
         cells = self._cells()
         report = write_sweep_files(self.folder, cells)
         if tracked := [trial for trial in tests if _is_tested(trial) and uses_wandb(trial.config)]:
@@ -196,15 +196,26 @@ class Sweep:
         if not self.plan.is_evaluation:
             _show_rerun_commands(cells)
         log.info("\nSweep folder: %s\nReport: %s", self.folder, report)
-        has_results = self.plan.is_evaluation or _winning_runs(cells)
+        has_results = tests or _winning_runs(cells)
         return 0 if has_results and all(map(_is_tested, tests)) else 1
+
+    def _finish_tests(self) -> list[Trial]:
+        """Meta-test the best of the rival tests. Returns the meta-tests that were due."""
+        planned = {trial.folder: trial.findings for plan in self.plans for trial in plan.trials}
+        winners = [
+            replace(self._again(run, "test"), is_winner=True, findings=planned.get(run.folder, []))
+            for run in _winning_runs(self._cells())
+            if run.is_evaluation and run.results.test is None
+        ]
+        self._launch(winners)
+        return [trial for trial in self.plan.trials if not trial.is_rival] + winners
 
     def _finish_winners(self) -> list[Trial]:
         """Meta-test the winners and draw their figures. Returns the meta-tests that were due."""
         self._launch([self._again(run, "train") for run in unfinished_extensions(self.folder)])
         _refuse_mixed_data(cells := self._cells())
         stage = "train" if all(trial.config["stage"] == "train" for trial in self.plan.trials) else "all"
-        untested = [run for run in _winning_runs(cells) if run.results.test is None]
+        untested = [run for run in _winning_runs(cells) if run.results.test is None and not run.is_evaluation]
         winners = [replace(self._again(run, stage), is_winner=True) for run in untested]
         if stage == "train":
             winners = [

@@ -39,6 +39,11 @@ class Trial:
         return self.config["stage"] == "test"
 
     @property
+    def is_rival(self) -> bool:
+        """Whether it is a test that is validated first, and reads the test split only if it wins."""
+        return "rival" in self.config["provenance"]
+
+    @property
     def may_be_pruned(self) -> bool:
         return self.config["prune"] == "halving"
 
@@ -50,6 +55,8 @@ class Trial:
         """Only a winner may read the test split."""
         stage = self.config["stage"] if self.is_winner or self.is_test else "train"
         config: Config = self.config | {"stage": stage, "prune": "none", "parallel": "auto"}
+        if self.is_rival and self.is_winner:
+            config["provenance"] = config["provenance"] | {"rival": "test"}
         if uses_wandb(config) and (self.group or not config["logger"]["name"]):  # A stored run has its names.
             logger = config["logger"]
             name = " ".join(filter(None, [logger["name"], self.name]))
@@ -60,8 +67,9 @@ class Trial:
 
 def trial_key(config: Config) -> str:
     """The end of a trial's folder name. A test's includes the weights, so that it is repeated after more training."""
-    key = trial_hash(config)
-    return short_hash([key, config["provenance"].get("tested")]) if config["stage"] == "test" else key
+    key, provenance = trial_hash(config), config["provenance"]
+    further = [digest for _, digest in provenance.get("other_members", [])] + ["rival"] * ("rival" in provenance)
+    return short_hash([key, provenance.get("tested"), *further]) if config["stage"] == "test" else key
 
 
 def values_of(config: Config, keys: Iterable[str]) -> dict[str, Any]:

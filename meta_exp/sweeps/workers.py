@@ -80,7 +80,7 @@ def _annotate(trial: Trial) -> None:
 
 
 def announce(trial: Trial) -> None:
-    if trial.is_winner or trial.is_test:
+    if trial.is_winner or (trial.is_test and not trial.is_rival):
         log.info("%s %s", "Drawing the figures of" if trial.config["stage"] == "train" else "Meta-testing", trial.name)
     elif not (results := trial.folder.find_results()) or not results.steps_done:
         log.info("Starting %s", trial.name)

@@ -151,7 +151,7 @@ class MetaLearner(MetaModule):
         return TaskScores(scores, digests, true_and_predicted(*outcome), describe_sizes(*outcome))
 
     def on_validation_epoch_start(self) -> None:
-        if not self.trainer.sanity_checking:
+        if not (self.trainer.sanity_checking or self.is_final):
             with self.own_arithmetic(), torch.no_grad():
                 self.algorithm.survey(self._inputs_to_survey())
                 self.algorithm.tune(self._score_for_tuning)

@@ -34,6 +34,7 @@ from meta_exp.algorithms import (
     Reptile,
     SimpleShot,
 )
+from meta_exp.algorithms.ensemble import Ensemble
 from meta_exp.algorithms.finetune import RATES
 from meta_exp.algorithms.logistic import logistic_regression
 from meta_exp.base.errors import UsageError
@@ -520,3 +521,9 @@ def test_an_empty_class_and_a_row_of_padding_change_no_other_score(episode, kind
     scores = method.predict(method.adapt(padded), query.x)
     assert_close(scores[:, :3], expected)
     assert scores.isfinite().all()
+
+
+def test_an_ensemble_of_classifiers_averages_their_probabilities(network, episode):
+    members, (support, query, _) = [ProtoNet(shake(copy.deepcopy(network)), 3) for _ in range(3)], episode
+    expected = sum(member.predict(member.adapt(support), query.x).softmax(dim=1) for member in members) / 3
+    assert_close((method := Ensemble(members)).predict(method.adapt(support), query.x), expected.log())

@@ -9,13 +9,15 @@ import pytest
 import torch
 from pictures import class_folders
 from processes import forked
-from toys import GLYPHS, read_results
+from toys import GLYPHS, SINUSOID, read_results
 
 import meta_exp
+from meta_exp.algorithms import MAML
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import evaluation_tasks
-from meta_exp.data import Glyphs
+from meta_exp.data import Glyphs, Sinusoid
 from meta_exp.evaluation.selection import group_into_cells
+from meta_exp.jobs import run as jobs
 from meta_exp.report.collect import collect_runs
 
 pytestmark = pytest.mark.slow
@@ -95,3 +97,54 @@ def test_checkpoints_that_differ_only_in_a_callback_are_not_taken_for_seeds(meta
         assert meta_train("stage=test", f"checkpoint={name}", f"hydra.run.dir={name}-test") == 0
     cells = group_into_cells(collect_runs([Path("plain-test"), Path("called-test")])[0])
     assert [cell.values.get("callbacks.timer._target_") for cell in cells] == [None, timer]
+
+
+@pytest.fixture
+def real_runs(request, monkeypatch):
+    """The trials really run, but in this process."""
+    run = jobs.run
+    request.getfixturevalue("made_up")
+    monkeypatch.setattr(jobs, "run", run)
+
+
+class Shrunk(MAML):
+    test_keys = ("factor",)
+
+    def __init__(self, learner, inner_lr, inner_steps, test_inner_steps, learn_inner_lr, factor=1.0):
+        super().__init__(learner, inner_lr, inner_steps, 1)
+        self.factor = factor
+
+    def predict(self, adapted, x, query_norm="batch"):
+        return self.factor * super().predict(adapted, x, query_norm)
+
+
+def test_a_users_key_is_selected_on_validation_and_only_the_winner_is_tested(meta_train, real_runs, capsys):
+    own = [f"algorithm._target_={__name__}.Shrunk", "+algorithm.factor=1.0", "steps=0", "stage=train"]
+    assert meta_train(*SINUSOID, *own, "engine=loop", "logger=none", "hydra.run.dir=run") == 0
+    test = ["-m", "stage=test", "checkpoint=run", "trust=true", "hydra.sweep.dir=sweep"]
+    assert meta_train(*test, "algorithm.inner_lr=0.1,0.2") == 2
+    assert "It can change: algorithm.factor," in capsys.readouterr().err
+    assert meta_train(*test, "algorithm.factor=1000.0,1.0,-1000.0") == 0
+    runs = {run.config["algorithm.factor"]: run.results for run in collect_runs([Path("sweep")])[0]}
+    assert {factor: bool(results.test) for factor, results in runs.items()} == {1000: False, 1: True, -1000: False}
+    assert runs[1].val.mean == read_results("run")["val"]["mean"] < min(runs[1000].val.mean, runs[-1000].val.mean)
+    assert not list(Path("sweep").glob("*/checkpoints"))
+    assert meta_train("resume=sweep") == 0
+    assert sum(bool(run.results.test) for run in collect_runs([Path("sweep")])[0]) == 1
+
+
+def test_an_ensemble_scores_the_mean_of_its_members_and_says_so(meta_train, real_runs, pretrained, capsys):
+    paths = [pretrained / name for name in ("pre/0", "other/0", "other/1", "pre/1", "pre/2")]
+    test = ["-m", "stage=test", "ensemble=2", "hydra.sweep.dir=sweep"]
+    assert meta_train(*test, "checkpoint=" + ",".join(map(str, paths))) == 2
+    assert meta_train("stage=test", "ensemble=2", f"checkpoint={paths[0]}") == 2
+    assert re.search("(?s)needs a multiple of 2.*is for a sweep of tests", capsys.readouterr().err)
+    assert meta_train(*test, "checkpoint=" + ",".join(map(str, paths[:4]))) == 0
+    runs = {run.config["meta_lr"]: run.results for run in collect_runs([Path("sweep")])[0]}
+    assert [[finding.kind for finding in results.findings] for results in runs.values()] == [["ensemble"]] * 2
+    tasks, members = evaluation_tasks(Sinusoid(), "test", Shape(None, 5, 100), range(6)), (paths[0], paths[3])
+    errors = []
+    for support, query, _ in map(tasks.select, range(6)):
+        one, other = (meta_exp.adapt(meta_exp.load(path).algorithm, *support)(query.x).detach() for path in members)
+        errors.append(float(((one + other) / 2 - query.y).square().mean()))
+    assert runs[0.01].test.per_task == pytest.approx(errors, rel=1e-4)
