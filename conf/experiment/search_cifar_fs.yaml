@@ -1,5 +1,5 @@
 # @package _global_
-# Compares methods for experiment=cifar_fs_best. Each one sees the same images, with a smaller network.
+# Compares methods on the data of experiment=cifar_fs_best. Each one sees the same images, with a smaller network.
 defaults:
   - cifar_fs_best
   - _self_
