@@ -23,6 +23,7 @@ def main() -> None:
 
     parser = command_line_parser()
     parser.add_argument("--explain", metavar="KEY", help="Show a key's meaning, its value, and each file that set it")
+    parser.add_argument("--dry-run", action="store_true", help="Check and list what would be trained")
     arguments = parser.parse_intermixed_args()
     sys.path.append(str(Path.cwd()))  # so that a `_target_` can name the user's own file
     try:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -31,6 +31,13 @@ from meta_exp.runs.results import Results
 log = logging.getLogger(__name__)
 OFF_IN_ONE_RUN = {"prune": "none", "parallel": "auto"}
 EXIT_CODES = {"finished": 0, "failed": 1, "interrupted": 130}
+
+
+class OneRun(NamedTuple):
+    composed: DictConfig
+    config: Config
+    command: str
+    fresh: bool  # False for a run that is resumed
 
 
 def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None = None) -> dict[str, Any]:
@@ -55,12 +62,13 @@ def run(overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None
     path = list(sys.path)
     sys.path.append(str(Path.cwd()))
     try:
-        results = _dispatch(
+        asked = _dispatch(
             Command.as_typed(words, os.fspath(config_dir) if config_dir else None), multirun=False, allow_sweeps=False
         )
+        assert isinstance(asked, OneRun)
+        results = _run(asked)
     finally:
         sys.path[:] = path
-    assert isinstance(results, Results)
     if results.status == "interrupted":
         raise KeyboardInterrupt
     return results.as_json()
@@ -73,14 +81,20 @@ def launch(arguments: Namespace) -> int:
     command = Command.as_typed(
         arguments.overrides, arguments.config_dir, arguments.config_name or "config", arguments.multirun
     )
-    outcome = _dispatch(command, arguments.multirun, allow_sweeps=True)
-    if launched_world().rank:  # The first process speaks for the run.
-        return 0
-    return outcome if isinstance(outcome, int) else EXIT_CODES[outcome.status]
+    asked = _dispatch(command, arguments.multirun, allow_sweeps=True, dry=arguments.dry_run)
+    if isinstance(asked, int):
+        return asked
+    if arguments.dry_run:
+        config, folder = _checked(asked)
+        from meta_exp.commands.dry_run import preview_run
+
+        return preview_run(config, folder)
+    results = _run(asked)
+    return 0 if launched_world().rank else EXIT_CODES[results.status]  # The first process speaks for the run.
 
 
-def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results | int:
-    """Returns a run's results, or a sweep's exit code."""
+def _dispatch(command: Command, multirun: bool, allow_sweeps: bool, dry: bool = False) -> OneRun | int:
+    """Returns the run that is asked for, or the exit code of a sweep."""
     if may_continue := command.value("resume") == "auto":
         command = replace(command, overrides=[word for word in command.overrides if not word.startswith("resume=")])
     if len(stored := [key for key in ("resume", "repeat", "checkpoint") if command.names(key)]) > 1:
@@ -94,9 +108,9 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results |
         if not (path / "sweep.json").exists():
             return _resume(path, command)
         _require_sweeps(allow_sweeps)
-        from meta_exp.sweeps.sweep import resume_sweep
+        from meta_exp.commands.sweeps import resume_sweep
 
-        return resume_sweep(path, command)
+        return resume_sweep(path, command, dry)
     if repeat := command.value("repeat"):
         return _repeat(Path(repeat).expanduser().resolve(), command, multirun, may_continue)
     with composer(command.config_name, command.config_dir) as configs:
@@ -104,9 +118,9 @@ def _dispatch(command: Command, multirun: bool, allow_sweeps: bool) -> Results |
             _require_sweeps(allow_sweeps)
             if may_continue and not command.names("hydra.sweep.dir"):  # With it, a sweep always continues.
                 raise UsageError("resume=auto needs a folder that is the same each time. Add hydra.sweep.dir=FOLDER.")
-            from meta_exp.sweeps.sweep import run_sweep
+            from meta_exp.commands.sweeps import run_sweep
 
-            return run_sweep(configs, command)
+            return run_sweep(configs, command, dry)
         _refuse_ignored(command)
         if checkpoint := command.value("checkpoint"):
             test = StoredTest.load(Path(checkpoint).expanduser(), command)
@@ -147,7 +161,7 @@ def _refuse_ignored(command: Command) -> None:
             raise UsageError(f"{each.input_line} is for a sweep. Add -m and a grid, or leave it out.")
 
 
-def _resume(path: Path, command: Command) -> Results:
+def _resume(path: Path, command: Command) -> OneRun:
     folder = RunFolder(path)
     if not folder.holds_run():
         raise UsageError(f"resume: {path} holds no run or sweep. Name the folder that has config.yaml or sweep.json.")
@@ -157,10 +171,10 @@ def _resume(path: Path, command: Command) -> Results:
     command = replace(command, config_dir=command.config_dir or config_dir_of(path))
     words = [*command.overrides, override("resume", path), override("hydra.run.dir", path)]
     composed, config = change_stored(folder.read_config(), words, ON_RESUME, command.config_dir)
-    return _run(composed, config, str(command), fresh=False)
+    return OneRun(composed, config, str(command), fresh=False)
 
 
-def _repeat(path: Path, command: Command, multirun: bool, may_continue: bool) -> Results:
+def _repeat(path: Path, command: Command, multirun: bool, may_continue: bool) -> OneRun:
     folder = RunFolder(path)
     if not folder.holds_run():
         raise UsageError(f"repeat: {path} holds no run. Name the folder that has config.yaml.")
@@ -174,24 +188,24 @@ def _repeat(path: Path, command: Command, multirun: bool, may_continue: bool) ->
     return _start(composed, config, str(command), may_continue)
 
 
-def _start(composed: DictConfig, config: Config, command: str, may_continue: bool) -> Results:
+def _start(composed: DictConfig, config: Config, command: str, may_continue: bool) -> OneRun:
     if may_continue and "${now" in str(OmegaConf.to_container(composed.hydra.run)):
         raise UsageError("resume=auto needs a folder that is the same each time. Add hydra.run.dir=FOLDER.")
     if may_continue and (folder := RunFolder(Path(str(composed.hydra.run.dir)).expanduser())).holds_run():
-        return _run(composed, continued(folder.read_config(), config), command, fresh=False)
-    return _run(composed, config, command, fresh=True)
+        return OneRun(composed, continued(folder.read_config(), config), command, fresh=False)
+    return OneRun(composed, config, command, fresh=True)
 
 
-def _run(composed: DictConfig, config: Config, command: str, fresh: bool) -> Results:
+def _checked(asked: OneRun) -> tuple[Config, RunFolder]:
+    """The run's config, with its starting weights, and its folder. Nothing is written yet."""
+    composed, config, _, fresh = asked
     settings = check_settings(config)  # before the seconds that importing torch takes
     words = cast(list[str], OmegaConf.to_container(composed.hydra.overrides.task))
     is_stored = not fresh or settings.checkpoint  # A stored run opens even if W&B has always refused its names.
     if not is_stored or any(word.startswith("logger.") for word in words):
         check_wandb_names(settings)
     import_for_good(TRAINING)
-    from meta_exp.jobs.callbacks.display import show_results
     from meta_exp.jobs.resuming import refuse_if_taken
-    from meta_exp.jobs.run import run as run_job
 
     path = Path(str(composed.hydra.run.dir)).expanduser().resolve()
     if path.is_file():
@@ -199,9 +213,17 @@ def _run(composed: DictConfig, config: Config, command: str, fresh: bool) -> Res
     folder = RunFolder(path)
     if fresh:
         refuse_if_taken(folder)
-    is_new = not path.exists()
     if not folder.best_checkpoint.exists():  # Once the run has weights of its own, it reads no others.
         config = with_start(config)
+    return config, folder
+
+
+def _run(asked: OneRun) -> Results:
+    (composed, _, command, fresh), (config, folder) = asked, _checked(asked)
+    from meta_exp.jobs.callbacks.display import show_results
+    from meta_exp.jobs.run import run as run_job
+
+    path, is_new = folder.path, not folder.path.exists()
 
     def task() -> Results | UsageError | OSError:
         try:

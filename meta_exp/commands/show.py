@@ -19,7 +19,7 @@ def flags_given(arguments: Namespace) -> list[str]:
 
 
 def show(arguments: Namespace, parser: ArgumentParser) -> None:
-    flag, *others = flags_given(arguments)
+    flag, *others = flags_given(arguments) + ["dry_run"] * arguments.dry_run
     if others:
         raise UsageError(f"Give one of --{flag} and --{others[0]}, and not both.".replace("_", "-"))
     if arguments.multirun and flag in ("cfg", "explain"):

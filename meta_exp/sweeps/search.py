@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from statistics import fmean
@@ -31,8 +31,8 @@ from meta_exp.sweeps.trials import Trial
 from meta_exp.sweeps.workers import needs_running
 
 log = logging.getLogger(__name__)
-LEVELS = (4, 2)  # The rungs are at 1/16 and 1/4 of training.
-REDUCTION = 4  # One setting in so many goes on from a rung.
+LEVELS = (3, 1)  # The rungs are at 1/8 and 1/2 of training. At 1/16, a sinusoid's best setting still looks ordinary.
+REDUCTION = 3  # One setting in so many goes on from a rung.
 TRIED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING)
 
 
@@ -118,7 +118,8 @@ class Study:
             yield list(filter(needs_running, seeds))
 
     def _seeds(self, params: dict[str, Any]) -> Seeds:
-        return [make(point_at(space, params)) for space, make in zip(self.spaces, self.makers, strict=True)]
+        pairs = zip(self.spaces, self.makers, strict=True)
+        return [replace(make(point_at(space, params)), study=self.name) for space, make in pairs]
 
     def _seed(self, n_asked: int) -> int | None:
         """With its old seed, a resumed sampler would repeat its points."""
@@ -139,6 +140,7 @@ class Study:
                 raise UsageError(f"hydra.sweeper.storage can't be opened: {error}") from None
         address = f"sqlite:///{Path(self.master.hydra.sweep.dir, 'optuna.db').as_uri()}?uri=true"
         storage = optuna.storages.RDBStorage(address, skip_compatibility_check=True)
+        logging.root.addHandler(logging.NullHandler())  # Without a handler, an upgrade turns every logger off.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             storage.upgrade()  # An older Optuna may have written it.
         return storage

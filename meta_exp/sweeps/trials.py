@@ -29,7 +29,7 @@ class Trial:
     group: str = ""  # the name that it shares with its other seeds
     given: dict[str, Any] = field(default_factory=dict)  # the values of its setting that aren't defaults
     findings: list[Finding] = field(default_factory=list)  # what planning has found out
-    study: str | None = None  # the name of the search, at one end of whose space it lies
+    study: str | None = None  # the name of the search that it belongs to
     # These two say what one launch of the trial does, and aren't stored.
     is_winner: bool = False
     pause_at: int | None = None  # a meta-step

@@ -48,13 +48,13 @@ def test_a_small_space_is_tried_once_and_pruned_by_the_mean_over_seeds(made_up):
     assert made_up(words) == 0
     order = list(dict.fromkeys(config["meta_lr"] for config in made_up.trained))
     steps = {s.values["meta_lr"]: [run.results.steps_done for run in s.runs] for s in made_up.cells()[0].settings}
-    assert (sorted(order), steps[0.1], steps[0.4]) == (list(errors), [16, 16], [1, 0])
+    assert (sorted(order), steps[0.1], steps[0.4]) == (list(errors), [16, 16], [2, 0])
     for rate in (0.2, 0.3):  # Each goes on only if no better setting has come before it.
         is_beaten = any(other in order[: order.index(rate)] for other in {0.1, 0.3} - {rate})
-        assert steps[rate] == ([1, 1] if is_beaten else [16, 16])
+        assert steps[rate] == ([2, 2] if is_beaten else [16, 16])
     assert (made_up.resume(), made_up.trained) == (0, [])
     assert made_up.resume("prune=none") == 0
-    assert {c["meta_lr"] for c in made_up.trained} == {rate for rate in (0.2, 0.3) if steps[rate] == [1, 1]} != set()
+    assert {c["meta_lr"] for c in made_up.trained} == {rate for rate in (0.2, 0.3) if steps[rate] == [2, 2]} != set()
 
 
 @pytest.mark.slow
@@ -67,7 +67,7 @@ def test_an_interrupted_search_goes_on_with_the_settings_that_it_had_begun(made_
     made_up.error = interrupting
     assert made_up(f"{SEARCH}3 {ONLY_THE_RATE} prune=halving steps=16 val_every=1 parallel=2") == 130
     begun = {config["meta_lr"] for config in made_up.trained}
-    assert str(read_sweep_state(Path("sweep"))).endswith("waiting; stopped")
+    assert str(read_sweep_state(Path("sweep"))).startswith("2 waiting")
     made_up.error = lambda config, step: config["meta_lr"]
     assert made_up.resume() == 0
     rates = {setting.values["meta_lr"] for setting in made_up.cells()[0].settings}

@@ -92,6 +92,7 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
     assert (code, [trial["steps_done"] for trial in trials(tmp_path).values()]) == (130, [3]), output
 
     code, output = forked("resume=sweep", "chunk_size=1", cwd=tmp_path)
+    assert "Resuming from meta-step 3" in output
     ranked = sorted(trials(tmp_path).values(), key=lambda trial: trial["val"]["mean"])
     assert [(trial["steps_done"], bool(trial["test"])) for trial in ranked] == [(4, True), (4, False), (4, False)], (
         output
