@@ -31,6 +31,7 @@ nav:
       - Log to Weights & Biases: tracking.md
       - Train on your own data: own-data.md
       - Use a pretrained encoder: encoders.md
+      - Vary the episodes, or mix data sets: protocols.md
       - Predict: predicting.md
       - Work in Python: python.md
       - Use Lightning: lightning.md

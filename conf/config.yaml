@@ -13,6 +13,7 @@ defaults:
   - logger: wandb
   - recipe_for: ${algorithm},${dataset},${learner}
   - optional learner_recipe: ${learner}
+  - protocol: balanced
   - ways: null
   - shots: null
   - launcher: null

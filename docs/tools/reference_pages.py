@@ -29,7 +29,8 @@ PAGES = {
         "Episodes and objectives",
         "",
         {"Episode": "select map", "Examples": "select map", "TaskSource": "sample check sizes class_names"}
-        | {"Objective": "loss score check_outputs"}
+        | {"Objective": "loss score check_outputs", "Protocol": "ways sizes labels smallest"}
+        | within("data.protocols", "AnyWayAnyShot MetaDataset ImbalancedQueries NoisyLabels")
         | within("", "Classification Regression Shape training_tasks evaluation_tasks"),
     ),
     "data": Page(

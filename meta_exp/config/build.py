@@ -18,6 +18,7 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import TaskSource
 from meta_exp.core.learner import Learner
 from meta_exp.core.objective import require_objective
+from meta_exp.core.protocol import Protocol
 
 INSTRUCTIONS = ("_target_", "_args_", "_partial_", "_recursive_", "_convert_")
 
@@ -31,6 +32,13 @@ def build_source(config: Config, **for_built_in: Any) -> TaskSource:
         raise UsageError(f"dataset._target_ must give a TaskSource, not a {type(source).__name__}.")
     require_objective(getattr(source, "objective", None))
     return source
+
+
+def build_protocol(config: Config) -> Protocol | None:
+    protocol = config["protocol"] and build_object("protocol", config["protocol"])
+    if not isinstance(protocol, Protocol | None):
+        raise UsageError(f"protocol._target_ must give a meta_exp.Protocol, not a {type(protocol).__name__}.")
+    return protocol
 
 
 def build_algorithm(
@@ -65,7 +73,7 @@ def algorithm_class(config: Config) -> type[Algorithm]:
 def check_arguments(config: Config) -> None:
     """Check the keys of each section against its constructor, without building anything."""
     _check_tokens(config)
-    for section in ("algorithm", "dataset", "learner"):
+    for section in ("algorithm", "dataset", "learner", *["protocol"] * (config["protocol"] is not None)):
         target = _locate(section, config[section])
         parameters = inspect.signature(target).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
@@ -92,7 +100,7 @@ def _check_tokens(config: Config) -> None:
 
 
 def refuse_foreign_code(node: Any, source: object) -> None:
-    """Building a stored config runs whatever it names. Allow only meta_exp's own networks and task sources."""
+    """A stored config runs whatever it names. Allow only meta_exp's own networks, sources and protocols."""
     children = node.values() if isinstance(node, dict) else node if isinstance(node, list | tuple) else ()
     for child in children:
         refuse_foreign_code(child, source)
@@ -106,7 +114,7 @@ def _is_built_in(path: str) -> bool:
         target = get_object(path) if path.startswith("meta_exp.") else None
     except ImportError:
         return False
-    is_component = isinstance(target, type) and issubclass(target, nn.Module | TaskSource)
+    is_component = isinstance(target, type) and issubclass(target, nn.Module | TaskSource | Protocol)
     return path == HUB_DATA or (is_component and target.__module__.startswith("meta_exp."))
 
 

@@ -199,6 +199,9 @@ def resolve(config: DictConfig) -> Config:
             section, _, leaf = key.rpartition(".")
             (plain[section] if section else plain)[leaf] = _absolute(path)
             patterns |= {key: _absolute(patterns[key])} if key in patterns else {}
+    for entry in mixed if isinstance(mixed := select(plain, "dataset.of"), list) else ():
+        if isinstance(entry, dict) and "path" in entry and Path(str(entry["path"])).expanduser().exists():
+            entry["path"] = _absolute(entry["path"])
     stored = plain.pop("choices", {})
     choices = {group: runtime.choices.get(group) or stored.get(group) for group in GROUPS}
     own = [source.path for source in runtime.config_sources if source.provider == OWN_FOLDER]

@@ -122,6 +122,16 @@ class Settings(Section):
     algorithm: Annotated[Config, Key("The method's class and its arguments.", TRAINING)]
     dataset: Annotated[Config, Key("The task source's class and its arguments.", PROBLEM, IN_TEST)]
     learner: Annotated[Config, Key("The network's class and its arguments.", TRAINING)]
+    protocol: Annotated[
+        Config | None,
+        Key(
+            "How episodes depart from balanced and clean ones, as a class and its arguments.",
+            PROBLEM,
+            IN_TEST,
+            implied=None,
+            in_rl=(None,),
+        ),
+    ]
     encoder: Annotated[
         str | None,
         Key(
@@ -324,12 +334,13 @@ class Settings(Section):
     ]
 
 
-HUB_DATA = "meta_exp.data.from_hub"
+HUB_DATA, MIXTURE = "meta_exp.data.from_hub", "meta_exp.data.Mixture"
 FOLDER = ("meta_exp.data.Folder",)
 # A key within a section has the section's role, unless it is listed here. A constructor's annotations give the types.
 NESTED_KEYS = {
     "choices.algorithm": Key("The method.", PROBLEM),
     "choices.dataset": Key("The data set.", PROBLEM, IN_TEST),
+    "choices.protocol": Key("How episodes are drawn.", PROBLEM, IN_TEST, implied="balanced"),
     "choices.learner": Key("The network.", TRAINING),
     "choices.device": Key("A preset of the device's keys.", INCIDENTAL, ALWAYS),
     "choices.logger": Key("A preset of the logger's keys.", INCIDENTAL, ALWAYS),
@@ -375,6 +386,8 @@ NESTED_KEYS = {
         implied=False,
         targets=("meta_exp.data.Tabular", "meta_exp.data.Text"),
     ),
+    "dataset.of": Key("The data sets of a mixture.", PROBLEM, IN_TEST),
+    "dataset.held_out": Key("The data sets of a mixture that are only tested.", PROBLEM, IN_TEST),
     "dataset.augment": Key("Random changes to the training images.", TRAINING),
     "dataset.augment.turn_classes": Key("Whether turned training images are further classes.", TRAINING, implied=False),
     "dataset.tokenizer": Key("The model that tokenises the texts. learner=transformer sets it.", TRAINING),

@@ -72,6 +72,7 @@ def _for_choices(built_in: Path, group: str, algorithm: str, dataset: str, learn
     """What a combination of choices loads. A defaults list can name it, but can't decide it."""
     if dataset == "hub":  # It takes the recipe of the files that would hold the same examples.
         dataset = "text" if learner == "transformer" else "folder"
+    dataset = "folder" if dataset == "mixture" else dataset  # That recipe assumes least about the classes.
     data = "features" if learner == "features" else dataset  # Once encoded, texts and images are alike.
     if group == "recipe_for":
         return Section(built_in / "config.yaml", data, {"defaults": [{"optional /recipe": f"{algorithm}/{data}"}]})

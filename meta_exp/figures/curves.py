@@ -17,9 +17,8 @@ STEPS: Axis = {"title": "meta-step", "whole": True}
 
 def curve_figures(rows: list[dict[str, Any]], results: Results) -> dict[str, Figure]:
     """`rows` are those of metrics.jsonl. A run that only meta-tests has none, and gets the last panel alone."""
-    ways = f"{results.n_way}-way " if results.n_way else ""
     marks = ["transductive"] * bool(results.transductive) + list(dict.fromkeys(each.label for each in results.findings))
-    title = ", ".join([f"{results.algorithm} on {results.dataset}", f"{ways}{results.k_shot}-shot", *marks])
+    title = ", ".join([f"{results.algorithm} on {results.dataset}", results.episode_title, *marks])
     charts = [*(_training(rows, results) if rows else []), _inner_steps(results)]
     return {"curves": draw(*charts, title=title, width=12 if rows else 5.5)}
 

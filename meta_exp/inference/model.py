@@ -93,7 +93,7 @@ def _validation_of(stored: Checkpoint) -> Validated | None:
     if not (best := stored.progress.get("best")) or best["step"] != stored.progress["step"]:
         return None
     score = best["other_norm"] if best["query_norm"] == "batch" and best["other_norm"] else best
-    if score["mean"] is None:
+    if score["mean"] is None or stored.config["protocol"]:  # A protocol's tasks are unlike the user's.
         return None
     return Validated(stored.config["n_way"], stored.config["k_shot"], score["mean"], score["ci95"])
 

@@ -12,7 +12,7 @@ from meta_exp.algorithms.ensemble import Ensemble
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
-from meta_exp.config.build import algorithm_class, build_algorithm, build_object, check_arguments
+from meta_exp.config.build import algorithm_class, build_algorithm, build_object, build_protocol, check_arguments
 from meta_exp.config.keys import KEYS, Config, Settings, flatten
 from meta_exp.config.settings import check_settings
 from meta_exp.config.stages import first_stage_of
@@ -31,6 +31,7 @@ from meta_exp.rl import methods
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
+from meta_exp.training.data import check_shapes
 from meta_exp.training.module import MetaModule
 from meta_exp.training.optimizers import OptimizerFactory, build_optimizer
 
@@ -98,12 +99,14 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
         shapes = {"val": shape, "test": shape, "train": train_shape}
     elif "rival" in config["provenance"]:
         shapes["val"] = shape
-    limits.refuse_large_episodes(settings, list(shapes.values()), device)
+    protocol = build_protocol(config)
+    smallest = [protocol.smallest(each) if protocol and each.n_way else each for each in shapes.values()]
+    limits.refuse_large_episodes(settings, smallest, device)
     weights = find_weights(config, folder)
     start, tested = (weights.checkpoint if weights and weights.use == use else None for use in ("start", "test"))
     source = open_source(config, device, weights)
     _refuse_unsuited(settings, algorithm_class(config), source)
-    source.check_splits(shapes)
+    check_shapes(source, shapes, protocol)
 
     description = source.describe_data(shape)
     sizes = description.sizes
@@ -133,10 +136,10 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
         algorithm = Ensemble([algorithm, *map(build, weights.other_members)])
         message = f"This is an ensemble: each answer is the mean of those of {settings.ensemble} checkpoints."
         findings.report(findings.Kind.ENSEMBLE, message)
-    limits.refuse_large_graph(settings, algorithm, source, train_shape, device)
+    limits.refuse_large_graph(settings, algorithm, source, train_shape, protocol, device)
 
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
-    data = EpisodeDataModule(source.to(device), shape, *counts, train_shape)
+    data = EpisodeDataModule(source.to(device), shape, *counts, train_shape, protocol)
     module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
     ancestors = weights.ancestors if weights else []
     behind = seconds_behind(Path(config["init_from"]), start.progress["train_seconds"]) if start else 0.0

@@ -11,8 +11,10 @@ from meta_exp.config.keys import Settings
 from meta_exp.core.algorithm import Algorithm, GradientBased
 from meta_exp.core.episode import Episode, Shape, TaskSource
 from meta_exp.core.objective import Return
+from meta_exp.core.protocol import Protocol
 from meta_exp.core.stand_ins import copy_module
 from meta_exp.core.tasks import training_tasks
+from meta_exp.engines.eager import Engine
 
 MAX_TRAINING_INNER_STEPS = 1_000
 MAX_EPISODE_PIXELS = 25_000_000  # On a CPU. The default network holds about 500 bytes for each pixel.
@@ -44,7 +46,12 @@ def refuse_large_episodes(settings: Settings, shapes: list[Shape], device: torch
 
 
 def refuse_large_graph(
-    settings: Settings, algorithm: Algorithm, source: TaskSource, shape: Shape, device: torch.device
+    settings: Settings,
+    algorithm: Algorithm,
+    source: TaskSource,
+    shape: Shape,
+    protocol: Protocol | None,
+    device: torch.device,
 ) -> None:
     """Measure what one more inner step keeps for the backward pass, and refuse if all of them can't fit."""
     if not isinstance(algorithm, GradientBased) or algorithm.inner_steps < LONG_INNER_LOOP or settings.recompute:
@@ -53,7 +60,7 @@ def refuse_large_graph(
         return
     if (memory := _total_memory(device)) is None:
         return
-    episode = algorithm.observe(training_tasks(source, shape, 1, settings.seed, 0)).select(0)
+    episode = Engine(algorithm).observed(training_tasks(source, shape, 1, settings.seed, 0, protocol)).select(0)
     try:
         one, two = (_bytes_kept(algorithm, episode, inner_steps) for inner_steps in (1, 2))
     except Exception:  # The run's own checks explain a learner that fails, and a method may need its real steps.
@@ -77,7 +84,7 @@ def _bytes_kept(algorithm: GradientBased, episode: Episode, inner_steps: int) ->
         return alias
 
     with torch.random.fork_rng(devices=[]), torch.autograd.graph.saved_tensors_hooks(pack, lambda alias: alias):
-        _graph = probe.meta_loss(episode)
+        _graph = Engine(probe).loss_and_score("batch", episode)
     storages = [alias.untyped_storage() for reference in saved if (alias := reference()) is not None]
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 

@@ -1,6 +1,7 @@
 """Opening a run's data: its `dataset` section, through its encoder, and in the light of the weights that it has."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -9,11 +10,13 @@ import torch
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.names import name_some
-from meta_exp.config.build import build_source
-from meta_exp.config.keys import Config
+from meta_exp.config.build import build_protocol, build_source
+from meta_exp.config.keys import MIXTURE, Config
 from meta_exp.core.episode import Shape, TaskSource
+from meta_exp.core.protocol import smallest_shape
 from meta_exp.data.encoders.encoder import SIDE
 from meta_exp.data.splits import Trained
+from meta_exp.jobs.mixture import open_mixture
 from meta_exp.jobs.seen import Recognised, keep_out_of_test, report_doubts
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
@@ -64,6 +67,11 @@ def _load_member(path: str, digest: str, first: Checkpoint) -> Checkpoint:
 
 def open_source(config: Config, device: torch.device | str = "cpu", weights: Weights | None = None) -> TaskSource:
     """The source, whose test split has nothing that the weights have seen."""
+    shape, protocol = Shape(config["n_way"], config["k_shot"], config["n_query"]), build_protocol(config)
+    if config["dataset"]["_target_"] == MIXTURE:
+        behind = (weights.ancestors, weights.checkpoint.description.input_shape) if weights else ([], None)
+        smallest = protocol.smallest(shape) if protocol else shape
+        return open_mixture(config, partial(_open, device=device, trained=None), smallest, *behind)
     if weights is None:
         return _open(config, device, None)
     trained = Trained(weights.checkpoint.description, weights.use)
@@ -86,8 +94,7 @@ def open_source(config: Config, device: torch.device | str = "cpu", weights: Wei
             f"numbers coincide with seen ones ({name_some(ambiguous, 5)}). They aren't tested. If they are other "
             "ones, add seen=keep.",
         )
-    shape = Shape(config["n_way"], config["k_shot"], config["n_query"])
-    keep_out_of_test(source, weights.ancestors, recognised, shape, keeps_seen)
+    keep_out_of_test(source, weights.ancestors, recognised, smallest_shape(source, shape, protocol), keeps_seen)
     report_doubts(source, config["dataset"], weights.ancestors, recognised)
     return source
 

@@ -17,7 +17,12 @@ LAST_WEIGHTS = "weights"  # a key of the flat config, in a test of last.ckpt
 def trained_on(config: Config) -> Origin:
     """The `trained_on` entry of results.json, from the config of the run that trained."""
     options = {key: value for key, value in config["dataset"].items() if role_of(f"dataset.{key}") is PROBLEM}
-    return Origin(dataset=config["choices"]["dataset"], n_way=config["n_way"], k_shot=config["k_shot"], options=options)
+    origin = Origin(
+        dataset=config["choices"]["dataset"], n_way=config["n_way"], k_shot=config["k_shot"], options=options
+    )
+    if config.get("protocol"):
+        origin["protocol"] = {"choice": config["choices"]["protocol"], **config["protocol"]}
+    return origin
 
 
 def trained_with(config: Config) -> dict[str, Any]:
@@ -36,6 +41,8 @@ def origin_keys(config: Config, results: Results) -> dict[str, Any]:
     if origin == trained_on(config):
         return keys
     problem = {"n_way": origin["n_way"], "k_shot": origin["k_shot"], "choices.dataset": origin["dataset"]}
+    if (protocol := dict(origin.get("protocol", {}))) or config.get("protocol"):
+        problem |= {"choices.protocol": protocol.pop("choice", "balanced")} | flatten(protocol, "protocol.")
     return keys | flatten(problem | {"dataset": origin["options"]}, TRAINED_ON)
 
 

@@ -33,6 +33,12 @@ class Interval(Record):
     ci95: FiniteFloat | None = None
 
 
+class Part(Interval):
+    """The tasks of one size, or of one data set."""
+
+    tasks: int = 0
+
+
 class Scores(Interval):
     """One meta-validation or meta-test."""
 
@@ -47,6 +53,10 @@ class Scores(Interval):
     groups: int | None = None
     task_groups: list[NonNegativeInt] | None = None
     confusions: dict[str, dict[str, NonNegativeInt]] | None = None  # queries by true class and predicted class
+    normalised: Interval | None = None  # where tasks vary in size: balanced accuracy, from 0 at chance to 1
+    by_ways: dict[str, Part] | None = None
+    by_shots: dict[str, Part] | None = None  # Unequal shots count as their mean, rounded.
+    by_dataset: dict[str, Part] | None = None
     step: int | None = None  # the meta-step of a validation
 
     @model_validator(mode="after")
@@ -74,6 +84,7 @@ class Origin(TypedDict):
     n_way: int | None
     k_shot: int
     options: dict[str, Any]
+    protocol: NotRequired[dict[str, Any]]  # its `choice` and its keys, unless it was `balanced`
 
 
 class Code(TypedDict):
@@ -93,6 +104,7 @@ class Results(Record):
     diverged: bool = False
     dataset: str | None = None
     algorithm: str | None = None
+    protocol: str = "balanced"
     n_way: int | None = None
     k_shot: int | None = None
     seed: int | None = None
@@ -120,7 +132,7 @@ class Results(Record):
 
     @classmethod
     def at_start(cls, config: Config, command: str) -> Self:
-        choices = {group: config["choices"][group] for group in ("dataset", "algorithm")}
+        choices = {group: config["choices"][group] for group in ("dataset", "algorithm", "protocol")}
         return cls(**choices, **{key: config[key] for key in ("n_way", "k_shot", "seed")}, command=command)
 
     def as_json(self) -> dict[str, Any]:
@@ -129,6 +141,17 @@ class Results(Record):
 
     def scores(self, split: str) -> Scores | None:
         return self.test if split == "test" else self.val
+
+    @property
+    def episode_title(self) -> str:
+        """Such as `5-way 1-shot`. Where tasks vary in size, `n_way` and `k_shot` are only limits."""
+        if (
+            self.protocol in ("any_way_any_shot", "meta_dataset")
+            or (self.val or self.test or Scores(mean=None)).by_ways
+        ):
+            return self.protocol
+        size = f"{self.n_way}-way {self.k_shot}-shot" if self.n_way else f"{self.k_shot}-shot"
+        return size if self.protocol == "balanced" else f"{size}, {self.protocol}"
 
     @property
     def has_ended(self) -> bool:

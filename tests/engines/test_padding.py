@@ -10,15 +10,15 @@ from own_tasks import PrototypeStart
 
 from meta_exp import Episode, Examples, UsageError, log_metric
 from meta_exp.algorithms import MAML, ProtoNet
-from meta_exp.core.padding import Size, bucket_for, fit_buckets, join
+from meta_exp.core.padding import Size, bucket_for, fit_buckets, join, real_size
 from meta_exp.engines.audit.padding import PaddedLoop
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.uneven import choose_for_uneven
+from meta_exp.engines.views import Padded, Unpadded
 from meta_exp.learners import MLP, Conv4
 
-NORMS = ("batch", "support")
 UNPADDED = {"reptile", "matching_fce"}  # They read the support set by position.
 # The labels of the support set and of the queries. The last task's class 1 has lost its support.
 LABELS = [([0, 0, 0, 1, 2, 2], [2, 0, 1, 1]), ([0, 1, 1], [1, 0, 0, 1, 1, 0, 1]), ([0, 0, 2, 2], [1, 2, 0, 1, 2])]
@@ -37,16 +37,32 @@ def assert_same(found, expected):
 
 def outcome(engine, episodes, query_norm):
     engine.algorithm.objective = ProtoNet.objective
-    values, gradients, scores = methods.outcome(engine, episodes, query_norm)
-    labels = engine.scores_and_labels(episodes, NORMS)[1]
+    engine.algorithm.train()
+    values = engine.meta_gradient(episodes, query_norm)
+    gradients = [weight.grad.clone() for weight in engine.algorithm.parameters() if weight.grad is not None]
+    engine.algorithm.eval()
+    scores, labels = engine.scores_and_labels(episodes, (query_norm,))
     return values, gradients, scores, labels * (episodes.query.y >= 0)[:, None]
+
+
+@torch.no_grad()
+def class_scores(view, task, query_norm):
+    with view.running():
+        support, query, _ = view.episode
+        scores = view.class_scores(view.algorithm.predict(view.algorithm.adapt(support), query.x, query_norm))
+    return scores[: real_size(task).queries].softmax(dim=1)
 
 
 @pytest.mark.parametrize("name", sorted(methods.CLASSIFIERS.keys() - UNPADDED))
 def test_padding_changes_no_gradient_and_no_answer(name):
     method, episodes = methods.build(name), join(plain_tasks(), 3)
     query_norm = "support" if name in ("anil", "protonet", "meta_sgd") else "batch"
-    assert_same(outcome(VmapEngine(method), episodes, query_norm), outcome(Engine(method), episodes, query_norm))
+    found, expected = (outcome(kind(method), episodes, query_norm) for kind in (VmapEngine, Engine))
+    assert_same(found[:2], expected[:2])
+    if name != "tim":  # It reads the queries together, and so is evaluated without padding.
+        assert_same(found[2:], expected[2:])
+        for task in map(episodes.select, range(3)):
+            assert_same(*(class_scores(kind(method, task, False), task, query_norm) for kind in (Padded, Unpadded)))
 
 
 @pytest.mark.parametrize("name", ["maml", "protonet", "proto_maml", "r2d2"])

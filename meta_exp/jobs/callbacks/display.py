@@ -91,8 +91,7 @@ def show_results(results: Results) -> None:
 
 
 def _results_table(results: Results) -> Table:
-    metric, ways = results.metric, f"{results.n_way}-way " if results.n_way else ""
-    title = f"{results.algorithm} on {results.dataset}, {ways}{results.k_shot}-shot"
+    metric, title = results.metric, f"{results.algorithm} on {results.dataset}, {results.episode_title}"
     table = Table("", f"{metric} (95% interval)", "tasks", "diverged", title=title, box=box.SIMPLE_HEAD)
 
     def mark(query_norm: str) -> str:
@@ -110,6 +109,10 @@ def _results_table(results: Results) -> Table:
         if test.other_norm:
             other = "support" if test.query_norm == "batch" else "batch"
             table.add_row(f"meta-test, query_norm={other}{mark(other)}", format_score(test.other_norm, metric))
+        if test.normalised:
+            table.add_row("  normalised, from 0 at chance", format_score(test.normalised, metric))
+        for name, part in (test.by_dataset or {}).items():
+            table.add_row(f"  on {name}", format_score(part, metric), f"{part.tasks}")
         last = len(test.per_step) - 1
         for step in (step for step in (0, 1, 2, 3, 5, 10, 20, 50) if step < last):
             scores = Interval(mean=test.per_step[step], ci95=test.per_step_ci95[step])

@@ -1,0 +1,2 @@
+# Your own Protocol. Add its arguments as +protocol.NAME=VALUE.
+_target_: ???
