@@ -142,7 +142,15 @@ def srun() -> None:
             assert abs(score - expected) < 1e-4 * expected
 
 
-CASES = {case.__name__: case for case in (refusal, adoption, requeue, own_script, srun)}
+def wide_trial() -> None:
+    """A sweep's job with two tasks trains both stages of its trial on both."""
+    stages = ["pretrain=finetune_sinusoid_paper", "first_stage.steps=2", "first_stage.val_tasks=2", "steps=2"]
+    output(*TRAIN, *SWEEP, *stages, "stage=train", "hydra.launcher.tasks_per_node=2")
+    found = results("sweep/.pretrain/*") + results("sweep/*")
+    assert [(each["status"], each["hardware"][:11]) for each in found] == [("finished", "2 processes")] * 2
+
+
+CASES = {case.__name__: case for case in (refusal, adoption, requeue, own_script, srun, wide_trial)}
 
 
 def start_slurm(root: Path) -> None:

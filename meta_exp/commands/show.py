@@ -3,6 +3,7 @@
 import logging
 from argparse import ArgumentParser, Namespace
 
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from meta_exp.base.errors import UsageError
@@ -40,6 +41,9 @@ def _show(flag: str, configs: Composer, overrides: list[str], arguments: Namespa
     if flag == "explain":
         return print(explain_key(configs, arguments.explain, overrides))
     if overrides and flag != "shell_completion":  # Its words aren't overrides.
-        configs.compose(overrides)  # A mistake gets the same message as in a run.
+        config = configs.compose(overrides)  # A mistake gets the same message as in a run.
+        if arguments.cfg == "job" and config.get("pretrain"):  # Hydra alone knows nothing of the first stage.
+            job = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+            return print(OmegaConf.to_yaml(OmegaConf.select(job, arguments.package or ""), resolve=arguments.resolve))
     arguments.overrides = configs.with_learner(overrides)
     configs.hydra.show(flag, arguments, parser)

@@ -14,6 +14,7 @@ from meta_exp.config.keys import GROUPS, KEYS, find_key
 from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user
 from meta_exp.config.sections import find_section
+from meta_exp.config.stages import PREFIX, is_shared
 
 FOLDERS = {"hydra.run.dir": "The folder of a run.", "hydra.sweep.dir": "The folder of a sweep."}
 
@@ -31,7 +32,12 @@ def explain_key(configs: Composer, key: str, overrides: Sequence[str]) -> str:
         return "\n".join(lines)
     value = OmegaConf.select(config, key, default="???")
     value = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-    sources = [*_files_that_set(configs, key, overrides), *_overrides_that_set(key, overrides)]
+    given = list(_overrides_that_set(key, overrides))
+    if config.get("pretrain") and (is_shared(key) or key.startswith(PREFIX)):
+        sources = given or [(f"the first stage, pretrain={config.pretrain}", _as_text(value))]
+    else:
+        choices = [f"{group}={config.hydra.runtime.choices[group]}" for group in ("dataset", "learner")]
+        sources = [*_files_that_set(configs, key, [*choices, *overrides]), *given]
     width = max((len(source) for source, _ in sources), default=0)
     lines += [f"Its value is {_as_text(value)}. It was set in this order, and the last one wins:"]
     return "\n".join([*lines, *(f"  {source:{width}}  {text}" for source, text in sources)])

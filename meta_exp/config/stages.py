@@ -43,7 +43,7 @@ def compose_stages(
     for key in map(key_of, own):
         if key.partition(".")[0] not in (*OWN, *OWN_GROUPS) and not key.startswith(AUGMENT):
             raise UsageError(f"{PREFIX}{key}: the first stage has no value of its own for that. Set {key} instead.")
-    shared = [word for word in (*_written_by_user(hydra, probe), *overrides) if _is_shared(key_of(word))]
+    shared = [word for word in (*_written_by_user(hydra, probe), *overrides) if is_shared(key_of(word))]
     try:
         first = read([f"experiment={name}", *shared, *own])
     except UsageError as error:
@@ -79,7 +79,7 @@ def first_stage_of(config: Config) -> Config:
     return first | {"provenance": kept}
 
 
-def _is_shared(key: str) -> bool:
+def is_shared(key: str) -> bool:
     return key.partition(".")[0] in SHARED and not key.startswith(AUGMENT)
 
 

@@ -29,7 +29,7 @@ from meta_exp.jobs.launched import together
 from meta_exp.jobs.method_figures import method_figures
 from meta_exp.jobs.processes import process_group
 from meta_exp.jobs.stages import first_stage_folder, in_first_stage, needs_first_stage
-from meta_exp.jobs.tracking import LightningTracker, Tracker
+from meta_exp.jobs.tracking import LightningTracker, Tracker, apart_from_wandb_agent
 from meta_exp.jobs.trainer import JobTrainer, without_lightnings_tips
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.lock import BusyError, is_running, locked
@@ -92,7 +92,7 @@ def _finish_first_stage(config: Config, folder: RunFolder) -> Results:
         elif (results := folder.find_results()) and results.has_ended:
             return results
         else:
-            with suppress(BusyError):
+            with suppress(BusyError), apart_from_wandb_agent():
                 log.info("First stage: %s", folder.path)
                 return _run_stage(config, folder, "", False, Manner(is_thorough=False))
     return Results(status="interrupted")

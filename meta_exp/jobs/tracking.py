@@ -24,6 +24,16 @@ FINISH_PATIENCE = 120  # seconds to wait for the last uploads. `wandb sync` send
 MAX_NAME = 128  # characters in the name of a group or a run
 
 
+@contextmanager
+def apart_from_wandb_agent() -> Iterator[None]:
+    """A W&B agent names one run, which a first stage mustn't fill with its own curves."""
+    names = {name: os.environ.pop(name) for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID") if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(names)
+
+
 class Tracker:
     """One W&B run for each run folder, however often it is opened. With `logger=none` it does nothing.
 

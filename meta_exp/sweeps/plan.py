@@ -201,6 +201,7 @@ def _given_keys(command: Command, point: list[str], composed: DictConfig, config
     keys = [each.key_or_group for each in parse_overrides(point) if each.key_or_group not in ("launcher", "sweeper")]
     if command.config_dir:
         files = [command.config_name, *(f"{group}/{name}" for group, name in composed.hydra.runtime.choices.items())]
+        files.append(f"experiment/{config['pretrain']}")
         written = [key for file in files for key in flatten(read_config(Path(command.config_dir), file))]
         keys += [key for key in flatten(config) if any(f".{key}".endswith(f".{each}") for each in written)]
     return [key for key in keys if role_of(key) is not INCIDENTAL and key not in seeded_keys(config)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from processes import forked
+from processes import SERVER, forked
 from toys import SINUSOID, last_weights, read_results
 
 import meta_exp
@@ -45,7 +45,8 @@ def as_torchrun(first, second, cwd, **environment):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("starter", ["device=ddp", "torchrun"])
-def test_two_processes_take_the_step_of_one_and_score_each_task_once(meta_train, tmp_path, alone, starter):
+def test_two_processes_take_the_step_of_one_and_score_each_task_once(meta_train, monkeypatch, tmp_path, alone, starter):
+    monkeypatch.setattr(torch.multiprocessing, "get_context", lambda method: SERVER)  # It has imported torch already.
     if starter == "torchrun":
         (code, _), second = as_torchrun(STEP, STEP, tmp_path)
         assert (code, second) == (0, (0, ""))

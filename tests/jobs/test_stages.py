@@ -1,10 +1,13 @@
 """`pretrain=EXPERIMENT` is the same as training that experiment by hand and naming it with `init_from`."""
 
+import re
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+from processes import forked
 from toys import GLYPHS, SINUSOID, last_weights, read_results
 
 from meta_exp.base.errors import UsageError
@@ -112,9 +115,31 @@ def test_a_run_that_is_stopped_in_its_first_stage_resumes(meta_train, monkeypatc
         monkeypatch.setenv(f"TOY_{name}", value)
     assert meta_train(*run, "hydra.run.dir=run") == 130
     assert 0 < read_results("run/.pretrain")["steps_done"] < 6
+    shutil.copytree("run/.pretrain", "emptied/.pretrain")  # as `rm -r run/*` leaves it
+    assert meta_train(*run, "hydra.run.dir=emptied") == 2
     Path("mine/experiment/waves.yaml").unlink()  # The run has stored its first stage.
     assert meta_train("resume=run") == 0
     torch.testing.assert_close(last_weights("run"), last_weights("unbroken"), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_a_sweep_trains_each_seeds_first_stage_once_and_waits_for_it_without_a_core():
+    words = [*QUICK, *SINUSOID, "pretrain=waves", "algorithm.test_inner_steps=1", "stage=train", "parallel=2"]
+    code, output = forked("-m", *words, "seed=0,1", "k_shot=2,3", "hydra.sweep.dir=sweep", cwd=Path.cwd())
+    assert code == 0, output
+    assert re.findall(r"Starting .*seed=(\d)", output)[:2] == ["0", "1"]
+    stages = {read_results(path)["seed"]: path for path in Path("sweep/.pretrain").iterdir()}
+    assert [(path / "train.log").read_text().count("engine=loop") for path in stages.values()] == [1, 1]
+    for trial in (trials := list(Path("sweep").glob("maml-*"))):
+        start = Checkpoint.load(stages[read_results(trial)["seed"]])
+        assert [each.weights for each in Checkpoint.load(trial).ancestors] == [start.digest]
+    assert len(trials) == 4
+
+
+def test_cfg_and_explain_show_the_first_stages_network(meta_train, capsys):
+    for flags in (["--cfg", "job", "--package", "learner"], ["--explain", "learner.width"]):
+        assert meta_train(*QUICK, "pretrain=classifier", *flags) == 0
+        assert re.search(r"width: 4\n|pretrain=classifier +4\n", capsys.readouterr().out)
 
 
 def test_a_sweep_stands_for_its_winner_of_the_same_seed_and_problem(config_of):
