@@ -75,6 +75,7 @@ stage: all
 checkpoint: null
 ensemble: 1
 resume: null
+repeat: null
 trust: false
 data_dir: data
 compare: []

@@ -106,7 +106,7 @@ def check_training(arguments):
     """Compose what `meta-train` would run, and check its keys and values. Of a sweep, check each value once."""
     typed = Command.as_typed(arguments.overrides, arguments.config_dir, multirun=arguments.multirun)
     words, folder = typed.overrides, typed.config_dir
-    if typed.names("resume") or typed.names("checkpoint"):
+    if typed.value("resume") not in (None, "auto") or typed.names("checkpoint"):
         refuse_changes(words, ON_RESUME if typed.names("resume") else IN_TEST)
         # There is no stored run here, so a path to data is checked on a data set that takes one.
         words = ["dataset=table", *words] if typed.names("dataset.path") and not typed.names("dataset") else words
