@@ -107,4 +107,4 @@ def build_report(model: Model, earlier: Report | None = None) -> Report:
 
 
 def _as_json(parts: dict[str, Any]) -> str:
-    return json.dumps(parts, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
+    return json.dumps(parts, separators=(",", ":"), allow_nan=False)

@@ -52,9 +52,7 @@ def setting_parts(problem: Problem, layout: Layout, earlier: dict[str, Made]) ->
                 made[name] = earlier[name]
                 continue
             curves = charts.setting_lines(row, look, points, inner_steps)
-            made[name] = Made(
-                inputs, {"ticked": ticked, "curves": curves, **look, **_facts(problem, row, first, layout)}
-            )
+            made[name] = Made(inputs, _facts(problem, row, first, layout) | look | {"ticked": ticked, "curves": curves})
     return made
 
 

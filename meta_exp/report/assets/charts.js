@@ -35,7 +35,7 @@ function isNear(chart) {
 
 function drawSoon(delay = 0, isQuiet = false) {
   clearTimeout(drawTimer);
-  if (!undrawn.size) return;
+  if (!undrawn.size || !window.Plotly) return; // Plotly comes last in the page, so that the tables needn't wait for it.
   drawTimer = setTimeout(() => {
     if (isPressing && one(".dragcover")) return drawSoon(100, isQuiet); // Plotly covers the page while it is dragged on
     const chart = [...undrawn.keys()].find(isNear) ?? (isQuiet && [...undrawn.keys()][0]);
@@ -44,13 +44,12 @@ function drawSoon(delay = 0, isQuiet = false) {
   }, delay);
 }
 
-addEventListener("scroll", () => drawSoon(), { passive: true });
+for (const event of ["DOMContentLoaded", "scroll"]) addEventListener(event, () => drawSoon(), { passive: true });
 addEventListener("beforeprint", () => [...undrawn.keys()].forEach(drawNow));
 
 // The legend goes below the chart, which grows to hold all of it, so that a downloaded picture names every line.
-function legendHeight(traces, width, font) {
+function legendHeight(names, width, font) {
   ruler.font = `${font.size}px ${font.family}`;
-  const names = traces.filter((trace) => trace.showlegend).map((trace) => trace.name.split("<br>"));
   const widths = names.map((lines) => 55 + Math.max(...lines.map((line) => ruler.measureText(line).width)));
   const fitInOneRow = widths.reduce((sum, each) => sum + each, 0) < width;
   const columns = fitInOneRow ? names.length : Math.max(1, Math.floor(width / Math.max(...widths)));
@@ -77,22 +76,23 @@ function rememberZoom(chart, changes) {
   writeView({ [`zoom.${chart.id}`]: rangeText(chart.subject, ends) });
 }
 
-function draw(chart, given, { x, y, subject, unit = 1, height = PLOT_HEIGHT, ...layout }) {
+// `traces` are as figures/chart.py defines them, and `hover` is what a line says under the pointer.
+function draw(chart, traces, { hover, x, y, subject, unit = 1, height = PLOT_HEIGHT, ...layout }) {
   const width = chart.clientWidth;
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: themed("--muted") };
   const characters = Math.max(10, Math.floor((width - 90) / 6.5));
-  const traces = given.map(({ name, ...trace }) => ({ ...trace, showlegend: Boolean(name), name: name && wrapped(name, characters) }));
+  const names = traces.filter((trace) => trace.name).map((trace) => wrapped(trace.name, characters));
   const axis = ({ title, ...options }) => ({
     title: { text: title && wrapped(title, characters), standoff: 8 },
     gridcolor: themed("--line"), zeroline: false, automargin: true, exponentformat: "e", minexponent: 5, ...options,
     ...(traces.length ? {} : { visible: false }),
   });
   const nothing = { text: "Nothing to show", showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5 };
-  const below = legendHeight(traces, width - MARGIN.l - MARGIN.r, font);
+  const below = legendHeight(names.map((name) => name.split("<br>")), width - MARGIN.l - MARGIN.r, font);
   const fullLayout = {
     width, height: height + below, margin: { ...MARGIN, b: MARGIN.b + below }, font,
     paper_bgcolor: themed("--card"), plot_bgcolor: themed("--card"),
-    showlegend: traces.some((trace) => trace.showlegend),
+    showlegend: names.length > 0,
     legend: {
       orientation: "h", traceorder: "normal", x: 0, y: -MARGIN.b / (height - MARGIN.t - MARGIN.b), yanchor: "top",
       maxheight: height + below,
@@ -110,11 +110,13 @@ function draw(chart, given, { x, y, subject, unit = 1, height = PLOT_HEIGHT, ...
   undrawn.set(chart, () => {
     const zoom = zoomOf(chart, subject, unit);
     Object.assign(fullLayout, { xaxis: axis({ ...x, ...zoom.x }), yaxis: axis({ ...y, ...zoom.y }) });
-    const description = JSON.stringify([traces, fullLayout, subject]);
+    const data = traces.flatMap((trace) => plotted(trace, hover))
+      .map(({ name, ...trace }) => ({ ...trace, showlegend: Boolean(name), name: name && wrapped(name, characters) }));
+    const description = JSON.stringify([data, fullLayout, subject]);
     if (chart.description === description) return; // Most changes leave most charts as they are.
     const isNew = !chart.layout;
     Object.assign(chart, { description, subject, unit });
-    Plotly.react(chart, traces, fullLayout, {
+    Plotly.react(chart, data, fullLayout, {
       displaylogo: false, doubleClick: "autosize", showTips: false,
       modeBarButtons: [["toImage", "zoom2d", "pan2d", "autoScale2d"]], toImageButtonOptions: { filename: chart.id, scale: 3 },
     });
@@ -124,12 +126,12 @@ function draw(chart, given, { x, y, subject, unit = 1, height = PLOT_HEIGHT, ...
 }
 
 // A line, its markers, and its band.
-function plotted({ x, y, low, high, name, notes, colour, width, dash = [], marker, size = 6, opacity = 1, lane, names }, hover) {
+function plotted({ x, y, low, high, name, notes, colour, width, dash = [], marker, size = 6, opacity = 1, lane, names, owners, nameOf }, hover) {
   const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
   const band = low ? [{ ...edge, y: low }, { ...edge, y: high, fill: "tonexty", fillcolor: faded(colour, 0.16) }] : [];
   const hovertemplate = notes ? "%{text}<extra></extra>" : name && (names ? hover.replace("%{meta}", "%{text}") : hover);
   return [...band, {
-    x, y, name, meta: name && plain(name), text: names ?? notes?.map((note) => wrapped(note, 48)), yaxis: lane ? "y2" : "y",
+    x, y, name, meta: name && plain(name), text: names ?? notes?.map((note, point) => wrapped(`${note}  ${nameOf(owners[point])}`, 48)), yaxis: lane ? "y2" : "y",
     ...(hovertemplate ? { hovertemplate } : { hoverinfo: "skip" }),
     mode: [width && "lines", marker && "markers"].filter(Boolean).join("+"),
     line: { color: colour, width, dash: dash.length ? dash.map((length) => `${length}px`).join(",") : "solid" },
@@ -193,9 +195,9 @@ function drawChart(element, chart, { about, byTime, log }) {
   const y = { ...chart.y, log: (log || chart.y.log) && !ys.some((value) => value < 0) };
   const axes = { x: axisOf(x, xs, element.clientWidth / 8), y: axisOf(y, ys) };
   const lane = traces.find((trace) => trace.lane)?.lane;
-  draw(element, traces.flatMap((trace) => plotted(trace, hover)), {
+  draw(element, traces, {
     ...(lane ? withLane(axes.x, axes.y, lane, y.lower_is_better) : axes),
-    unit, subject: [about, timeTitle ? "time" : x.title, y.title, axes.x.type, axes.y.type],
+    hover, unit, subject: [about, timeTitle ? "time" : x.title, y.title, axes.x.type, axes.y.type],
     ...(together && { hovermode: "x unified" }),
     ...(chart.y.rows && { height: 100 + 34 * new Set(ys).size }),
   });

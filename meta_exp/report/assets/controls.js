@@ -57,10 +57,10 @@ on("click", "[data-section]", (link, event) => {
   goTo(changesOfLink(link));
 });
 
-on("pointerdown", "#parallel .track", (track, event) => event.button === 0 && startBrush(track, event, searched, current.byId, change));
+on("pointerdown", "#parallel .track", (track, event) => event.button === 0 && startBrush(track, event, searched, byId, change));
 on("click", "#clear-brushes", () => change(Object.fromEntries(searched.search.axes.map(({ key }) => [`brush.${key}`, ""]))));
 on("click", "#tick-brushed", () => {
-  const ticks = { off: [current.id], on: brushedLines(searched, current.byId).map((line) => line.series) };
+  const ticks = { off: [current.id], on: brushedLines(searched, byId).map((line) => line.series) };
   goTo({ ...withOnlyTicks(current, ticks), section: "curves", past: "" });
 });
 

@@ -78,5 +78,5 @@ function matchingPoints(trace, byId, isFaint) {
   if (trace.last_at_each_x) points = [...new Map(points.map((point) => [trace.x[point], point])).values()].sort((a, b) => trace.x[a] - trace.x[b]);
   const [x, y, notes, owners] = [trace.x, trace.y, trace.notes, trace.owners].map((values) => values && points.map((point) => values[point]));
   const opacity = isFaint && owners.map((id) => (isFaint(id) ? 0.15 : 1));
-  return points.length ? [{ ...trace, x, y, opacity, notes: notes?.map((note, point) => `${note}  ${byId.get(owners[point]).name}`) }] : [];
+  return points.length ? [{ ...trace, x, y, notes, owners, opacity, nameOf: (id) => byId.get(id).name }] : [];
 }

@@ -5,6 +5,7 @@ const MOST_TICKS = 100;
 const parts = JSON.parse(one("#data").textContent); // from page.py, by name
 let frame = all("[data-live]").map((part) => part.cloneNode(true)); // as Python rendered them, without their rows
 let problems;
+let byId; // every series
 let current; // the problem that is shown, which is undefined while nothing matches
 let searched; // its method whose swept keys are shown
 
@@ -23,8 +24,10 @@ function linkParts() {
       ...series.flatMap((each) => [each.config, ...each.runs.map((run) => run.config)]),
     ];
     const keys = [...new Set(configs.flatMap(Object.keys))].sort();
-    return Object.assign(problem, { series, keys, swept, byId: new Map(series.map((each) => [each.id, each])) });
+    return Object.assign(problem, { series, keys, swept });
   });
+  byId = new Map(problems.flatMap((problem) => problem.series).map((series) => [series.id, series]));
+  for (const reference of problems.flatMap((problem) => problem.references)) reference.setting = byId.get(reference.series);
 }
 
 function findCurrent(view) {
@@ -118,12 +121,11 @@ function renderLegend() {
       ...(own.length > 8 ? own.sort((a, b) => b.chosen - a.chosen) : own).map(row))); // A search's winner would be hard to find.
   const rest = matching.length - listed.length;
   patch(one("#legend"), [...groups, ...(rest ? [element("small", {}, `The filter finds the other ${rest.toLocaleString("en")}.`)] : [])]);
-  for (const box of all("#legend input")) box.checked = current.byId.get(box.value).shown;
+  for (const box of all("#legend input")) box.checked = byId.get(box.value).shown;
 }
 
 // Of some pairs of a title and a chart, those that have points left by the filter, with only those points.
 function withMatchingPoints(charts, isFaint) {
-  const byId = { get: (id) => parts[`setting ${id}`] };
   return charts
     .map(([title, chart]) => [title, { ...chart, traces: chart.traces.flatMap((trace) => matchingPoints(trace, byId, isFaint)) }])
     .filter(([, chart]) => chart.traces.length);
@@ -156,7 +158,7 @@ function renderSwept(searches, options) {
   nameFields(table);
   patch(one("#key-effects"), [verdict, table]);
   one("#key-effects").style.setProperty("--colour", searched.colour);
-  const brushed = drawParallel(searched, current.byId);
+  const brushed = drawParallel(searched, byId);
   const ids = new Set(brushed?.map((line) => line.series));
   renderCards(one("#swept-charts"), withMatchingPoints(current.swept, brushed && ((id) => !ids.has(id))), options);
 }
@@ -164,7 +166,7 @@ function renderSwept(searches, options) {
 function renderPairs(references, view) {
   const reference = references.find(({ method }) => method === view.baseline) ?? references[0];
   offer("baseline", references.map(({ method, name }) => [method, name]), reference.method);
-  renderPairRows(reference.pairs.filter((pair) => current.byId.get(pair.series).matches));
+  renderPairRows(reference.pairs.filter((pair) => byId.get(pair.series).matches));
   const [[, chart] = []] = withMatchingPoints([["", reference.chart]]);
   drawChart(one("#paired-chart"), chart ?? { ...reference.chart, traces: [] }, { about: current.id });
 }

@@ -72,7 +72,7 @@ function prepared(row, series, problem) {
   return row;
 }
 
-const visibleReferences = (problem) => problem.references.filter((reference) => problem.byId.get(reference.series).matches);
+const visibleReferences = (problem) => problem.references.filter((reference) => reference.setting.matches);
 
 // The view holds a column's number from 1, which is negative for descending order. Rows without a value go last either
 // way. Returns whether the view asks for an order.
@@ -83,12 +83,14 @@ function sortItems(items, table, kind, view) {
   for (const heading of headings) heading.tabIndex = 0;
   if (!headings[column]) return false;
   headings[column].ariaSort = direction > 0 ? "ascending" : "descending";
-  const fieldOf = ({ owner }) => elementsOf(owner, kind)[0].cells[column];
-  items.sort((first, second) => {
-    const [a, b] = [first, second].map(fieldOf);
-    if (a.dataset.sort === undefined) return direction * alphabet.compare(a.textContent.trim(), b.textContent.trim());
-    if (!a.dataset.sort || !b.dataset.sort) return !a.dataset.sort - !b.dataset.sort;
-    return direction * (a.dataset.sort - b.dataset.sort);
+  for (const item of items) {
+    const field = elementsOf(item.owner, kind)[0].cells[column];
+    item.number = field.dataset.sort;
+    item.text = item.number ?? field.textContent.trim();
+  }
+  items.sort((a, b) => {
+    if (a.number === undefined) return direction * alphabet.compare(a.text, b.text);
+    return a.number && b.number ? direction * (a.number - b.number) : !a.number - !b.number;
   });
   return true;
 }
