@@ -19,15 +19,13 @@ MAX_REFERENCES = 20  # all pairs would grow as the square of a large ablation
 AXIS_TITLES = {"noise": "wrong support labels", "data set": "data set", "ways": "ways", "shots": "shots"}
 
 
-def search_part(problem: Problem, styles: Styles, earlier: Made | None) -> Made:
+def search_part(problem: Problem, layout: Layout, earlier: Made | None) -> Made:
     """All about the swept keys. It stays as it is while trials only train on."""
-    inputs = tuple(
-        (row.id, row.full_name, row.standing, row.of_cell, styles.of_setting(row), outcome_of(row) and row.runs)
-        for row in problem.rows
-    )
+    rows = [(row.id, row.full_name, row.standing, row.of_cell, outcome_of(row) and row.runs) for row in problem.rows]
+    inputs = (rows, list(map(layout.styles.of_method, problem.leaders)), layout.is_log)
     if earlier and earlier.inputs == inputs:
         return earlier
-    searches = searches_of(problem)
+    searches = searches_of(problem, layout.is_log)
     methods = {
         search.leader.cell_id: {
             "keys": list(map(wording.short_key, search.scales)),
@@ -36,7 +34,7 @@ def search_part(problem: Problem, styles: Styles, earlier: Made | None) -> Made:
         }
         for search in searches
     }
-    return Made(inputs, {"methods": methods, "charts": swept_charts(problem, searches, styles)})
+    return Made(inputs, {"methods": methods, "charts": swept_charts(problem, searches, layout.styles)})
 
 
 def problem_part(problem: Problem, layout: Layout, made: dict[str, Made]) -> dict[str, Any]:
@@ -61,7 +59,7 @@ def _method(problem: Problem, leader: Row, layout: Layout) -> dict[str, Any]:
         "algorithm": leader.algorithm,
         "colour": layout.styles.of_method(leader)["colour"],
         "settings": [row.id for row in leader.by_setting],
-        **first_configs(leader),
+        **first_configs(layout.styles.first_of(leader)),
         "html": {"leaderboard": own_row},
     }
 

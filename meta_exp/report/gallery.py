@@ -9,9 +9,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from meta_exp.evaluation.selection import Run
+from meta_exp.evaluation.selection import Run, remembered
 from meta_exp.report.collect import Omission, stamp
-from meta_exp.runs.folder import RunFolder
 
 MAX_BYTES = 4_000_000
 MAX_FIGURES = 100
@@ -42,31 +41,33 @@ def embed_figures(chosen: Sequence[list[Run]], others: Sequence[list[Run]] = ())
     gallery = Gallery({}, set(), [])
     sizes: list[int] = []
     first_in_line = _first_seeds_first(chosen)
-    for folder in [*first_in_line, *_first_seeds_first(others)]:
-        for file in figure_files(folder):
+    for run in [*first_in_line, *_first_seeds_first(others)]:
+        for file in _figure_files([run]):
             try:
                 picture = None if gallery.left_over else _picture(file, stamp(file))
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
                 gallery.omissions.append(Omission(file, f"Skipped: the image is damaged ({error})."))
                 continue
             if picture is None or len(sizes) == MAX_FIGURES or sum(sizes) + len(picture.address) > MAX_BYTES:
-                gallery.left_over.add(folder.path)
+                gallery.left_over.add(run.folder.path)
                 break
             sizes.append(len(picture.address))
-            gallery.pictures.setdefault(folder.path, {})[file.stem] = picture
+            gallery.pictures.setdefault(run.folder.path, {})[file.stem] = picture
     limit = f"{MAX_FIGURES} figures and {MAX_BYTES / 1e6:g} MB of them"
     reason = f"Not all embedded: a report holds {limit}. Report on fewer runs to see these."
-    gallery.omissions.extend(Omission(each.figures, reason) for each in first_in_line if each.path in gallery.left_over)
+    gallery.omissions.extend(Omission(run.folder.figures, reason) for run in first_in_line if gallery.of(run)[1])
     return gallery
 
 
-def figure_files(folder: RunFolder) -> list[Path]:
-    return sorted(set(folder.figures.glob("*.png")) - {folder.figures / REDRAWN})
+@remembered
+def _figure_files(runs: Sequence[Run]) -> list[Path]:
+    figures = runs[0].folder.figures
+    return sorted(set(figures.glob("*.png")) - {figures / REDRAWN})
 
 
-def _first_seeds_first(settings: Sequence[list[Run]]) -> list[RunFolder]:
-    ranked = [(rank, run.folder) for runs in settings for rank, run in enumerate(runs)]
-    return [folder for _, folder in sorted(ranked, key=lambda pair: pair[0])]
+def _first_seeds_first(settings: Sequence[list[Run]]) -> list[Run]:
+    ranked = [pair for runs in settings for pair in enumerate(runs)]
+    return [run for _, run in sorted(ranked, key=lambda pair: pair[0])]
 
 
 @lru_cache(2 * MAX_FIGURES)

@@ -38,6 +38,7 @@ class Report:
     content: str  # The sections. Of the rows, it has only the leaders', which show without a script.
     parts: dict[str, Any]  # what the scripts make the rest from, by name
     made: dict[str, Made]  # the costly parts, with what each was made from
+    styles: Styles
     omissions: list[Omission]
 
     def export(self, kind: str) -> str:
@@ -91,19 +92,21 @@ def build_report(model: Model, earlier: Report | None = None) -> Report:
     gallery = embed_figures([row.runs for row in rows if row.leads], [row.runs for row in rows if not row.leads])
     omissions = [*model.omissions, *(each for run in model.runs for each in lost_curves(run)), *gallery.omissions]
     columns = {"leaderboard": columns_of("leaderboard", rows), "settings": columns_of("settings", rows)}
-    layout = Layout(Styles(problems), gallery, columns, is_detailed=len(model.runs) <= MOST_DETAILED_RUNS)
+    styles = Styles(problems, earlier.styles if earlier else None)
+    is_log = {key: each for sweep in model.sweeps for key, each in sweep.is_log.items()}
+    layout = Layout(styles, gallery, columns, is_log, is_detailed=len(model.runs) <= MOST_DETAILED_RUNS)
     made, known = {}, earlier.made if earlier else {}
     for problem in problems:
         made |= setting_parts(problem, layout, known)
-        made[f"search {problem.id}"] = search_part(problem, layout.styles, known.get(f"search {problem.id}"))
+        made[f"search {problem.id}"] = search_part(problem, layout, known.get(f"search {problem.id}"))
     parts = {
         "problems": [problem.id for problem in problems],
         **{f"problem {problem.id}": problem_part(problem, layout, made) for problem in problems},
         **{name: each.part for name, each in made.items()},
-        "breakdowns": breakdown_charts(problems, layout.styles),
+        "breakdowns": breakdown_charts(problems, styles),
     }
     content = render("content", model=model, columns=columns, omissions=omissions, written=datetime.now().astimezone())
-    return Report(model, content, parts, made, omissions)
+    return Report(model, content, parts, made, styles, omissions)
 
 
 def _as_json(parts: dict[str, Any]) -> str:

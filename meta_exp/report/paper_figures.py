@@ -14,7 +14,6 @@ from meta_exp.report.chart_data import transfer_chart
 from meta_exp.report.charts import class_charts
 from meta_exp.report.page import Report
 from meta_exp.report.pivots import transfer_matrices
-from meta_exp.report.styles import Styles
 
 WIDTH, HEIGHT = 5.5, 3.2  # in inches, without the legend
 # Publishers refuse Type 3 fonts, and users' text must not be read as mathematics. The salt makes the SVG repeatable.
@@ -67,7 +66,7 @@ def paper_charts(report: Report) -> Iterator[tuple[str, Chart]]:
                 )
     yield from ((each["name"], each["chart"]) for each in report.parts["breakdowns"])
     for pivot in transfer_matrices(problems):
-        yield f"{pivot.title} transfer", transfer_chart(pivot, Styles(problems))
+        yield f"{pivot.title} transfer", transfer_chart(pivot, report.styles)
 
 
 def _line(trace: Trace) -> Trace:

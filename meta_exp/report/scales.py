@@ -1,4 +1,4 @@
-"""The scale on which a swept key's values lie. Only the values are known, since any runs can be reported together."""
+"""The scale on which a swept key's values lie."""
 
 import math
 from collections.abc import Sequence
@@ -8,14 +8,13 @@ from meta_exp.figures.chart import Axis
 from meta_exp.report import wording
 
 MOST_EVEN_VALUES = 6  # A grid's few values are spaced evenly, and a search's many lie on a number line.
-RANDOM_TRIALS = 10  # A search draws so many at random, before it begins to crowd around the best.
 
 
 class Scale:
-    def __init__(self, title: str, values: Sequence[Any]) -> None:
-        """`values` are in the order in which they were tried."""
+    def __init__(self, title: str, values: Sequence[Any], is_log: bool | None = None) -> None:
+        """A search says whether its scale `is_log`. For any other runs, the values have to tell."""
         self.is_numeric = all(type(value) in (int, float) and math.isfinite(value) for value in values)
-        tried = list(dict.fromkeys(values if self.is_numeric else map(wording.as_typed, values)))
+        tried = set(values if self.is_numeric else map(wording.as_typed, values))
         self.values = sorted(tried, key=None if self.is_numeric else wording.natural_order)
         self.is_even = not self.is_numeric or len(tried) <= MOST_EVEN_VALUES
         self._places = {value: place for place, value in enumerate(self.values)}
@@ -23,7 +22,9 @@ class Scale:
             ticks = [(float(place), self.text(value)) for value, place in self._places.items()]
             self.axis = Axis(title=title, ticks=ticks, range=(-0.4, len(ticks) - 0.6))
         else:
-            self.axis = Axis(title=title, log=_is_logarithmic(tried))
+            self.axis = Axis(
+                title=title, log=self.values[0] > 0 and (_looks_log(self.values) if is_log is None else is_log)
+            )
 
     def place(self, value: Any) -> float:
         """Its coordinate on `axis`."""
@@ -46,11 +47,7 @@ class Scale:
         return f"{texts[0]} to {texts[-1]}" if self.is_numeric and texts[1:] else ", ".join(texts)
 
 
-def _is_logarithmic(tried: list[float]) -> bool:
+def _looks_log(ascending: list[float]) -> bool:
     """Whether the values are likelier to be spread evenly over their logarithms than over themselves."""
-    low, high = min(tried), max(tried)
-    if not 0 < 4 * low <= high:
-        return False
-    is_grid = tried in (sorted(tried), sorted(tried, reverse=True))
-    sample = tried if is_grid else tried[:RANDOM_TRIALS]
-    return sum(math.log((high - low) / (value * math.log(high / low))) for value in sample) > 0
+    low, high = ascending[0], ascending[-1]
+    return 4 * low <= high and sum(math.log((high - low) / (value * math.log(high / low))) for value in ascending) > 0

@@ -11,7 +11,7 @@ from meta_exp.report.curves import MAX_POINTS
 from meta_exp.report.gallery import Gallery
 from meta_exp.report.leaderboard import Problem
 from meta_exp.report.rows import Row
-from meta_exp.report.styles import Styles, in_order_of_arrival
+from meta_exp.report.styles import Styles
 from meta_exp.report.templates import render_row
 
 FEW_SETTINGS = 8  # A method that is alone in its problem starts with up to this many lines.
@@ -25,6 +25,7 @@ class Layout:
     styles: Styles
     gallery: Gallery
     columns: dict[str, list[Column]]  # of the leaderboard and the settings' table
+    is_log: dict[str, bool]  # of the keys whose scale a search has declared
     is_detailed: bool
 
 
@@ -38,7 +39,7 @@ def setting_parts(problem: Problem, layout: Layout, earlier: dict[str, Made]) ->
     few = len(problem.leaders) == 1 and len(problem.rows) <= FEW_SETTINGS
     best, inner_steps, made = problem.leaders[0], charts.most_inner_steps(problem), {}
     for leader in problem.leaders:
-        first = first_values(leader)
+        first = first_values(layout.styles.first_of(leader))
         of_all = (problem.title, problem.metric, inner_steps, first, layout.columns)
         for row in leader.by_setting:
             is_under_way = row.status in wording.UNFINISHED and any(run.results.steps_done for run in row.runs)
@@ -46,8 +47,8 @@ def setting_parts(problem: Problem, layout: Layout, earlier: dict[str, Made]) ->
             points = MAX_POINTS if layout.is_detailed or row.leads or is_under_way else COARSE_POINTS
             look, figures = layout.styles.of_setting(row), list(map(layout.gallery.of, row.runs))
             of_row = (row.runs, row.full_name, row.caveats, row.test and best.runs, row.test and best.name, figures)
-            # A leader's row speaks of its rivals too, so it is always made anew.
-            inputs, name = (row.leads and row, ticked, points, look, *of_row, *of_all), f"setting {row.id}"
+            # A leader's row speaks of its rivals too, so it is made anew with its problem.
+            inputs, name = (row.leads and problem, ticked, points, look, *of_row, *of_all), f"setting {row.id}"
             if name in earlier and earlier[name].inputs == inputs:
                 made[name] = earlier[name]
                 continue
@@ -73,14 +74,13 @@ def _facts(problem: Problem, row: Row, first: Sequence[dict[str, Any]], layout: 
     }
 
 
-def first_values(leader: Row) -> tuple[dict[str, Any], dict[str, Any]]:
+def first_values(first: Row) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of a method's first setting, and the rest of its first run's config. The others list only what differs."""
-    first = in_order_of_arrival(leader.by_setting)[0]
     return first.values, _own_values(first, first.runs[0])
 
 
-def first_configs(leader: Row) -> dict[str, dict[str, str | None]]:
-    return dict(zip(("config", "run_config"), (_as_typed(each, {}) for each in first_values(leader)), strict=True))
+def first_configs(first: Row) -> dict[str, dict[str, str | None]]:
+    return dict(zip(("config", "run_config"), (_as_typed(each, {}) for each in first_values(first)), strict=True))
 
 
 def _run_part(problem: Problem, row: Row, run: Run, first: dict[str, Any], gallery: Gallery) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 import colorsys
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import TypedDict
 
 from meta_exp.figures.chart import BLUE, GREEN, GREY, ORANGE, RED
 from meta_exp.report.leaderboard import Problem
 from meta_exp.report.rows import Row
-from meta_exp.report.wording import natural_order
 
 # There are more methods than colours that can be told apart, so those most often compared differ most.
 COLOURS = {
@@ -49,34 +49,38 @@ class Style(TypedDict):
 
 
 class Styles:
-    """Variants of an algorithm, and a method's settings, get their looks in the order of their folders.
+    """Variants of an algorithm get shades of its colour, in the order of their folders. Settings get dashes."""
 
-    So a look outlasts a change of ranking, new trials and a restart, with nothing to remember.
-    """
-
-    def __init__(self, problems: Sequence[Problem]) -> None:
-        variants = {row.algorithm: {"": 0} for problem in problems for row in problem.leaders if not row.variant}
-        self._places: dict[str, tuple[int, int]] = {}  # by a row's id: its variant, and its place among the settings
-        counts: dict[str, int] = {}
-        for row in in_order_of_arrival(row for problem in problems for row in problem.rows):
-            known = variants.setdefault(row.algorithm, {})
-            counts[row.cell_id] = counts.get(row.cell_id, -1) + 1
-            self._places[row.id] = known.setdefault(row.variant, len(known)), counts[row.cell_id]
+    def __init__(self, problems: Sequence[Problem], earlier: "Styles | None" = None) -> None:
+        """The settings of the `earlier` styles keep their dashes, though a new trial may sort before them."""
+        leaders = [row for problem in problems for row in problem.leaders]
+        variants = {row.algorithm: {"": 0} for row in leaders if not row.variant}
+        self._variants: dict[str, int] = {}  # by the cell's id
+        self._places: dict[str, dict[str, int]] = earlier._places if earlier else {}  # by the cell's and the row's id
+        for leader in sorted(
+            leaders, key=lambda leader: min(str(row.runs[0].folder.path) for row in leader.by_setting)
+        ):
+            known, places = variants.setdefault(leader.algorithm, {}), self._places.setdefault(leader.cell_id, {})
+            self._variants[leader.cell_id] = known.setdefault(leader.variant, len(known))
+            for row in leader.by_setting:
+                places.setdefault(row.id, len(places))
 
     def of_method(self, row: Row) -> Style:
-        return _style(row.algorithm, self._places[row.by_setting[0].id][0], 0)
+        return _style(row.algorithm, self._variants[row.cell_id], 0)
 
     def of_setting(self, row: Row) -> Style:
-        """The winner has its method's look, and the other settings have dashes."""
-        variant, place = self._places[row.id]
-        return _style(row.algorithm, variant, 0 if row.leads else 1 + place)
+        """The winner has its method's look."""
+        return _style(row.algorithm, self._variants[row.cell_id], 0 if row.leads else 1 + self._place(row))
+
+    def first_of(self, leader: Row) -> Row:
+        """The method's setting that was there first."""
+        return min(leader.by_setting, key=self._place)
+
+    def _place(self, row: Row) -> int:
+        return self._places[row.cell_id][row.id]
 
 
-def in_order_of_arrival(rows: Iterable[Row]) -> list[Row]:
-    """Sweeps are named by their dates, and trials by their numbers."""
-    return sorted(rows, key=lambda row: natural_order(str(row.runs[0].folder.path)))
-
-
+@cache
 def _style(algorithm: str, variant: int, setting: int) -> Style:
     if algorithm in COLOURS:
         number, rgb = list(COLOURS).index(algorithm), list(bytes.fromhex(COLOURS[algorithm][1:]))

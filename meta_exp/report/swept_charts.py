@@ -1,6 +1,6 @@
 """The charts of a problem's swept keys: the validation score against each key, and parallel coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from meta_exp.evaluation.score_text import display_scale, metric_name, number
@@ -11,23 +11,23 @@ from meta_exp.report.curves import compact
 from meta_exp.report.key_effects import KeyEffects, Outcome, swept_keys, value_of
 from meta_exp.report.leaderboard import Problem
 from meta_exp.report.scales import Scale
-from meta_exp.report.styles import Styles, in_order_of_arrival
+from meta_exp.report.styles import Styles
 
 LANE = "failed"
 LEGEND = {"star": "chosen", "circle-open": "pruned, at its best so far", "x": LANE}
 
 
-def searches_of(problem: Problem) -> list[KeyEffects]:
+def searches_of(problem: Problem, is_log: Mapping[str, bool]) -> list[KeyEffects]:
     """One for each method that has several settings. The methods share each key's scale, as they share its chart."""
     keys = {
         leader: dict.fromkeys(key for row in leader.by_setting for key in swept_keys(row)) for leader in problem.leaders
     }
     values: dict[str, list[Any]] = {}
     for leader, own in keys.items():
-        for row in in_order_of_arrival(leader.by_setting) if own else []:
+        for row in leader.by_setting if own else []:
             for key in own.keys() & row.runs[0].config.keys():
                 values.setdefault(key, []).append(value_of(row, key))
-    scales = {key: Scale(wording.short_key(key), tried) for key, tried in values.items()}
+    scales = {key: Scale(wording.short_key(key), tried, is_log.get(key)) for key, tried in values.items()}
     return [KeyEffects(leader, {key: scales[key] for key in own}) for leader, own in keys.items() if own]
 
 
@@ -102,7 +102,8 @@ def parallel_coordinates(problem: Problem, search: KeyEffects) -> dict[str, Any]
     scores = [line["values"][-1] for line in lines if line["values"][-1] is not None] or [0]
     margin = (abs(scores[0]) / 100 or 1) * (min(scores) == max(scores))
     ends = sorted([min(scores) - margin, max(scores) + margin], reverse=not problem.higher_is_better)
-    axes.append({**_score_axis(problem, search.outcomes), "key": "validation", "range": ends, "lane": LANE})
+    of_score = {"title": f"validation {problem.metric}", "key": "validation", "range": ends, "lane": LANE}
+    axes.append({**_score_axis(problem, search.outcomes), **of_score})
     return {"axes": axes, "lines": lines}
 
 

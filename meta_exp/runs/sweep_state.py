@@ -50,6 +50,7 @@ class SweepState:
     trials: list[TrialState]
     seconds_left: float | None  # of training. It is None if the sweep isn't running, or has no pace yet.
     may_prune: bool  # Then `seconds_left` is the most that it can take.
+    is_log: dict[str, bool]  # for each key that a search draws from an interval, whether it does so on a log scale
 
     @property
     def counts(self) -> dict[Phase, int]:
@@ -90,6 +91,9 @@ def read_sweep_state(folder: Path, read: Reader | None = None) -> SweepState:
         }
         to_search = [_as_planned(trial, None) for plan in plans for trial in _budget(plan)]
         may_prune = any(_config(trial).get("prune", "none") != "none" for plan in plans for trial in plan["trials"][:1])
+        spaces = [space for plan in plans for study in plan.get("studies", {}).values() for space in study]
+        intervals = [override.split("=", 1) for space in spaces for override in space if "interval(" in override]
+        is_log = {key.lstrip("+"): "log" in interval for key, interval in intervals}
     except (ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError):
         raise UsageError(f"{folder / 'sweep.json'} is damaged, or from a newer meta_exp.") from None
     names = {file.parent.name for file in folder.glob("*/results.json")}
@@ -100,7 +104,7 @@ def read_sweep_state(folder: Path, read: Reader | None = None) -> SweepState:
     ]
     trials = [_with_progress(trial, read or _read, ran) for trial in (*planned.values(), *unplanned)]
     trials += _without(to_search, trials[len(planned) :])
-    return SweepState(folder, is_alive, trials, _seconds_left(folder, trials) if is_alive else None, may_prune)
+    return SweepState(folder, is_alive, trials, _seconds_left(folder, trials) if is_alive else None, may_prune, is_log)
 
 
 def note_start(folder: Path) -> None:

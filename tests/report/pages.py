@@ -14,6 +14,8 @@ LISTEN = """() => {
   addEventListener("securitypolicyviolation", (event) => complaints.push(event.blockedURI));
   console.error = (...words) => complaints.push(words.join(" "));
 }"""
+# Firefox keeps a page's constants from the driver's scripts.
+FINDERS = "const all = (selector) => [...document.querySelectorAll(selector)], one = (selector) => all(selector)[0];"
 VISIBLE = "all(arguments[0]).filter((each) => each.checkVisibility() && each.textContent.includes(arguments[1]))"
 
 
@@ -32,7 +34,7 @@ class Page:
         driver.script.add_preload_script(function_declaration=LISTEN)
 
     def run(self, script, *arguments):
-        return self.driver.execute_script(script, *arguments)
+        return self.driver.execute_script(FINDERS + script, *arguments)
 
     def get(self, expression, *arguments):
         return self.run(f"return {expression}", *arguments)

@@ -1,14 +1,18 @@
 """Which key matters, on made-up searches whose true function is known."""
 
+import json
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
+from report.made_up_runs import write_run
 from report.made_up_searches import KEYS, draw_configs, true_score
 
 from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.report.leaderboard import rank_problems
+from meta_exp.report.model import read_model
+from meta_exp.report.page import build_report
 from meta_exp.report.scales import Scale
 from meta_exp.report.styles import Styles
 from meta_exp.report.swept_charts import parallel_coordinates, searches_of, swept_charts
@@ -28,7 +32,7 @@ def problem_of(configs, scores, metric="accuracy", endings=None):
 
 
 def search_of(*arguments, **options):
-    (search,) = searches_of(problem_of(*arguments, **options))
+    (search,) = searches_of(problem_of(*arguments, **options), {})
     return search
 
 
@@ -101,7 +105,7 @@ def test_failed_and_pruned_trials_are_drawn_as_what_they_are(metric, best, ends)
     endings = {4: {"status": "failed", "diverged": True}, 5: {"status": "pruned", "steps_done": 200}}
     configs = [{"meta_lr": rate, "learner.width": width} for rate, width, _ in trials]
     problem = problem_of(configs, [score for *_, score in trials], metric, endings)
-    chart = dict(swept_charts(problem, searches_of(problem), Styles([problem])))["meta_lr"]
+    chart = dict(swept_charts(problem, searches_of(problem, {}), Styles([problem])))["meta_lr"]
     drawn = {trace["marker"]: trace for trace in chart["traces"] if "notes" in trace}
     assert (
         list(dict(sorted(zip(drawn[""]["x"], drawn[""]["y"], strict=True), key=lambda point: point[0])).values())
@@ -110,19 +114,24 @@ def test_failed_and_pruned_trials_are_drawn_as_what_they_are(metric, best, ends)
     assert (drawn["x"]["x"], drawn["x"]["lane"], drawn["x"]["notes"]) == ([2], "failed", ["diverged"])
     assert drawn["circle-open"]["x"] == [2] and drawn["circle-open"]["notes"][0].endswith("pruned at step 200")
     assert chart["y"]["lower_is_better"] == (metric == "mse")
-    parallel = parallel_coordinates(problem, searches_of(problem)[0])
+    parallel = parallel_coordinates(problem, searches_of(problem, {})[0])
     assert parallel["axes"][-1]["range"] == ends
     assert (parallel["lines"][-1]["outcome"], parallel["lines"][-1]["values"][-1]) == ("diverged", None)
 
 
-def test_a_keys_scale_is_the_one_that_its_values_were_drawn_on():
-    draw, mistakes = np.random.default_rng(0), 0
-    for _ in range(100):
-        # After ten trials at random, a search crowds around its best, which here misleads.
-        logarithmic = [*10 ** draw.uniform(-3.5, -1.7, 10), *draw.uniform(0.005, 0.02, 20)]
-        linear = [*draw.uniform(0, 0.5, 10), *draw.uniform(0, 0.1, 20)]
-        mistakes += not Scale("", list(map(float, logarithmic))).axis["log"]
-        mistakes += Scale("", list(map(float, linear))).axis["log"]
-    assert mistakes <= 10
+def test_a_keys_scale_is_the_one_that_its_values_were_drawn_on(tmp_path):
+    draw = np.random.default_rng(0)
+    for _ in range(20):
+        assert Scale("", (10 ** draw.uniform(-3.5, -1.7, 30)).tolist()).axis["log"]
+        assert not Scale("", draw.uniform(0, 0.5, 30).tolist()).axis["log"]
     assert Scale("", [2**n for n in range(8)]).axis["log"] and not Scale("", list(range(1, 50))).axis["log"]
     assert [text for _, text in Scale("", [10, None, 2]).axis["ticks"]] == ["2", "10", "null"]
+
+    # A search crowds around its best, so that its values mislead. It has declared its scales.
+    space = ["meta_lr=tag(log,interval(1e-3,1e-1))", "++algorithm.inner_lr=interval(0,1)", "steps=400"]
+    (tmp_path / "sweep.json").write_text(json.dumps({"plans": [{"trials": [], "studies": {"search": [space]}}]}))
+    for n in range(1, 9):
+        write_run(tmp_path / str(n), steps=0, config={"meta_lr": n / 100, "algorithm.inner_lr": 0.5**n})
+    parts = build_report(read_model([tmp_path])).parts
+    charts = parts[f"search {parts['problems'][0]}"]["charts"]
+    assert {name: chart["x"]["log"] for name, chart in charts} == {"meta_lr": True, "algorithm.inner_lr": False}

@@ -3,6 +3,7 @@
 import json
 import threading
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import pytest
 from filelock import FileLock
@@ -10,6 +11,8 @@ from report.made_up_runs import add_row, write_run
 from report.pages import until
 
 from meta_exp.report.live import LiveServer
+from meta_exp.report.model import read_model
+from meta_exp.report.page import build_report
 
 
 @contextmanager
@@ -28,7 +31,11 @@ def looks(server):
     return {each["id"]: (each["colour"], each["marker"], *each["dash"]) for each in settings}
 
 
-def test_a_line_keeps_its_look_when_runs_arrive_and_after_a_restart(tmp_path):
+def colours(by_id):
+    return {(each, colour) for each, (colour, *_) in by_id.items()}
+
+
+def test_a_line_keeps_its_look_when_runs_arrive_and_its_colour_after_a_restart(tmp_path):
     now = {}
     with serving(tmp_path) as server:
         for number, (algorithm, rate) in enumerate([("maml", 3), ("maml", 2), ("mine", 2), ("maml", 1), ("anil", 1)]):
@@ -37,8 +44,7 @@ def test_a_line_keeps_its_look_when_runs_arrive_and_after_a_restart(tmp_path):
             assert earlier.items() < now.items()
     assert (len(set(now.values())), len({colour for colour, *_ in now.values()})) == (5, 3)
     with serving(tmp_path) as restarted, serving(tmp_path / "10") as alone:
-        assert looks(restarted) == now
-        assert looks(alone).items() < now.items()
+        assert colours(looks(restarted)) == colours(now) > colours(looks(alone))
 
 
 def test_an_update_renders_and_sends_only_what_changed(tmp_path):
@@ -53,13 +59,10 @@ def test_an_update_renders_and_sends_only_what_changed(tmp_path):
         runs[3].folder.path.rename(tmp_path / ".gone")
         write_run(tmp_path / "best", val=0.95, test=[0.5, 0.6], config={"meta_lr": 9})
         last = server.latest()[1]
-        patched = {
-            name: part
-            for name, part in (json.loads(after.changes(None)) | json.loads(last.changes(after))).items()
-            if part is not None
-        }
-    with serving(tmp_path) as restarted:
-        afresh = json.loads(restarted.latest()[1].changes(None))
+        changes = json.loads(after.changes(None)) | json.loads(last.changes(after))
+        patched = {name: part for name, part in changes.items() if part is not None}
+    # Without the earlier parts, though with the same dashes.
+    afresh = json.loads(build_report(read_model([tmp_path]), replace(last, made={})).changes(None))
     assert patched | {"content": ""} == afresh | {"content": ""}  # That has the time of day.
 
 

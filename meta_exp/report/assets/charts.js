@@ -61,7 +61,7 @@ function legendHeight(names, width, font) {
 function zoomOf(chart, subject, unit) {
   const numbers = readRange(`zoom.${chart.id}`, subject);
   const range = (pair, divisor) =>
-    (pair.length === 2 && pair.every(isNumber) ? { range: pair.map((end) => end / divisor), autorange: false } : {});
+    (pair.length === 2 && pair.every(isNumber) ? { range: pair.map((end) => end / divisor), autorange: false, dtick: undefined } : {});
   return { x: range(numbers.slice(0, 2), unit), y: range(numbers.slice(2), 1) };
 }
 
@@ -139,12 +139,19 @@ function plotted({ x, y, low, high, name, notes, colour, width, dash = [], marke
   }];
 }
 
+// Plotly would label so many places of a log axis that they touch. "D2" means 1, 2 and 5 in each decade.
+function logStep(values, characters = 70) {
+  const logarithms = values.filter((value) => value > 0).map(Math.log10);
+  const decades = logarithms.reduce((a, b) => Math.max(a, b), -Infinity) - logarithms.reduce((a, b) => Math.min(a, b), Infinity);
+  return decades < 0.8 || decades > 6 ? undefined : decades < characters / 22 ? "D2" : 1;
+}
+
 function axisOf({ title, ticks, range, log, whole, zero, rows }, values, characters) {
   const room = Math.max(6, Math.floor(characters / (ticks?.length ?? 1)));
   return {
     title, range, type: rows ? "category" : log ? "log" : "linear", minorloglabels: "complete",
     ...(ticks && { tickvals: ticks.map(([place]) => place), ticktext: ticks.map(([, text]) => wrapped(text, room)), tickangle: 0 }),
-    ...(log && !ticks && characters < 50 && values.some((value) => value > 30 * values[0] || value < values[0] / 30) && { dtick: 1 }),
+    ...(log && !ticks && { dtick: logStep(values, characters) }),
     ...(whole && values.every((value) => value <= 8) && { dtick: 1 }),
     ...(zero && { rangemode: "tozero", zeroline: true, zerolinecolor: themed("--muted") }),
     ...(rows && { range: [new Set(values).size - 0.5, -0.5], showgrid: false, ticksuffix: " " }),
@@ -159,11 +166,14 @@ function bundled(traces) {
   const others = traces.filter((trace) => !winners.includes(trace));
   const stride = Math.ceil(others.reduce((sum, trace) => sum + trace.x.length, 0) / MOST_POINTS);
   const thinned = (values) => [...values.filter((_, point) => (values.length - 1 - point) % stride === 0), null];
-  const bundles = [...Map.groupBy(others, (trace) => trace.method)].map(([method, own]) => ({
-    name: `${method}: ${own.length} more`, colour: faded(own[0].colour, 0.45), width: 1,
-    x: own.flatMap((trace) => thinned(trace.x)), y: own.flatMap((trace) => thinned(trace.y)),
-    names: own.flatMap((trace) => thinned(trace.x).fill(wrapped(trace.name, 48))),
-  }));
+  const joined = (own, look) => ({
+    colour: faded(own[0].colour, 0.45), x: own.flatMap((trace) => thinned(trace.x)), y: own.flatMap((trace) => thinned(trace.y)),
+    names: own.flatMap((trace) => thinned(trace.x).fill(wrapped(trace.name, 48))), ...look,
+  });
+  const bundles = [...Map.groupBy(others, (trace) => trace.method)].flatMap(([method, own]) => {
+    const dots = own.filter((trace) => trace.x.length <= stride); // A trial that was pruned early has only one point.
+    return [joined(own, { name: `${method}: ${own.length} more`, width: 1 }), ...(dots.length ? [joined(dots, { marker: "circle", size: 4 })] : [])];
+  });
   return [...bundles, ...winners];
 }
 

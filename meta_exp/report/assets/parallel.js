@@ -25,7 +25,7 @@ function ticksOf(axis) {
   let values;
   if (axis.log) {
     const [first, last] = [Math.floor(Math.log10(low)), Math.floor(Math.log10(high))];
-    values = series(first, last, Math.ceil((last - first + 1) / 8)).flatMap((power) => (high < 300 * low ? [1, 2, 5] : [1]).map((digit) => digit * 10 ** power));
+    values = series(first, last, Math.ceil((last - first + 1) / 8)).flatMap((power) => (high < 1000 * low ? [1, 2, 5] : [1]).map((digit) => digit * 10 ** power));
   } else {
     const unit = 10 ** Math.floor(Math.log10((high - low) / 7));
     const step = [1, 2, 5, 10].map((digit) => digit * unit).find((each) => each >= (high - low) / 7);

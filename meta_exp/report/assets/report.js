@@ -110,7 +110,7 @@ function renderLegend() {
     const [mark, tone, title] = markOf(series);
     return element("label", { id: `tick-${series.id}`, style: `--colour: ${series.colour}` },
       element("input", { type: "checkbox", value: series.id, ariaLabel: series.name }),
-      shape("svg", { width: 22, height: 8 }, shape("path", { d: "M0 4H22", "stroke-dasharray": series.dash.join(" ") || "none" })),
+      shape("svg", { width: 18, height: 8 }, shape("path", { d: "M0 4H18", "stroke-dasharray": series.dash.join(" ") || "none" })),
       series.label ? element("code", {}, series.label) : element("span", {}, series.name),
       element("span", { className: `mark ${tone}`, title }, mark));
   };
