@@ -85,23 +85,30 @@ def test_a_methods_score_by_ways_shots_noise_and_data_set(tmp_path):
     def parts(scores):
         return {name: {"mean": mean, "ci95": 0.01, "tasks": 9} for name, mean in scores.items()}
 
-    def lines(name):
-        return {each["name"]: (each["x"], each["y"]) for each in charts[name]["traces"] if "name" in each}
+    def lines(title):
+        (chart,) = [chart for name, chart in charts.items() if name.endswith(title)]
+        return {each["name"]: (each["x"], each["y"]) for each in chart["traces"] if "name" in each}
 
     for n_way, k_shot, seed, score in [(5, 1, 0, 0.5), (5, 1, 1, 0.7), (5, 5, 0, 0.8), (20, 1, 0, 0.3)]:
         config = {"n_way": n_way, "k_shot": k_shot}
         write_run(tmp_path / f"{n_way}{k_shot}{seed}", test=[score] * 2, seed=seed, steps=0, config=config)
-    noisy = {"choices.protocol": "noisy_labels", "protocol.rate": 0.2}
+    noisy = {"choices.protocol": "noisy_labels", "protocol._target_": "NoisyLabels", "protocol.rate": 0.2}
     write_run(tmp_path / "noisy", test=[0.4] * 2, steps=0, config=noisy)
     split = {"by_ways": parts({"2": 0.9, "10": 0.6}), "by_dataset": parts({"birds": 0.2, "cars": 0.7})}
-    varied = {"choices.protocol": "any_way_any_shot", "choices.dataset": "mixture"}
+    varied = {
+        "choices.protocol": "any_way_any_shot",
+        "protocol._target_": "Any",
+        "protocol.min_ways": 2,
+        "protocol.min_shots": 1,
+    }
+    varied |= {"choices.dataset": "mixture"}
     write_run(tmp_path / "varied", "tim", test=evaluation([0.5, 0.6]) | split, steps=0, config=varied)
     charts = charts_of(tmp_path)
     assert lines("omniglot 5-way by shots") == {"maml, seeds: 2, 1": ([1, 5], [60, 80])}
     assert lines("omniglot 1-shot by ways") == {"maml, seeds: 2, 1": ([5, 20], [60, 30])}
     assert lines("omniglot 5-way 1-shot by wrong support labels") == {"maml, seeds: 2, 1": ([0, 0.2], [60, 40])}
-    assert lines("mixture any_way_any_shot by ways") == {"tim, 1 seed": ([2, 10], [90, 60])}
-    assert lines("mixture any_way_any_shot by data set") == {"tim, 1 seed": ([0, 1], [20, 70])}
+    assert lines("any_way_any_shot by ways") == {"tim, 1 seed": ([2, 10], [90, 60])}
+    assert lines("any_way_any_shot by data set") == {"tim, 1 seed": ([0, 1], [20, 70])}
 
 
 def test_curves_png_has_distinct_ticks_and_a_legend_clear_of_the_curves():
