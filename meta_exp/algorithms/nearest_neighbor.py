@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from meta_exp.algorithms.metric import cosines
+from meta_exp.algorithms.metric import among_present, cosines
 from meta_exp.algorithms.transfer import Pretrained
 from meta_exp.core.learner import Params
 
@@ -27,4 +27,4 @@ class NearestNeighbor(Pretrained):
         to_examples, members = cosines(features, memory["features"]), memory["members"]
         labels = members.argmax(dim=0).expand_as(to_examples)
         lowest = to_examples.new_full((features.shape[0], len(members)), -1)  # len() would fix an export's batch size
-        return lowest.scatter_reduce(1, labels, to_examples, "amax")
+        return lowest.scatter_reduce(1, labels, among_present(to_examples, members.sum(dim=0)), "amax")

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from meta_exp.core.episode import Episode, Examples
-from meta_exp.core.inputs import concatenate, map_inputs
+from meta_exp.core.inputs import map_inputs
 
 PADDING = -100  # the label that torch's own losses skip
 COST_OF_SUPPORT = 2  # in queries. Inner steps read a support example several times.
@@ -42,16 +42,6 @@ def real_size(task: Episode) -> Size:
     return Size(int((task.support.y >= 0).sum()), int((task.query.y >= 0).sum()))
 
 
-def join(batches: Sequence[Episode], n_way: int) -> Uneven:
-    """One meta-batch, whose tasks are padded to the largest and have room for `n_way` classes."""
-    size = Size(*map(max, zip(*map(size_of, batches), strict=True)))
-    parts = [
-        resized(Uneven(support, query, F.pad(ids, (0, n_way - ids.shape[1]), value=PADDING)), size)
-        for support, query, ids in batches
-    ]
-    return parts[0] if len(parts) == 1 else Uneven(*concatenate([tuple(part) for part in parts]))
-
-
 def resized(episodes: Episode, size: Size) -> Uneven:
     """Cut off the last rows, or add padding."""
     return Uneven(_resized(episodes.support, size.support), _resized(episodes.query, size.queries), episodes.task)
@@ -61,7 +51,7 @@ def _resized(examples: Examples, n: int) -> Examples:
     if (missing := n - examples.y.shape[1]) <= 0:
         return examples.map(lambda tensor: tensor[:, :n])
 
-    def with_copies(x: Tensor) -> Tensor:  # A network can read a real example, and may fail on one of zeros.
+    def with_copies(x: Tensor) -> Tensor:
         return torch.cat([x, x[:, :1].expand(-1, missing, *x.shape[2:])], dim=1)
 
     return Examples(map_inputs(with_copies, examples.x), F.pad(examples.y, (0, missing), value=PADDING))

@@ -4,7 +4,8 @@ A source gives its examples class by class. A method with positions, such as a t
 label from its row number. So the queries are shuffled, whatever the source.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,8 +15,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource, seed_for
-from meta_exp.core.inputs import concatenate, require_tensors
-from meta_exp.core.padding import Uneven, join
+from meta_exp.core.inputs import Inputs, concatenate, map_inputs, require_tensors, tensors_of
+from meta_exp.core.padding import PADDING, Uneven
 from meta_exp.core.protocol import Plan, Protocol, Rules, changes_sizes, plan_task, smallest_shape
 
 
@@ -75,7 +76,7 @@ def drawn_tasks(
     """`evaluation_tasks` in the source's own order. A score's `episodes` hash is of these, and no method sees them."""
     generators = evaluation_generators(split, indices)
     if protocol:
-        return _joined([_follow(protocol, source, split, shape, 1, each)[0] for each in generators], protocol, shape)
+        return _joined([next(_follow(protocol, source, split, shape, 1, each)) for each in generators], protocol, shape)
     episodes = [source.sample(split, shape, 1, generator) for generator in generators]
     require_tensors(episodes[0])
     return concatenate(episodes)
@@ -93,51 +94,66 @@ def _rules(protocol: Protocol, source: TaskSource, shape: Shape, generator: torc
     return Rules(protocol, shape, smallest_shape(source, shape, protocol), random)
 
 
+class _Chosen(NamedTuple):
+    """One task's support set or queries, as rows of more inputs, and the labels that those rows are given."""
+
+    x: Inputs
+    rows: np.ndarray
+    y: np.ndarray
+
+
 def _follow(
     protocol: Protocol, source: TaskSource, split: Split, shape: Shape, n_tasks: int, generator: torch.Generator
-) -> list[Episode]:
-    """Meta-batches of one size each, in random order, that together have `n_tasks` tasks."""
-    rules, batches = _rules(protocol, source, shape, generator), []
-    if not changes_sizes(protocol):
-        batches.append(_with_classes(source.sample(split, shape, n_tasks, generator), shape.n_way))
-    for _ in range(n_tasks if not batches else 0):
-        sizes, read, _ = plan_task(source, split, rules, generator)
-        support, query, ids = _with_classes(read(), len(sizes.shots))
-        batches.append(Episode(_first_of_each(support, sizes.shots), _first_of_each(query, sizes.queries), ids))
-    if type(protocol).labels is Protocol.labels:
-        return [in_random_order(batch, [generator] * batch.n_tasks, source) for batch in batches]
-    # The support set is shuffled too, as its order would otherwise tell which labels were changed.
-    return [in_random_order(_relabelled(batch, rules), [generator] * batch.n_tasks) for batch in batches]
+) -> Iterator[tuple[_Chosen, _Chosen, Tensor]]:
+    """Each task's support set, queries and ids. They are chosen in NumPy, whose small operations cost far less."""
+    rules = _rules(protocol, source, shape, generator)
+    whole = None if changes_sizes(protocol) else source.sample(split, shape, n_tasks, generator)
+    for number in range(n_tasks):
+        if whole:
+            task, sizes = whole.select(number), rules.sizes(np.full(shape.n_way or 0, shape.k_shot + shape.n_query))
+        else:
+            sizes, read, _ = plan_task(source, split, rules, generator)
+            task = read().select(0)
+        if task.support.y.dim() != 1 or task.task.shape != sizes.shots.shape or task.task.is_floating_point():
+            raise UsageError(
+                "protocol: it needs one label for each example, and an id for each class in the episode's `task`. "
+                "Change the source, or use protocol=balanced."
+            )
+        (x, rows, true), query = (_choose(*each, rules.random) for each in zip(task[:2], sizes, strict=True))
+        given = rules.labels(true, len(sizes.shots))
+        order = given.argsort(kind="stable")  # The order then follows from chance and from these labels alone.
+        yield _Chosen(x, rows[order], given[order]), query, task.task
 
 
-def _with_classes(episodes: Episode, n_way: int | None) -> Episode:
-    require_tensors(episodes)
-    if episodes.support.y.dim() != 2 or episodes.task.shape[1:] != (n_way,) or episodes.task.is_floating_point():
-        raise UsageError(
-            "protocol: it needs one label for each example, and an id for each class in the episode's `task`. "
-            "Change the source, or use protocol=balanced."
-        )
-    return episodes
+def _choose(examples: Examples, counts: np.ndarray, random: np.random.RandomState) -> _Chosen:
+    """The first examples of each class, as many as its count, in random order."""
+    require_tensors(examples.x)
+    labels = examples.y.cpu().numpy().astype(np.int64)
+    order = labels.argsort(kind="stable")
+    places = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    rows = random.permutation(order[places < counts[labels[order]]])
+    return _Chosen(examples.x, rows, labels[rows])
 
 
-def _first_of_each(examples: Examples, counts: np.ndarray) -> Examples:
-    """Of each class in a meta-batch of one task, only its count."""
-    if examples.y.shape[1] == counts.sum():
-        return examples
-    labels = examples.y[0].cpu().numpy()
-    rows = np.concatenate([np.flatnonzero(labels == label)[:count] for label, count in enumerate(counts)])
-    return _reordered(examples, torch.from_numpy(rows)[None])
+def _joined(tasks: Iterable[tuple[_Chosen, _Chosen, Tensor]], protocol: Protocol, shape: Shape) -> Episode:
+    supports, queries, each_ids = zip(*tasks, strict=True)
+    ids = each_ids[0].new_full((len(each_ids), shape.n_way), PADDING)
+    for row, own in zip(ids, each_ids, strict=True):
+        row[: len(own)] = own
+    return (Episode if protocol.is_regular else Uneven)(_padded(supports), _padded(queries), ids)
 
 
-def _relabelled(episodes: Episode, rules: Rules) -> Episode:
-    x, y = episodes.support
-    given = np.stack([rules.labels(true, episodes.task.shape[1]) for true in y.long().cpu().numpy()])
-    return episodes._replace(support=Examples(x, send(torch.from_numpy(given), y.device)))
-
-
-def _joined(batches: list[Episode], protocol: Protocol, shape: Shape) -> Episode:
-    assert shape.n_way is not None
-    return concatenate(batches) if protocol.is_regular else join(batches, shape.n_way)
+def _padded(sets: Sequence[_Chosen]) -> Examples:
+    """Padding repeats a task's first example, because a network may fail on one of zeros."""
+    rows, y = np.full((2, len(sets), max(len(each.rows) for each in sets)), PADDING)
+    start = 0
+    for number, each in enumerate(sets):
+        rows[number], y[number, : len(each.y)] = start + each.rows[0], each.y
+        rows[number, : len(each.rows)] = start + each.rows
+        start += len(tensors_of(each.x)[0])
+    x, places = concatenate([each.x for each in sets]), torch.from_numpy(rows.ravel())
+    chosen = map_inputs(lambda tensor: tensor.index_select(0, send(places, tensor.device)).unflatten(0, y.shape), x)
+    return Examples(chosen, send(torch.from_numpy(y), tensors_of(x)[0].device))
 
 
 def evaluation_generators(split: Split, indices: range) -> list[torch.Generator]:
@@ -173,6 +189,6 @@ def _shuffled(examples: Examples, generators: Sequence[torch.Generator]) -> Exam
 
 
 def _reordered(examples: Examples, rows: Tensor) -> Examples:
-    """`rows` is `[tasks, chosen]`."""
-    places = (rows + examples.y.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]).flatten()
+    """`rows` is `[tasks, examples]`."""
+    places = (rows + rows.shape[1] * torch.arange(len(rows), device=rows.device)[:, None]).flatten()
     return examples.map(lambda x: x.flatten(0, 1).index_select(0, send(places, x.device)).unflatten(0, rows.shape))

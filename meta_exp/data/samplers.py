@@ -113,15 +113,16 @@ class Sampler(ABC):
 
     def _sizes(self, counts: Tensor, rules: Rules) -> Sizes:
         """A class that is large enough only with its copies has their number of queries to offer."""
-        sizes = rules.sizes(counts[0].numpy().clip(min=rules.smallest.k_shot + rules.smallest.n_query))
-        return sizes._replace(shots=np.minimum(sizes.shots, counts[0].numpy() - (sizes.queries > 0)))
+        different = counts.numpy()[0]
+        shots, queries = rules.sizes(np.maximum(different, rules.smallest.k_shot + rules.smallest.n_query))
+        return Sizes(np.minimum(shots, different - (queries > 0)), queries)
 
     def _rows_by(self, starts: Tensor, counts: Tensor, sizes: Sizes, generator: torch.Generator) -> Tensor:
-        shots, queries = map(torch.from_numpy, sizes)
+        (shots, queries), (_, k, n) = sizes, sizes.largest
         numbers = self._distinct(counts, int((shots + queries).max()), generator)
-        later = shots[:, None] + _cycle(queries.minimum(counts[0] - shots), sizes.largest.n_query)
-        places = torch.cat([_cycle(shots, sizes.largest.k_shot), later * (queries[:, None] > 0)], dim=-1)
-        return self.order[starts[..., None] + numbers.gather(-1, places[None])]
+        later = (shots * (queries > 0))[:, None] + _cycle(np.minimum(queries, counts.numpy()[0] - shots), n)
+        places = torch.from_numpy(np.concatenate([_cycle(shots, k), later], axis=1)[None])
+        return self.order.take(starts[..., None] + numbers.gather(-1, places))
 
     def _distinct(self, available: Tensor, n: int, generator: torch.Generator) -> Tensor:
         """For each entry of `available`, `n` different numbers in random order. Those that are below it come first."""
@@ -240,12 +241,13 @@ class TimeSampler(GroupSampler):
         return self._rows_by(starts, counts, Sizes(np.array([shape.k_shot]), np.array([shape.n_query])), generator)
 
     def _rows_by(self, starts: Tensor, counts: Tensor, sizes: Sizes, generator: torch.Generator) -> Tensor:
-        (shots, queries), (_, k, n) = _at_least_one(sizes), sizes.largest
-        first, last = self._present(starts, counts, shots, queries)
+        first, last = self._present(starts, counts, *_at_least_one(sizes))
         now = first + torch.randint(2**62, first.shape, generator=generator) % (last + 1 - first)
         past = torch.searchsorted(self._keys, self._keys[starts] - self._moments[starts] + now[:, None]) - starts
-        support = self._distinct(past, k, generator).take_along_dim(_cycle(shots, k)[None], -1)
-        query = self._distinct(counts - past, n, generator).take_along_dim(_cycle(queries, n)[None], -1)
+        support, query = (
+            self._distinct(available, n, generator).take_along_dim(torch.from_numpy(_cycle(wanted, n)[None]), -1)
+            for available, wanted, n in zip((past, counts - past), sizes, sizes.largest[1:], strict=True)
+        )
         return self.order[starts[..., None] + torch.cat([support, past[..., None] + query], dim=-1)]
 
 
@@ -253,6 +255,6 @@ def _at_least_one(sizes: Sizes) -> list[Tensor]:
     return [torch.from_numpy(each).clamp(min=1) for each in sizes]
 
 
-def _cycle(counts: Tensor, length: int) -> Tensor:
+def _cycle(counts: np.ndarray, length: int) -> np.ndarray:
     """`[counts, length]`: the numbers below each count, over and over."""
-    return torch.arange(length) % counts.clamp(min=1)[:, None]
+    return np.arange(length) % np.maximum(counts, 1)[:, None]

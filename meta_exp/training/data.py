@@ -10,8 +10,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Shape, TaskSource
-from meta_exp.core.inputs import tensors_of
-from meta_exp.core.padding import Size, bucket_for, fit_buckets, join, resized
+from meta_exp.core.inputs import concatenate, tensors_of
+from meta_exp.core.padding import Size, bucket_for, fit_buckets, resized
 from meta_exp.core.protocol import Protocol, changes_sizes, smallest_shape
 from meta_exp.core.tasks import (
     drawn_tasks,
@@ -158,7 +158,7 @@ class EpisodeDataModule(LightningDataModule):
         bucket, shape = sorted(own, key=buckets.index)[len(own) // 2], self._shape_of(split)
         numbers = [number for number, each in enumerate(own) if each == bucket][:2]
         tasks = [evaluation_tasks(self.source, split, shape, range(n, n + 1), self.protocol) for n in numbers]
-        return resized(join((tasks * batch.n_tasks)[: batch.n_tasks], batch.task.shape[1]), bucket)
+        return concatenate([resized(task, bucket) for task in tasks] * batch.n_tasks).select(slice(batch.n_tasks))
 
     def _shape_of(self, split: Split) -> Shape:
         return self.train_shape if split == "train" else self.shape

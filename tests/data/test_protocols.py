@@ -142,7 +142,7 @@ def test_episodes_have_their_planned_sizes_and_distinct_examples_whatever_their_
 def test_imbalanced_tasks_have_the_support_sets_of_the_balanced_ones():
     source = numbered([60] * 9)
     balanced, imbalanced = (evaluation_tasks(source, "test", FIXED, range(5), p) for p in (None, ImbalancedQueries()))
-    assert torch.equal(balanced.support.x, imbalanced.support.x)
+    assert torch.equal(balanced.support.x.sort(dim=1).values, imbalanced.support.x.sort(dim=1).values)
 
 
 @pytest.mark.parametrize("with_times", [False, True])

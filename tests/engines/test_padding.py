@@ -6,11 +6,13 @@ import methods
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from own_tasks import PrototypeStart
 
 from meta_exp import Episode, Examples, UsageError, log_metric
 from meta_exp.algorithms import MAML, ProtoNet
-from meta_exp.core.padding import Size, bucket_for, fit_buckets, join, real_size
+from meta_exp.core.inputs import concatenate
+from meta_exp.core.padding import PADDING, Size, Uneven, bucket_for, fit_buckets, real_size, resized
 from meta_exp.engines.audit.padding import PaddedLoop
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.cpu.engine import CompiledEngine
@@ -29,6 +31,11 @@ def plain_tasks(shape=(1, 8, 8)):
         return Examples(torch.rand(1, len(labels), *shape, dtype=torch.float64), torch.tensor([labels]))
 
     return [Episode(examples(s), examples(q), torch.tensor([[6, 0, 3][: max(q) + 1]])) for s, q in LABELS]
+
+
+def join(tasks):
+    ids = [F.pad(task.task, (0, 3 - task.task.shape[1]), value=PADDING) for task in tasks]
+    return concatenate([resized(Uneven(*task[:2], own), Size(6, 7)) for task, own in zip(tasks, ids, strict=True)])
 
 
 def assert_same(found, expected):
@@ -55,7 +62,7 @@ def class_scores(view, task, query_norm):
 
 @pytest.mark.parametrize("name", sorted(methods.CLASSIFIERS.keys() - UNPADDED))
 def test_padding_changes_no_gradient_and_no_answer(name):
-    method, episodes = methods.build(name), join(plain_tasks(), 3)
+    method, episodes = methods.build(name), join(plain_tasks())
     query_norm = "support" if name in ("anil", "protonet", "meta_sgd") else "batch"
     found, expected = (outcome(kind(method), episodes, query_norm) for kind in (VmapEngine, Engine))
     assert_same(found[:2], expected[:2])
@@ -77,7 +84,7 @@ def test_the_loop_computes_what_a_method_built_for_the_smaller_task_does(name):
             own.data = whole.data[[0, 2]]
     support = Examples(task.support.x, task.support.y // 2)
     answerable = Examples(task.query.x[:, [1, 2, 4]], torch.tensor([[1, 0, 1]]))
-    padded = join([task, *plain_tasks()], 3).select(slice(1))
+    padded = join([task, *plain_tasks()]).select(slice(1))
 
     (loss, score), gradients, scores = methods.outcome(Engine(method), padded)
     (own_loss, own_score), own_gradients, _ = methods.outcome(
@@ -92,7 +99,7 @@ def test_the_loop_computes_what_a_method_built_for_the_smaller_task_does(name):
 def test_compiled_code_serves_every_size_with_a_few_programs_in_one_block_of_memory():
     method = methods.build("maml", torch.nn.Sequential(Conv4((1, 8, 8), 3, width=3).block1, MLP((48,), 3, [])))
     method.inner_steps = method.test_inner_steps = 1
-    engine, episodes = CompiledEngine(method), join(plain_tasks(), 3)
+    engine, episodes = CompiledEngine(method), join(plain_tasks())
     engine.buckets = [Size(4, 7), Size(7, 8)]
     assert_same(outcome(engine, episodes, "batch"), outcome(Engine(method), episodes, "batch"))
     assert len(engine.recordings) == 4 and all(engine.recordings.values())
@@ -128,7 +135,7 @@ class Unguarded(ProtoNet):
 
 
 def choose(method, engine="auto"):
-    episodes = join(plain_tasks((4,)), 3).map(lambda x: x.float() if x.is_floating_point() else x)
+    episodes = join(plain_tasks((4,))).map(lambda x: x.float() if x.is_floating_point() else x)
     choice = Choice(method, episodes, "batch", steps=1, evaluation=(episodes, ("batch",)))
     return choose_for_uneven(choice, [Size(6, 7), Size(30, 30)], True, engine, None)
 
@@ -153,7 +160,7 @@ def test_what_cant_be_run_rightly_is_refused():
 
 
 def test_a_class_without_support_is_a_wrong_answer_even_if_the_method_has_no_score_for_it():
-    episodes = join(plain_tasks((4,)), 3).select(slice(2, 3))
+    episodes = join(plain_tasks((4,))).select(slice(2, 3))
     sure = MAML(MLP((4,), 3, []))
     sure.learner.module.head.bias.data[1] = 100
     for method in (sure, Unguarded(MLP((4,), 3, [5]), 3)):

@@ -106,13 +106,13 @@ def _results_table(results: Results) -> Table:
         table.add_row(
             f"meta-test{norm}{mark(test.query_norm)}", format_score(test, metric), *_counts(test), style="bold"
         )
-        if test.other_norm:
-            other = "support" if test.query_norm == "batch" else "batch"
-            table.add_row(f"meta-test, query_norm={other}{mark(other)}", format_score(test.other_norm, metric))
         if test.normalised:
             table.add_row("  normalised, from 0 at chance", format_score(test.normalised, metric))
         for name, part in (test.by_dataset or {}).items():
             table.add_row(f"  on {name}", format_score(part, metric), f"{part.tasks}")
+        if test.other_norm:
+            other = "support" if test.query_norm == "batch" else "batch"
+            table.add_row(f"meta-test, query_norm={other}{mark(other)}", format_score(test.other_norm, metric))
         last = len(test.per_step) - 1
         for step in (step for step in (0, 1, 2, 3, 5, 10, 20, 50) if step < last):
             scores = Interval(mean=test.per_step[step], ci95=test.per_step_ci95[step])
