@@ -1,6 +1,7 @@
 # @package _global_
 dataset:
   _target_: meta_exp.data.MiniImageNet
+  path: null  # an archive, or a data set on the Hugging Face hub, in place of the folder under data_dir
   skip_unreadable: false
   augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
 

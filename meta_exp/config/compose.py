@@ -20,7 +20,16 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from meta_exp.base.errors import UsageError
 from meta_exp.config import CONF
 from meta_exp.config.hydra_internals import OWN_FOLDER, Application, register_resolvers
-from meta_exp.config.keys import FILLED_IN, GROUPS, HUB_DATA, Config, flatten, is_seed, with_implied_values
+from meta_exp.config.keys import (
+    FILLED_IN,
+    GROUPS,
+    HUB_DATA,
+    MINI_IMAGENET,
+    Config,
+    flatten,
+    is_seed,
+    with_implied_values,
+)
 from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user, in_quotes
 from meta_exp.config.sections import config_names, find_section
@@ -191,7 +200,7 @@ def resolve(config: DictConfig) -> Config:
         raise UsageError(f"{error.full_key}: {str(error).splitlines()[0]}.{hint}") from None
     patterns = _seed_patterns(flatten(cast(Config, OmegaConf.to_container(job))))
     models = ["encoder", *["dataset.tokenizer", "learner.name"] * isinstance(select(plain, "dataset.tokenizer"), str)]
-    names = {*models, *["dataset.path"] * (select(plain, "dataset._target_") == HUB_DATA)}
+    names = {*models, *["dataset.path"] * (select(plain, "dataset._target_") in (HUB_DATA, MINI_IMAGENET))}
     for key in (*PATHS, *models):  # Each of the `names` is a path, or else a name on the hub.
         if type(path := select(plain, key)) in (str, int) and (
             key not in names or Path(str(path)).expanduser().exists()

@@ -348,7 +348,7 @@ NESTED_KEYS = {
     "choices.shots": Key("A preset of k_shot.", INCIDENTAL, IN_TEST),
     "choices.experiment": Key("A named set of overrides, such as a paper's settings.", INCIDENTAL),
     "choices.debug": Key("A preset for debugging or profiling.", INCIDENTAL, implied=None),
-    "dataset.path": Key("The file or folder of your own data.", PROBLEM, ALWAYS),
+    "dataset.path": Key("The file or folder of the data.", PROBLEM, ALWAYS, implied=None, targets=(MINI_IMAGENET,)),
     "dataset.image": Key("The column of the images' paths.", PROBLEM, IN_TEST, implied=None, targets=FOLDER),
     "dataset.label": Key("The column of the labels.", PROBLEM, IN_TEST, implied=None, targets=FOLDER),
     "dataset.split": Key("The column that gives each row's split.", PROBLEM, IN_TEST, implied=None, targets=FOLDER),

@@ -15,6 +15,7 @@ from PIL import Image
 
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
+from meta_exp.config.compose import composer, resolve
 from meta_exp.data import CifarFS, MiniImageNet
 from meta_exp.data.benchmarks import cifar_fs
 from meta_exp.data.benchmarks.mini_imagenet import STANDARD
@@ -134,6 +135,12 @@ def test_mini_imagenet_as_the_hub_stores_it(standard, tmp_path, by_picture, has_
     source, doubts = doubts_its_classes(tmp_path)
     assert [len(names) for names in source.class_names().values()] == [64, 16, 20]
     assert (source.class_names() == STANDARD, doubts) == (has_ids, not has_ids)
+
+
+def test_a_name_on_the_hub_is_not_taken_for_a_path():
+    with composer() as configs:
+        config = resolve(configs.compose(["dataset=mini_imagenet", "dataset.path=owner/mini_imagenet"]))
+    assert config["dataset"]["path"] == "owner/mini_imagenet"
 
 
 @pytest.fixture
