@@ -335,6 +335,7 @@ class Settings(Section):
 
 
 HUB_DATA, MIXTURE = "meta_exp.data.from_hub", "meta_exp.data.Mixture"
+MINI_IMAGENET = "meta_exp.data.MiniImageNet"
 FOLDER = ("meta_exp.data.Folder",)
 # A key within a section has the section's role, unless it is listed here. A constructor's annotations give the types.
 NESTED_KEYS = {
