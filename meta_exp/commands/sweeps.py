@@ -30,6 +30,7 @@ MAY_CHANGE_ON_RESUME = ("steps", "hydra", "launcher", *changeable(ON_RESUME, INC
 OWNED_KEYS = {
     "hydra.run.dir": "That is for one run. Name a sweep's folder with hydra.sweep.dir.",
     "hydra.sweep.subdir": "It names each trial's folder itself, so leave the key out.",
+    "hydra.sweeper.max_batch_size": "Limit the trials that run at once with parallel=N.",
     "hydra.sweeper.direction": "The metric says which direction is better, so leave the key out.",
 }
 

@@ -105,7 +105,7 @@ def _form(value: Any) -> str:
     return TARGET if isinstance(value, dict) and "_target_" in value else PLAIN
 
 
-PLAIN, TARGET = "(plain)", "(target)"
+FORMS = PLAIN, TARGET, NUMBER = "(plain)", "(target)", "(number)"
 Target = Annotated[Config, Tag(TARGET)]
 LoggerSettings = Annotated[Annotated[WandbSettings | None, Tag(PLAIN)] | Target, Discriminator(_form)]
 OptimizerName = Literal["adam", "adamw", "sgd", "muon", "trpo"]
@@ -329,7 +329,8 @@ class Settings(Section):
         Key("Whether a sweep stops its worse settings early.", INCIDENTAL, ON_RESUME, implied="none"),
     ]
     parallel: Annotated[
-        Literal["auto"] | Annotated[int, Field(ge=1, le=10_000)],
+        Annotated[Literal["auto"], Tag(PLAIN)] | Annotated[int, Field(ge=1, le=10_000), Tag(NUMBER)],
+        Discriminator(lambda value: PLAIN if isinstance(value, str) else NUMBER),
         Key("How many trials of a sweep run at once.", INCIDENTAL, ALWAYS, implied="auto"),
     ]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.keys import FILLED_IN, PLAIN, TARGET, Config, Settings, WandbSettings
+from meta_exp.config.keys import FILLED_IN, FORMS, Config, Settings, WandbSettings
 
 
 def check_settings(config: Config) -> Settings:
@@ -48,7 +48,7 @@ def explain(error: ValidationError, allowed: Iterable[str] = (), prefix: str = "
     """A line for each bad key. Keys that only copy a bad value, as `train_k_shot` does, aren't repeated."""
     lines: dict[str, str] = {}
     for problem in error.errors():
-        key = ".".join(filter(None, [prefix, *(str(part) for part in problem["loc"] if part not in (PLAIN, TARGET))]))
+        key = ".".join(filter(None, [prefix, *(str(part) for part in problem["loc"] if part not in FORMS)]))
         if problem["type"] == "extra_forbidden":
             line = unknown_key(key, () if "." in key else allowed)
         elif problem["type"] == "missing":

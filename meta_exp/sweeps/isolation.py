@@ -92,10 +92,14 @@ def in_child(work: Callable[[], Value]) -> Value:
 class _ToParent(io.TextIOBase):
     """Stands in for stdout or stderr, so that one process alone writes to the terminal."""
 
-    sending = threading.Lock()
+    encoding, sending = "utf-8", threading.Lock()
 
     def __init__(self, parent: Connection, level: int) -> None:
         self.parent, self.level, self.unsent = parent, level, ""
+
+    def fileno(self) -> int:
+        """A program that the user's code starts may need one."""
+        return 1 if self.level == logging.INFO else 2
 
     def write(self, text: str) -> int:
         with self.sending, suppress(OSError):  # The parent may be gone.

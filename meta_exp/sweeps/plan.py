@@ -74,7 +74,9 @@ def make_plan(
     else:
         cells: dict[tuple[str, ...], list[list[str]]] = {}
         for space in spaces or grid.points:
-            cells.setdefault(tuple(word for word in space if not is_seed(word.partition("=")[0])), []).append(space)
+            cells.setdefault(
+                tuple(word for word in space if not is_seed(word.lstrip("+").partition("=")[0])), []
+            ).append(space)
         studies = [planner.study(seeds, is_alone=len(cells) == 1) for seeds in cells.values()]
         budget = Counter[str]()
         for study in studies:

@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 from statistics import fmean
 from typing import Any
+from urllib.parse import quote
 
 import optuna
 from hydra.errors import InstantiationException
@@ -138,7 +139,7 @@ class Study:
                 return optuna.storages.RDBStorage(self.options.storage)
             except Exception as error:  # Each database has errors of its own.
                 raise UsageError(f"hydra.sweeper.storage can't be opened: {error}") from None
-        address = f"sqlite:///{Path(self.master.hydra.sweep.dir, 'optuna.db').as_uri()}?uri=true"
+        address = f"sqlite:///{quote(Path(self.master.hydra.sweep.dir, 'optuna.db').as_posix(), safe='/:')}"
         storage = optuna.storages.RDBStorage(address, skip_compatibility_check=True)
         logging.root.addHandler(logging.NullHandler())  # Without a handler, an upgrade turns every logger off.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
