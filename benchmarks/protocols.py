@@ -14,7 +14,7 @@ from meta_exp.core.padding import Size, bucket_for, real_size, resized
 from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.jobs.build import Job, build_job
 
-FIXED_STEPS = 2  # They all cost the same.
+FIXED_STEPS = 3  # They all cost the same.
 WORDS = (
     "dataset=custom dataset._target_=workloads.RandomImages +dataset.shape=[1,28,28] +dataset.classes=64 "
     "+dataset.images=120 meta_batch_size=4 logger=none"

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from own_tasks import PrototypeStart
 
 from meta_exp import Episode, Examples, UsageError, log_metric
-from meta_exp.algorithms import MAML, ProtoNet
+from meta_exp.algorithms import MAML, ProtoNet, Reptile
 from meta_exp.core.inputs import concatenate
 from meta_exp.core.padding import PADDING, Size, Uneven, bucket_for, fit_buckets, real_size, resized
 from meta_exp.engines.audit.padding import PaddedLoop
@@ -134,8 +134,14 @@ class Unguarded(ProtoNet):
         return {"prototypes": members @ features / members.sum(dim=1, keepdim=True)}
 
 
+def reptile_with_small_steps(network, n_way):
+    """Padding changes only which examples share a batch, and only in large tasks."""
+    return Reptile(network, inner_lr=1e-4, inner_steps=2)
+
+
 def choose(method, engine="auto"):
     episodes = join(plain_tasks((4,))).map(lambda x: x.float() if x.is_floating_point() else x)
+    method.objective = ProtoNet.objective
     choice = Choice(method, episodes, "batch", steps=1, evaluation=(episodes, ("batch",)))
     return choose_for_uneven(choice, [Size(6, 7), Size(30, 30)], True, engine, None)
 
@@ -143,7 +149,7 @@ def choose(method, engine="auto"):
 @pytest.mark.parametrize(
     ("kind", "padded"),
     [(ProtoNet, [True, True]), (Transductive, [True, False])]
-    + [(kind, [False, False]) for kind in (Centred, Watched, LargeOnly, Unguarded)],
+    + [(kind, [False, False]) for kind in (Centred, Watched, LargeOnly, Unguarded, reptile_with_small_steps)],
 )
 def test_a_method_is_padded_only_where_that_changes_nothing(kind, padded):
     engine, reason, audit = choose(kind(MLP((4,), 3, [5]), 3))
