@@ -12,7 +12,7 @@ timm, torchvision:
   val_every: 100
 
 # A pretrained learner's features have a fixed length, so its head needs a large inner step.
-pretrained/maml, pretrained/fomaml, pretrained/meta_sgd:
+pretrained/maml, pretrained/fomaml, pretrained/meta_sgd, pretrained/meta_curvature:
   algorithm: {inner_lr: 2.0}
 
 pretrained/maml_pp:
@@ -50,7 +50,7 @@ transformer:
 
 # The head starts at zero, so the LoRA weights get their first gradient in the second inner step. Longer features let
 # the head learn at a rate that is small enough for them.
-lora/maml, lora/fomaml, lora/meta_sgd, lora/maml_pp:
+lora/maml, lora/fomaml, lora/meta_sgd, lora/meta_curvature, lora/maml_pp:
   algorithm: {inner_lr: 0.5, inner_steps: 2}
   learner: {feature_norm: 8.0}
   adapt_layers: ["*"]

@@ -52,7 +52,8 @@ def check_method(
         raise UsageError(f"check_method takes a method such as MAML(network), not a {type(method).__name__}.")
     _check_declarations(method)
     device, shape = device_of(method), Shape(*shape)
-    reports = {name: audit(method, source, shape, name) for name in engines or ENGINES.get(device.type, ("vmap",))}
+    engines = engines or ENGINES.get(device.type, ("vmap",))
+    reports = {str(name): audit(method, source, shape, name) for name in engines}
     method, dtype = copy_module(method), next(method.parameters()).dtype
     method.objective = source.objective
     tasks = training_tasks(source, shape, n_tasks=2, seed=0, step=0)
@@ -87,7 +88,8 @@ def _briefly_trained(method: Algorithm, tasks: Episode) -> Algorithm:
     Engine(trained).meta_gradient(tasks, "batch", progress=0.99)
     with torch.no_grad():
         for weight in trained.parameters():
-            weight -= 0 if weight.grad is None else 1e-3 * weight.grad.sign()
+            if weight.grad is not None:
+                weight.sub_(1e-3 * weight.grad.sign())
         shown = trained.eval().observe(tasks)
         trained.survey(shown.select(number).query.x for number in range(tasks.n_tasks))
         trained.tune(lambda: 0.0)
@@ -95,10 +97,10 @@ def _briefly_trained(method: Algorithm, tasks: Episode) -> Algorithm:
 
 
 def _check_memory(method: Algorithm, tasks: Episode, shape: Shape) -> None:
-    assert method.objective is not None
     method = copy_module(method)
+    assert method.objective is not None
     first = _answers(method, tasks, 0)
-    method.objective.check_outputs(first, tasks.query.y[0], shape.n_way)  # type: ignore[union-attr]
+    method.objective.check_outputs(first, tasks.query.y[0], shape.n_way)
     if not _same(first, _answers(method, tasks, 0, meanwhile=1)):
         raise UsageError(
             f"{type(method).__name__}'s answers to one task change once it has adapted to another. Keep nothing of a "

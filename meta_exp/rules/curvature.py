@@ -1,6 +1,7 @@
 """Gradient descent with a meta-learned matrix for each axis of a weight."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +32,8 @@ class Curvature(UpdateRule):
     def __init__(self, params: Params, lr: float) -> None:
         super().__init__()
         self.lr, self.names = nn.Buffer(torch.tensor(float(lr)), persistent=False), list(params)
-        self.factors = nn.ModuleList(nn.ParameterList(_identities(*named)) for named in params.items())
+        factors = nn.ModuleList(nn.ParameterList(_identities(*named)) for named in params.items())
+        self.factors = cast(list[nn.ParameterList], factors)
 
     def forward(self, params: Params, grads: Params, loss: Tensor, state: None, step: int) -> tuple[Params, None]:
         by_weight = zip(self.names, self.factors, strict=True)

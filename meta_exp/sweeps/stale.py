@@ -24,7 +24,7 @@ def is_stale(config: Config) -> bool:
     path, digest = ("checkpoint", "provenance.tested") if flat["stage"] == "test" else ("init_from", START_WEIGHTS)
     recorded = [(flat.get(path), flat.get(digest)), *flat.get("provenance.other_members", [])]
     with suppress(UsageError):
-        return any(known and identify_weights(Path(place))["weights"] != known for place, known in recorded)
+        return any(known and identify_weights(Path(str(place)))["weights"] != known for place, known in recorded)
     return False
 
 

@@ -131,7 +131,7 @@ def why_not_rebuilt(config: Config, description: Description, algorithm: Algorit
             own = copy_module(algorithm).float().eval()
             own.learner.autocast = None
             for weight in own.parameters():  # A head of zeros would hide the body.
-                weight += 0.01 * torch.randn_like(weight)
+                weight.add_(0.01 * torch.randn_like(weight))
             rebuilt = build_algorithm(config, description.sizes | {"download": False}).to(device).eval()
             rebuilt.objective = own.objective
             rebuilt.load_state_dict(own.state_dict())

@@ -97,7 +97,8 @@ class FolderRecorder(Callback):
         if trainer.state.fn != "fit":
             self._open(trainer, module)
 
-    on_test_start = on_validation_start
+    def on_test_start(self, trainer: Trainer, module: Any) -> None:
+        self.on_validation_start(trainer, module)
 
     @rank_zero_only
     def on_validation_batch_end(
@@ -189,7 +190,7 @@ class FolderRecorder(Callback):
         return {name: x.to("cpu", copy=True) if isinstance(x, torch.Tensor) else x for name, x in state.items()}
 
     def _checkpoint(self, weights: Config, step: int, best: Scores | None = None) -> Checkpoint:
-        progress = Progress(step, train_seconds=self.results.train_seconds, best=best and best.as_json())
+        progress = Progress(step, train_seconds=self.results.train_seconds, best=best.as_json() if best else None)
         config = self.config | ({"learner": self.config["learner"] | {"_flaw_": self.flaw}} if self.flaw else {})
         return Checkpoint(config, self.description, weights, asdict(progress), [])
 
