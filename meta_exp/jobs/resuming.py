@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
+from meta_exp.config.build import build_protocol
 from meta_exp.config.command import shell_override
 from meta_exp.config.keys import Config, Settings
 from meta_exp.core.algorithm import Algorithm
@@ -88,7 +89,7 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
         )
     if source.objective.name == Return.name or not folder.results_file.exists():
         return
-    results, shape = folder.read_results(), Shape(config["n_way"], config["k_shot"], config["n_query"])
+    results = folder.read_results()
     if results.data_digest:  # It covers the training examples too, and no machine rounds it otherwise.
         if (results.steps_done or results.val or results.test) and results.data_digest != source.data_digest:
             raise UsageError(
@@ -101,7 +102,7 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
             return
     splits: tuple[Split, ...] = ("val",) if config["stage"] == "train" else ("val", "test")
     for split in splits:
-        if (scores := results.scores(split)) and scores.episodes != _hash_episodes(source, split, shape, scores):
+        if (scores := results.scores(split)) and scores.episodes != _hash_episodes(source, split, config, scores):
             problem = (
                 f"The data, or how it is checked for leaks, has changed since {folder.path} was scored: its {split} "
                 "episodes are no longer the same, so new scores can't be ranked against the stored ones."
@@ -112,6 +113,7 @@ def refuse_changed_data(source: TaskSource, config: Config, folder: RunFolder) -
             findings.report(findings.Kind.INEXACT_RESUME, message)
 
 
-def _hash_episodes(source: TaskSource, split: Split, shape: Shape, scores: Scores) -> str:
-    episodes = (drawn_tasks(source, split, shape, range(n, n + 1)) for n in range(scores.tasks))
+def _hash_episodes(source: TaskSource, split: Split, config: Config, scores: Scores) -> str:
+    shape, protocol = Shape(config["n_way"], config["k_shot"], config["n_query"]), build_protocol(config)
+    episodes = (drawn_tasks(source, split, shape, range(n, n + 1), protocol) for n in range(scores.tasks))
     return hashlib.sha256(b"".join(digest_tasks(episode)[0] for episode in episodes)).hexdigest()[:16]
