@@ -50,9 +50,10 @@ class Run:
     @property
     def is_trained(self) -> bool:
         """A run that is being meta-tested, or was stopped there, hasn't finished, but its validation is final."""
-        if self.results.status in ("finished", "failed", "pruned") or self.is_evaluation:
-            return self.results.status == "finished"
-        return self.results.trained_for == self.config["steps"]
+        results = self.results
+        if results.status in ("finished", "failed", "pruned"):
+            return results.status == "finished"
+        return results.val is not None if self.is_evaluation else results.trained_for == self.config["steps"]
 
     @property
     def is_unfinished(self) -> bool:
@@ -250,8 +251,11 @@ def varying_keys(configs: Sequence[dict[str, Any]]) -> list[str]:
     """The keys whose value differs among the flat configs that have them. To lack a Lightning key is a value too."""
 
     def varies(key: str) -> bool:
-        having = configs if key.startswith(LIGHTNING_KEYS) else [each for each in configs if key in each]
-        return len({repr(each.get(key)) for each in having}) > 1
+        if key.startswith(LIGHTNING_KEYS):
+            values = [each.get(key) for each in configs]
+        else:
+            values = [each[key] for each in configs if key in each]
+        return values.count(values[0]) < len(values) or len(set(map(type, values))) > 1  # 1 and 1.0 are two settings.
 
     return list(filter(varies, dict.fromkeys(chain.from_iterable(configs))))
 

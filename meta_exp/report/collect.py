@@ -110,6 +110,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._stored: dict[Found, Run | Loss] = {}
+        self._states: dict[tuple[Found, ...], SweepState] = {}  # by the folders of a sweep and of its trials
         self._planned: dict[RunFolder, tuple[Config, Run]] = {}
 
     def read(self, folders: Sequence[Found]) -> Collected:
@@ -118,12 +119,7 @@ class Reader:
         started = [each for each in folders if each.has("results.json") or not each.is_running]
         self._stored = {f: self._stored.get(f) or _read(f) for f in started if not f.has(SWEEP_FILE)}
         by_folder = {each.folder: each for each in self._stored.values()}
-        sweeps, omissions = [], []
-        for path in (Path(each.path) for each in folders if each.has(SWEEP_FILE)):
-            try:
-                sweeps.append(read_sweep_state(path, _answering_from(by_folder)))
-            except (UsageError, OSError) as error:
-                omissions.append(Omission(path, f"Trials that haven't started may be missing: {error}"))
+        sweeps, omissions = self._read_sweeps(folders, by_folder)
         for sweep in sweeps:
             for trial in sweep.trials:
                 if trial.folder and (entry := self._of_trial(trial, by_folder.get(trial.folder), sweep.is_running)):
@@ -132,6 +128,20 @@ class Reader:
         runs, repeats = _one_run_per_seed([each for each in by_folder.values() if isinstance(each, Run)])
         omissions += [Omission(loss.folder.path, loss.reason) for loss in losses]
         return Collected(mark_losses(runs, losses), omissions + repeats, sweeps)
+
+    def _read_sweeps(
+        self, folders: Sequence[Found], by_folder: dict[RunFolder, Run | Loss]
+    ) -> tuple[list[SweepState], list[Omission]]:
+        parts = {each.path: [each] for each in folders if each.has(SWEEP_FILE)}
+        for each in folders:
+            parts.get(each.path.rpartition(os.sep)[0], []).append(each)
+        earlier, self._states, omissions = self._states, {}, []
+        for path, key in ((Path(path), tuple(found)) for path, found in parts.items()):
+            try:
+                self._states[key] = earlier.get(key) or read_sweep_state(path, _answering_from(by_folder))
+            except (UsageError, OSError) as error:
+                omissions.append(Omission(path, f"Trials that haven't started may be missing: {error}"))
+        return list(self._states.values()), omissions
 
     def _of_trial(self, trial: TrialState, stored: Run | Loss | None, sweep_is_running: bool) -> Run | Loss | None:
         """What the sweep's plan adds to the trial's folder, if anything."""
@@ -177,7 +187,7 @@ def _read(found: Found) -> Run | Loss:
         file = folder.results_file if config else folder.config_file
         return Loss(folder, "damaged", f"Skipped: {_explain(file, error)}", _cell_of_damaged(folder, config))
     if found.is_running and run.results.status == "interrupted":
-        return run.with_results(status="testing" if run.is_trained and run.config["stage"] == "all" else "running")
+        return run.with_results(status="testing" if run.is_trained and run.config["stage"] != "train" else "running")
     return run
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from meta_exp.evaluation.selection import Run
+from meta_exp.evaluation.selection import Run, remembered
 from meta_exp.report.collect import Omission, stamp
 from meta_exp.runs.folder import RunFolder
 
@@ -28,6 +28,12 @@ def training_curves(runs: Sequence[Run], scale: float, points: int = MAX_POINTS)
 
 
 def lost_curves(run: Run) -> list[Omission]:
+    return _lost_curves([run])
+
+
+@remembered
+def _lost_curves(runs: Sequence[Run]) -> list[Omission]:
+    (run,) = runs
     file, stamped = _stamped(run)
     if not stamped and run.results.steps_done and not run.is_evaluation:
         return [Omission(run.folder.path, f"Its curves are skipped: {file.name} is missing.")]

@@ -82,8 +82,14 @@ class Problem:
         ]
 
 
-def rank_problems(cells: Sequence[Cell], names: Names | None = None, growing: Collection[str] = ()) -> list[Problem]:
-    """`growing` has the `cell_key`s of the cells for which a search has trials left to choose."""
+def rank_problems(
+    cells: Sequence[Cell], names: Names | None = None, growing: Collection[str] = (), earlier: Sequence[Problem] = ()
+) -> list[Problem]:
+    """`growing` has the `cell_key`s of the cells for which a search has trials left to choose.
+
+    Those of the `earlier` problems and their rows that haven't changed are kept, with all that they have worked out.
+    """
+    known = {row.cell_id: row for problem in earlier for row in problem.leaders}
     groups: dict[str, list[Cell]] = {}
     for cell in cells:
         groups.setdefault(json.dumps(_problem_values(cell), sort_keys=True), []).append(cell)
@@ -94,11 +100,14 @@ def rank_problems(cells: Sequence[Cell], names: Names | None = None, growing: Co
         among, leaders = origins.all_problems(group), {}
         for cell, variant in zip(group, origins.variant_labels(group), strict=True):
             words = [origins.transfer_label(cell, among), variant, wording.origin_mark(cell.settings)]
-            leader = leading_row(cell, " ".join(filter(None, words)), metric, names, growing)
+            arguments = cell, " ".join(filter(None, words)), metric, names, cell.settings[0].runs[0].cell_key in growing
+            leader = known.get(page_id(cell.values))
+            leader = leader if leader and leader.made_from == arguments else leading_row(*arguments)
             leaders[leader] = [cell.values["choices.algorithm"], *words]
         refuse_namesakes({row: row.name for row in leaders}, leaders)
-        dataset = names(origins.data_name(values, all_values))
-        problems.append(Problem(dataset, values, metric, sorted(leaders, key=_rank, reverse=True), names))
+        dataset, ranked = names(origins.data_name(values, all_values)), sorted(leaders, key=_rank, reverse=True)
+        same = (problem for problem in earlier if (problem.leaders, problem.dataset) == (ranked, dataset))
+        problems.append(next(same, None) or Problem(dataset, values, metric, ranked, names))
     return sorted(problems, key=lambda problem: wording.natural_order(problem.title))
 
 

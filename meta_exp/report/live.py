@@ -50,8 +50,9 @@ class LiveServer(ThreadingHTTPServer):
         with self._building:
             folders = find_folders(self.paths)
             if not self.reports or folders != self._folders:
-                model = build_model(self.paths, self._reader.read(folders), self._names)
-                report = build_report(model, earlier=next(iter(self.reports.values()), None))
+                earlier = next(iter(self.reports.values()), None)
+                model = build_model(self.paths, self._reader.read(folders), self._names, earlier and earlier.model)
+                report = build_report(model, earlier)
                 self.reports = dict([(f'"{secrets.token_hex(8)}"', report), *self.reports.items()][:KEPT_VERSIONS])
                 self._folders = folders
             return next(iter(self.reports.items()))

@@ -1,5 +1,6 @@
 """All that is known of some runs. The page, the exports, `--status` and the data frames each show this one model."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,11 @@ class Model:
     sweeps: list[SweepState]
 
     @property
+    def counts(self) -> Counter[str]:
+        """The number of runs of each status."""
+        return Counter(run.results.status for run in self.runs)
+
+    @property
     def train_seconds(self) -> float:
         """Each run's time includes its first stage, but a stage that several share was trained only once."""
         stages = {run.results.pretrain_seconds for run in self.runs if run.config.get("pretrain")}
@@ -43,11 +49,15 @@ def read_model(paths: Sequence[Path], names: Mapping[str, str] | None = None) ->
     return model
 
 
-def build_model(paths: Sequence[Path], collected: Collected, names: Names) -> Model:
+def build_model(paths: Sequence[Path], collected: Collected, names: Names, earlier: Model | None = None) -> Model:
     runs = list(map(last_progress, collected.runs))
     searching = {(s.folder, trial.algorithm) for s in collected.sweeps for trial in s.trials if trial.folder is None}
-    growing = {run.cell_key for run in runs if (run.folder.path.parent, run.config["choices.algorithm"]) in searching}
-    problems = rank_problems(group_into_cells(runs), names, growing)
+    growing = {run.cell_key for run in runs if searching and _search_of(run) in searching}
+    problems = rank_problems(group_into_cells(runs), names, growing, earlier.problems if earlier else ())
     folders = list(dict.fromkeys(path.resolve().name for path in paths))
     title = ", ".join(folders) if len(folders) <= 3 else f"{folders[0]} and {len(folders) - 1} more"
     return Model(title, runs, problems, collected.omissions, collected.sweeps)
+
+
+def _search_of(run: Run) -> tuple[Path, str]:
+    return run.folder.path.parent, run.config["choices.algorithm"]

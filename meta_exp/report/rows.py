@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,7 @@ class Row:
     leads: bool = False
     is_provisional: bool = False  # It leads, but trials that are yet to finish may change that.
     siblings: Sequence["Row"] = ()  # A leader has a row for each of the cell's settings, in the order of their values.
+    made_from: tuple[Any, ...] = ()  # While a leader's arguments stay equal, a live dashboard keeps its rows.
 
     @property
     def algorithm(self) -> str:
@@ -43,11 +44,11 @@ class Row:
     def name(self) -> str:
         return f"{self.method} {self.variant}".strip()
 
-    @property
+    @cached_property
     def full_name(self) -> str:
         return f"{self.name} {self.setting}".strip()
 
-    @property
+    @cached_property
     def runs(self) -> list[Run]:
         return self.chosen.runs if self.chosen else []
 
@@ -55,6 +56,11 @@ class Row:
     def values(self) -> dict[str, Any]:
         """All that the setting's seeds share."""
         return self.runs[0].cell_values | self.runs[0].setting_values if self.runs else self.cell.values
+
+    @cached_property
+    def arrival(self) -> str:
+        """A sort key for the order in which settings were run, as sweeps are named by their dates."""
+        return wording.natural_order(str(self.runs[0].folder.path))
 
     @property
     def is_winner(self) -> bool:
@@ -131,7 +137,7 @@ class Row:
         return self.marks + [PROVISIONAL] * (self.standing == "provisional") + [Caveat(s) for s in states if s]
 
 
-def leading_row(cell: Cell, variant: str, metric: str, names: Names, growing: Collection[str]) -> Row:
+def leading_row(cell: Cell, variant: str, metric: str, names: Names, is_growing: bool) -> Row:
     """The row that stands for the cell. The others are in its `by_setting`."""
     label = f"{cell.values['choices.algorithm']} {variant}".strip()
     name, method, cell_id = names(label), names(str(cell.values["choices.algorithm"])), page_id(cell.values)
@@ -152,13 +158,14 @@ def leading_row(cell: Cell, variant: str, metric: str, names: Names, growing: Co
 
     runs = [run for setting in settings for run in setting.runs]
     may_train = any(run.results.status in wording.UNFINISHED and not run.is_trained for run in runs)
-    is_provisional = runs[0].cell_key in growing or (may_train and len(runs) > 1 and not runs[0].is_evaluation)
+    is_provisional = is_growing or (may_train and len(runs) > 1 and runs[0].is_validated)
     chosen = cell.winner or (settings[0] if len(settings) == 1 else None)
     # Until some setting has finished, the best of those that still may is shown.
     so_far = {row: row.val_so_far.mean for row in rows if not chosen and row.status != "pruned" and row.val_so_far}
     best = max(so_far, key=lambda row: merit(so_far[row], cell.higher_is_better), default=blank)
+    made_from = cell, variant, metric, names, is_growing
     leader = next((row for row in rows if row.chosen is chosen), best if is_provisional else blank)
-    return replace(leader, leads=True, is_provisional=is_provisional, siblings=list(rows))
+    return replace(leader, leads=True, is_provisional=is_provisional, siblings=list(rows), made_from=made_from)
 
 
 def refuse_namesakes(shown: dict[Row, str], labels: dict[Row, Any]) -> None:

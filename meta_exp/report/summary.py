@@ -37,9 +37,7 @@ def setting_rows(problems: Sequence[Problem]) -> list[dict[str, Any]]:
         {heading: wording.scalar(row.runs[0].config.get(key)) for key, heading in headings.items()}
         | {column.key: column.value(row) for column in COLUMNS}
         | {"problem": problem.title}
-        for row, problem in sorted(
-            rows.items(), key=lambda pair: wording.natural_order(str(pair[0].runs[0].folder.path))
-        )
+        for row, problem in sorted(rows.items(), key=lambda pair: pair[0].arrival)
     ]
 
 

@@ -183,7 +183,7 @@ def shortfall(setting: Setting) -> str:
         return "being tested"
     if status != "finished":
         affected = [run for run in setting.runs if run.results.status == status]
-        in_test = "meta-test " * all(run.is_trained and run.config["stage"] == "all" for run in affected)
+        in_test = "meta-test " * all(run.is_trained and run.config["stage"] != "train" for run in affected)
         return in_test + (status if len(affected) == seeds or in_test else f"{len(affected)} of {seeds} {status}")
     evaluations = [run.results.scores(split) for run in setting.runs for split in ("val", "test")]
     if any(evaluation and evaluation.mean is None for evaluation in evaluations):

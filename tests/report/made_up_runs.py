@@ -122,9 +122,9 @@ def write_large_sweep(root, n_runs=200, steps=60_000):
     Their curves and figures are links to the first run's, which are quicker to make and no quicker to read.
     """
     noise = np.random.default_rng(0)
-    first = RunFolder(root / "0")
+    first, runs = RunFolder(root / "0"), []
     for number in range(n_runs):
-        folder = write_run(
+        run = write_run(
             root / str(number),
             ["maml", "fomaml", "lstm", "anil", "reptile"][number % 5],
             val=noise.uniform(0.8, 0.98),
@@ -132,7 +132,9 @@ def write_large_sweep(root, n_runs=200, steps=60_000):
             steps=steps,
             config={"k_shot": 1 + 4 * (number % 2), "meta_lr": 10 ** noise.uniform(-4, -2)},
             steps_done=0 if number else steps,
-        ).folder
+        )
+        runs.append(run)
+        folder = run.folder
         folder.figures.mkdir()
         if folder == first:  # noise doesn't compress, so ten winners' figures overflow their budget
             Image.fromarray(noise.integers(256, size=(600, 800, 3), dtype=np.uint8)).save(first.figures / "fits.png")
@@ -141,6 +143,7 @@ def write_large_sweep(root, n_runs=200, steps=60_000):
             folder.metrics_file.hardlink_to(first.metrics_file)
             (folder.figures / "fits.png").hardlink_to(first.figures / "fits.png")
         (folder.figures / "gates.png").hardlink_to(first.figures / "fits.png")
+    write_plan(root, runs)
 
 
 def write_plan(root, runs, **more):

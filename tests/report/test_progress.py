@@ -2,14 +2,13 @@
 
 import re
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from report.made_up_runs import add_row, write_plan, write_run
 
 from meta_exp.report.cli import main
-from meta_exp.report.collect import Reader, find_folders
+from meta_exp.report.live import LiveServer
 from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.summary import setting_rows
@@ -142,8 +141,7 @@ def test_an_extended_sweep_keeps_its_rows_and_its_trials_wait(runs):
     before = rows()
     for run in runs.values():
         change(run, {"steps": 800}, status="interrupted", trained_for=400, extended_from=400)
-    with ExitStack() as locks:
-        locks.enter_context(locked(SWEEP))
+    with locked(SWEEP):
         assert rows() == {key: (setting, "waiting") for key, (setting, _) in before.items()}
     write_run(SWEEP / "shorter", config={"meta_lr": 0.1})
     assert len(rows()) == 3
@@ -159,10 +157,31 @@ def test_a_pruned_trial_has_one_validation_figure_and_does_not_win(runs):
     ]
 
 
-def test_only_a_run_that_has_changed_is_read_again(runs):
-    shutil.rmtree(SWEEP / "maml-0.4-1")
-    reader = Reader()
-    before = reader.read(find_folders([SWEEP])).runs
-    add_row(runs["maml-0.1-1"], "val", 600)
-    after = reader.read(find_folders([SWEEP])).runs
-    assert [old is new for old, new in zip(before, after, strict=True)] == [True, False, True, True]
+def test_a_winner_among_tests_stays_the_winner_while_it_is_tested(runs):
+    for run in runs.values():
+        change(run, {"stage": "test", "provenance": {"rival": "test"}})
+    change(runs["maml-0.4-0"], status="interrupted")
+    with locked(SWEEP / "maml-0.4-0"):
+        assert leader() == ("meta_lr=0.4", "chosen", ["being tested"])
+
+
+@pytest.mark.slow
+def test_a_live_update_keeps_what_is_unchanged_and_shows_what_a_new_report_would(runs):
+    write_run(SWEEP / "rival", "lstm", test=[0.5, 0.7], steps=200)
+    write_run(SWEEP / "other problem", config={"k_shot": 5})
+    changes = [
+        lambda: add_row(runs["maml-0.1-1"], "val", 600),
+        lambda: change(runs["maml-0.4-0"], {"steps": 800}),
+        lambda: shutil.rmtree(SWEEP / "maml-0.1-0"),
+        lambda: write_run(SWEEP / "best", "anil", test=[0.8, 0.9], config={"n_query": 2}),
+    ]
+    with LiveServer([SWEEP], 0) as server:
+        first = server.latest()[1].model
+        for number, make in enumerate(changes):
+            make()
+            live = server.latest()[1]
+            assert live.parts == build_report(read_model([SWEEP])).parts
+            assert live.model.problems[1] is first.problems[1]
+            if number == 0:
+                assert [run.folder.path.name for run in live.model.runs if run not in first.runs] == ["maml-0.1-1"]
+                assert [row.name for row in live.model.problems[0].leaders if row in first.problems[0].rows] == ["lstm"]
