@@ -38,7 +38,7 @@ def _seconds(row: Row) -> float | None:
 
 
 def _normalised(row: Row) -> float | None:
-    scores = [getattr(run.results.test, "normalised", None) for run in row.runs]
+    scores = [run.results.test and run.results.test.normalised for run in row.runs]
     return mean_of_all([each.mean if each else None for each in scores])
 
 

@@ -10,7 +10,7 @@ from meta_exp.report import wording
 from meta_exp.report.columns import columns_of
 from meta_exp.report.leaderboard import Problem, compare, explanations
 from meta_exp.report.markup import Table, as_latex, as_markdown
-from meta_exp.report.pivots import PARTS, Pivot, breakdowns, methods_by_shots, protocol_label, transfer_matrices
+from meta_exp.report.pivots import PARTS, Fields, Pivot, breakdowns, methods_by_shots, protocol_label, transfer_matrices
 from meta_exp.report.rows import Row
 
 LEGEND = "Settings are chosen on meta-validation. Scores are means over {}, and ± is the 95% interval over {}."
@@ -48,12 +48,23 @@ def _pivot_table(pivot: Pivot, title: str, with_bold: bool = False) -> Table:
     letters = {each: _letter(n) for n, each in enumerate(dict.fromkeys(c for row in rows for c in row.caveats))}
     seeds = {len(row.runs) for row in rows if row.test}
 
-    def text(row: Row, field: list[Row], column: int) -> str:
-        score, n_seeds = pivot.score(row, column), len(seeds) > 1 and wording.count(len(row.runs), "seed")
-        remarks = ", ".join(
-            filter(None, [protocol_label(row, field), score and n_seeds, *map(letters.get, row.caveats)])
-        )
-        return (interval(score.mean, score.ci95, row.metric) if score else MISSING) + f" ({remarks})" * bool(remarks)
+    def remarked(text: str, row: Row, field: list[Row]) -> str:
+        n_seeds = wording.count(len(row.runs), "seed") if row.test and len(seeds) > 1 else ""
+        remarks = ", ".join(filter(None, [protocol_label(row, field), n_seeds, *map(letters.get, row.caveats)]))
+        return f"{text} ({remarks})" if remarks else text
+
+    def texts(labels: tuple[str, ...], fields: Fields) -> list[str]:
+        if pivot.axis not in PARTS:
+            return [
+                *labels,
+                *(", ".join(remarked(r.test_text(), r, field) for r in field) or MISSING for field in fields),
+            ]
+        (row,) = fields[0]  # The whole line is one test, so its remarks stand once.
+        scores = (pivot.score(row, column) for column in range(len(fields)))
+        return [
+            remarked(row.name, row, [row]),
+            *(interval(s.mean, s.ci95, row.metric) if s else MISSING for s in scores),
+        ]
 
     def best_lines(column: int) -> list[int]:
         means = [
@@ -73,10 +84,7 @@ def _pivot_table(pivot: Pivot, title: str, with_bold: bool = False) -> Table:
         caption=f"{title}, meta-test {metric_name(pivot.metric)}",
         alignment="l" * n_labels + "r" * len(pivot.columns),
         headings=pivot.headings,
-        rows=[
-            [*labels, *(", ".join(text(row, field, n) for row in field) or MISSING for n, field in enumerate(fields))]
-            for labels, fields in pivot.lines.items()
-        ],
+        rows=[texts(labels, fields) for labels, fields in pivot.lines.items()],
         notes=[
             legend + " Bold is the best mean, which may be within noise of the next." * with_bold,
             *(f"({letters[each]}) {each.label}{f': {each.message}' if each.message else '.'}" for each in letters),

@@ -112,7 +112,7 @@ def _outcome(row: Row, run: Run) -> Fields:
         "val_ci95": val.ci95,
         "test_mean": test.mean,
         "test_ci95": test.ci95,
-        "test_normalised": None,
+        "test_normalised": test.normalised and test.normalised.mean,
         "baseline_mean": results.baseline and results.baseline.mean,
         "transductive": results.transductive,
         "findings": [f"{finding.label}: {finding.message}" for finding in results.findings],

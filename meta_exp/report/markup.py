@@ -57,7 +57,9 @@ def as_latex(tables: Sequence[Table]) -> str:
 
 def _floats(table: Table) -> Iterator[list[str]]:
     """Columns that don't fit beside the others go below them, and rows that don't fit on the page go to the next."""
-    widths = [min(WIDEST_FIELD, max(map(len, column))) + 2 for column in zip(table.headings, *table.rows, strict=True)]
+    longest = [max(map(len, column)) for column in zip(table.headings, *table.rows, strict=True)]
+    widest = WIDEST_SMALL if sum(longest) + 2 * len(longest) <= WIDEST_SMALL else WIDEST_FIELD
+    widths = [min(widest, length) + 2 for length in longest]
     labels = list(range(table.n_labels))
     blocks = [labels[:]]
     for column in range(table.n_labels, len(widths)):
@@ -65,9 +67,10 @@ def _floats(table: Table) -> Iterator[list[str]]:
             blocks.append(labels[:])
         blocks[-1].append(column)
     size = r"\small" if sum(widths) <= WIDEST_SMALL else r"\scriptsize"
-    headings, *rows = _escaped(table, _latex_field, r"\textbf{{{}}}")
-    height = max(math.ceil(len(text) / WIDEST_FIELD) for row in [["-"], *table.rows] for text in row)
-    step = max(1, (MOST_LINES // len(blocks) - 2) // height)
+    headings, *rows = _escaped(
+        table, lambda text: _latex(text) if len(text) <= widest else _wrapped(text), r"\textbf{{{}}}"
+    )
+    step = max(1, (MOST_LINES // len(blocks) - 2) // math.ceil(max(longest) / widest))
     for first in range(0, len(rows), step):
         lines = [rf"  \centering{size}\setlength{{\tabcolsep}}{{4pt}}"]
         lines.append(rf"  \caption{{{_latex(table.caption)}{', continued' * bool(first)}.}}")
@@ -103,8 +106,6 @@ def _latex(text: str) -> str:
     return re.sub(r"^-(?=[0-9])", "$-$", escaped)
 
 
-def _latex_field(text: str) -> str:
-    if len(text) <= WIDEST_FIELD:
-        return _latex(text)
+def _wrapped(text: str) -> str:
     breakable = re.sub("[=/]", r"\g<0>\\allowbreak{}", _latex(text))
     return rf"\parbox[t]{{{WIDEST_FIELD / 2:g}em}}{{\raggedright {breakable}\strut}}"

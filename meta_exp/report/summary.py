@@ -19,7 +19,8 @@ from meta_exp.report.leaderboard import Problem, explanations, rank_problems
 from meta_exp.report.rows import Row
 
 LEADING_KEYS = ("choices.dataset", "n_way", "k_shot", "choices.algorithm")
-LONGEST_ERROR = 70
+LONGEST_ERROR, LONGEST_WORD = 70, 24
+MOST_SETTINGS = 12
 
 
 def summary_rows(cells: Sequence[Cell]) -> list[dict[str, Any]]:
@@ -52,21 +53,24 @@ def summary_table(cells: Sequence[Cell]) -> Group:
     return terminal_tables(rank_problems(cells))
 
 
-def terminal_tables(problems: Sequence[Problem], most: int | None = None) -> Group:
+def terminal_tables(problems: Sequence[Problem], most: int = MOST_SETTINGS) -> Group:
     """For `print_table`: a table for each problem, and below it what its caveats mean.
 
-    With `most`, a cell shows no more settings than that, the best first.
+    A cell with more than `most` settings shows only that many, the best first.
     """
     parts: list[Any] = []
-    columns = columns_of("terminal")
     for problem in problems:
+        rows = [row for leader in problem.leaders for row in _best(leader, most)]
+        columns, longest = (
+            columns_of("terminal", rows),
+            max(len(word) for row in rows for word in row.full_name.split()),
+        )
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         table.add_column("", no_wrap=True)
-        table.add_column("Setting", overflow="fold")
+        table.add_column("Setting", overflow="fold", min_width=min(longest, LONGEST_WORD))
         for column in columns:
             table.add_column(column.heading, justify="right", no_wrap=True)
         table.add_column("Notes", overflow="fold", max_width=28)
-        rows = [row for leader in problem.leaders for row in (_ranked(leader)[:most] if most else leader.by_setting)]
         for row in rows:
             fields = ["*" * row.is_winner, row.full_name, *(column.text(row) for column in columns)]
             table.add_row(*fields, Styled(_notes(row), "yellow"), style="bold" if row.is_winner else None)
@@ -77,13 +81,13 @@ def terminal_tables(problems: Sequence[Problem], most: int | None = None) -> Gro
                 table.add_row("", f"  against {baseline.name}", *scores, paired)
         parts += [Styled(f"{problem.title}, {metric_name(problem.metric)}", "underline"), table]
         if hidden := len(problem.rows) - len(rows):
-            parts.append(Styled(f"  and {wording.count(hidden, 'more setting')}\n", "dim"))
+            parts.append(Styled(f"  and {wording.count(hidden, 'more setting')}, which the report has\n", "dim"))
         parts += [Styled(f"{note}\n", "yellow") for note in [*problem.notes, *explanations(rows)]]
     unit = " or ".join(dict.fromkeys(problem.unit for problem in problems))
     return Group(*parts, Styled(f"* chosen on meta-validation   ± 95% interval over {unit}", "dim"))
 
 
-def _ranked(leader: Row) -> list[Row]:
+def _best(leader: Row, most: int) -> list[Row]:
     def rank(row: Row) -> tuple[bool, bool, float]:
         return (
             row.leads,
@@ -91,7 +95,7 @@ def _ranked(leader: Row) -> list[Row]:
             merit(row.val_so_far.mean if row.val_so_far else None, row.cell.higher_is_better),
         )
 
-    return sorted(leader.by_setting, key=rank, reverse=True)
+    return sorted(leader.by_setting, key=rank, reverse=True)[:most] if leader.by_setting[most:] else leader.by_setting
 
 
 def brief(error: str) -> str:

@@ -71,7 +71,7 @@ def test_trials_that_have_not_started_are_shown_and_make_the_winner_provisional(
     ]
     lines = status(capsys)
     assert lines[:2] == ["sweep: 1 done, 3 waiting; stopped", "waiting maml-0.1-1; maml-0.4-0; maml-0.4-1"]
-    assert "* maml meta_lr=0.1 2 10.00 – – provisional; 1 of 2 waiting" in lines
+    assert "* maml meta_lr=0.1 2 10.00 provisional; 1 of 2 waiting" in lines
     page = build_report(model).html()
     assert ("3 waiting" in page, "provisional" in page, "No run has failed or is unfinished" in page) == (
         True,
@@ -167,11 +167,11 @@ def test_a_winner_among_tests_stays_the_winner_while_it_is_tested(runs):
 
 @pytest.mark.slow
 def test_a_live_update_keeps_what_is_unchanged_and_shows_what_a_new_report_would(runs):
-    write_run(SWEEP / "rival", "lstm", test=[0.5, 0.7], steps=200)
+    write_run(SWEEP / "rival", "lstm", test=[0.5, 0.7])
     write_run(SWEEP / "other problem", config={"k_shot": 5})
     changes = [
         lambda: add_row(runs["maml-0.1-1"], "val", 600),
-        lambda: change(runs["maml-0.4-0"], {"steps": 800}),
+        lambda: change(runs["maml-0.4-1"], {"steps": 800}),
         lambda: shutil.rmtree(SWEEP / "maml-0.1-0"),
         lambda: write_run(SWEEP / "best", "anil", test=[0.8, 0.9], config={"n_query": 2}),
     ]

@@ -73,6 +73,13 @@ def test_terminal_table_keeps_its_numbers_beside_long_text_and_reads_no_markup(t
     assert (text.count("x"), "\x1b" in text) == (201, False)
 
 
+def test_terminal_table_shows_only_the_best_settings_of_a_large_search(tmp_path):
+    runs = [write_run(tmp_path / str(n), val=n / 100, steps=0, config={"meta_lr": float(n)}) for n in range(1, 15)]
+    text = printed(group_into_cells(runs))
+    assert re.findall(r"meta_lr=(\d+)", text) == [str(n) for n in range(14, 2, -1)]
+    assert "and 2 more settings" in text
+
+
 def test_markdown_carries_the_verdict_the_credit_and_the_protocol(cells):
     text = to_markdown(rank_problems(cells))
     assert "| maml | inner_lr=0.4 | 2 | 91.10 | 91.10 ± 0.59 | 0.14 | – | 98.7 ± 0.4 |" in text
