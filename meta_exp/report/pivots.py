@@ -115,7 +115,8 @@ def protocol_label(row: Row, field: list[Row]) -> str:
 
 def _noise(problem: Problem) -> float | None:
     """The share of wrong support labels. It is None under a protocol that departs from balanced in another way."""
-    return problem.values.get(NOISE, None if origins.protocol_name(problem.values) else 0)
+    protocol, rate = problem.values.get("choices.protocol"), problem.values.get(NOISE, 0)
+    return rate if protocol in (None, "noisy_labels") and isinstance(rate, int | float) else None
 
 
 def _grouped(problems: Sequence[Problem], name: Callable[[Problem], Hashable]) -> list[list[Problem]]:

@@ -79,6 +79,8 @@ class RunFolder:
         return with_implied_values(migrations.drop_former_keys(config))
 
     def write_config(self, config: dict[str, Any]) -> None:
+        """Every config must have `stage`. It is written last, so that a file which was cut short lacks it."""
+        config = dict(sorted(config.items(), key=lambda item: item[0] == "stage"))
         write_text(self.config_file, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
 
     def read_results(self) -> Results:

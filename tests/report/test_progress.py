@@ -113,11 +113,12 @@ def test_a_deleted_seed_is_named_and_its_row_marked(runs, capsys):
     ("damage", "reason"),
     [
         (lambda text: text.replace("k_shot: 1", "k_shot: five"), r"config.yaml is damaged \(k_shot: "),
-        (lambda text: text[: text.index("dataset:\n")], "config.yaml lacks "),
+        (lambda text: "".join(text.splitlines(keepends=True)[:-1]), "config.yaml lacks "),
         (lambda text: text[: text.index("meta_lr")], "config.yaml lacks "),
     ],
 )
 def test_a_config_that_is_yaml_but_wrong_is_named_and_the_rest_work(runs, damage, reason):
+    change(runs["maml-0.1-1"])  # Its config now has the keys that older ones may lack, too.
     file = runs["maml-0.1-1"].folder.config_file
     file.write_text(damage(file.read_text()))
     report = build_report(read_model([SWEEP]))
