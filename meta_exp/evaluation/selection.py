@@ -20,7 +20,8 @@ from meta_exp.runs.seeds import DIGEST_OF, PATTERN, START_SETTING, short_hash, w
 
 SHORT_NAMES = "choices."
 LIGHTNING_KEYS = ("callbacks.", "trainer.")
-Arguments, Answer = ParamSpec("Arguments"), TypeVar("Answer")
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True, eq=False)

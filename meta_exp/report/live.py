@@ -51,7 +51,9 @@ class LiveServer(ThreadingHTTPServer):
             folders = find_folders(self.paths)
             if not self.reports or folders != self._folders:
                 earlier = next(iter(self.reports.values()), None)
-                model = build_model(self.paths, self._reader.read(folders), self._names, earlier and earlier.model)
+                model = build_model(
+                    self.paths, self._reader.read(folders), self._names, earlier.model if earlier else None
+                )
                 report = build_report(model, earlier)
                 self.reports = dict([(f'"{secrets.token_hex(8)}"', report), *self.reports.items()][:KEPT_VERSIONS])
                 self._folders = folders

@@ -27,7 +27,9 @@ def status_text(model: Model) -> Group:
         parts.append(Styled(f"Single runs: {', '.join(f'{n} {status}' for status, n in counts.items())}", "bold"))
         parts += _lines([_of_run(run) for run in others if run.results.status not in wording.AS_PLANNED])
     parts += [Styled(text, "yellow") for text in _lines([f"{each.path}: {each.reason}" for each in model.omissions])]
-    return Group(*parts, *(["", terminal_tables(model.problems, MOST_SETTINGS)] if model.problems else []))
+    if model.problems:
+        parts += ["", terminal_tables(model.problems, MOST_SETTINGS)]
+    return Group(*parts)
 
 
 def _of_sweep(sweep: SweepState) -> Iterator[Any]:
