@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 from report.made_up_runs import add_figure, write_large_sweep, write_run
-from toys import SINUSOID, read_results
 
 from meta_exp.base.errors import UsageError
 from meta_exp.evaluation.selection import group_into_cells
@@ -139,14 +138,9 @@ def test_escape_codes_in_names_reach_the_terminal_as_text(capsys):
     assert (printed.count(r"\x1b[2J"), "\x1b" in printed) == (2, False)
 
 
-@pytest.mark.slow
-def test_the_command_of_a_run_that_was_extended_repeats_it(meta_train):
-    assert meta_train(*SINUSOID, "steps=2", "engine=loop", "logger=none", "hydra.run.dir=runs/first") == 0
-    assert meta_train("resume=runs/first", "steps=4") == 0
-    program, *arguments = shlex.split(rerun_command(collect_runs([Path("runs")])[0][0]))
-    assert (program, meta_train(*arguments)) == ("meta-train", 0)
-    (again,) = Path("outputs").rglob("results.json")
-    assert read_results(again.parent)["steps_done"] == 4
+def test_the_command_of_a_run_that_was_extended_repeats_it_in_a_new_folder():
+    run = write_run(Path("run"), steps=4, command="meta-train steps=2 'dataset.path=my data' hydra.run.dir=run")
+    assert shlex.split(rerun_command(run)) == ["meta-train", "dataset.path=my data", "steps=4"]
 
 
 def test_each_run_is_found_once_at_any_depth():
