@@ -244,6 +244,7 @@ tables:
         run: dataset=sinusoid algorithm=finetune steps=0
 
   - title: Sinusoid, without gradient steps
+    after_steps: [0]
     text: |
       Mean squared error on 5 points, after training on 5. The points have no noise, so the best possible error is zero.
     rows:
