@@ -111,7 +111,7 @@ def r2d2_is_captured_with_large_systems(device: torch.device) -> bool:
 def encoders_agree_with_the_cpu(device: torch.device) -> bool:
     """TF32 would leave errors of about 1e-3. The network has random weights, so that nothing is downloaded."""
     with TemporaryDirectory() as folder, arithmetic(device, tf32=True):
-        save_for_hf(timm.create_model("resnet18"), folder)
+        save_for_hf(timm.create_model("resnet18"), folder, safe_serialization=True)
         images = torch.rand(4, 3, 224, 224)
         on_gpu, on_cpu = (Encoder(folder, "images", each)(images) for each in (device, "cpu"))
     return bool((on_gpu - on_cpu).norm() < 5e-5 * on_cpu.norm())
