@@ -8,7 +8,7 @@ defaults:
 hydra:
   output_subdir: null
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${in_folder_name:${name}}
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${in_folder_name:${oc.select:name,null}}
   sweep:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${in_folder_name:${name}}-sweep
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}${in_folder_name:${oc.select:name,null}}-sweep
     subdir: .

@@ -140,7 +140,7 @@ def check(words, monkeypatch):
         monkeypatch.setattr(cli, "_status", MagicMock())
         monkeypatch.setattr(cli, "LiveServer", MagicMock())
         return cli.main(arguments)
-    monkeypatch.setattr(train, "launch", check_training)
+    monkeypatch.setattr("meta_exp.commands.launch.launch", check_training)
     monkeypatch.setattr(sys, "argv", words)
     with pytest.raises(SystemExit) as stop:
         train.main()

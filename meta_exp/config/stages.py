@@ -38,7 +38,8 @@ def compose_stages(
     name, experiments = str(probe.pretrain), hydra.loader.get_group_options("experiment")
     if name not in experiments:
         raise UsageError(f"pretrain={name} isn't an experiment. The choices are: {', '.join(experiments)}.")
-    written = [f"{key}={json.dumps(value)}" for key, value in flatten(_plain(probe.first_stage), PREFIX).items()]
+    in_files = flatten(_plain(probe.first_stage), PREFIX) if "first_stage" in probe else {}
+    written = [f"{key}={json.dumps(value)}" for key, value in in_files.items()]
     own = [word.replace(PREFIX, "", 1) for word in (*written, *overrides) if key_of(word).startswith(PREFIX)]
     for key in map(key_of, own):
         if key.partition(".")[0] not in (*OWN, *OWN_GROUPS) and not key.startswith(AUGMENT):
@@ -48,7 +49,7 @@ def compose_stages(
         first = read([f"experiment={name}", *shared, *own])
     except UsageError as error:
         raise UsageError(f"pretrain={name}: {error}") from None
-    if first.hydra.mode == RunMode.MULTIRUN or first.pretrain or first.init_from:
+    if first.hydra.mode == RunMode.MULTIRUN or first.get("pretrain") or first.get("init_from"):
         raise UsageError(
             f"pretrain={name}: that experiment is a sweep, or starts from other weights itself. Run it, and then "
             "name its folder with init_from."
