@@ -41,7 +41,7 @@ class Timing(NamedTuple):
 @explaining_memory()
 def time_run(config: Config) -> Timing:
     """It uses the run's own engine, but none of the user's callbacks and loggers, which may write somewhere."""
-    alone = {"callbacks": {}, "trainer": {}, "logger": None, "pretrain": None, "init_from": None}
+    alone: Config = {"callbacks": {}, "trainer": {}, "logger": None, "pretrain": None, "init_from": None}
     job, steps, batches = build_job(config | alone), _Laps(), _Laps()
     with TemporaryDirectory() as nowhere, computing(job):
         trainer = JobTrainer(job, RunFolder(Path(nowhere)), {})
@@ -86,4 +86,7 @@ class _Stopwatch(Callback):
     def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
         self.batches.lap()
 
-    on_test_start, on_test_batch_end = on_validation_start, on_validation_batch_end
+    def on_test_start(self, *_: Any) -> None:
+        self.batches.lap()
+
+    on_test_batch_end = on_validation_batch_end

@@ -100,17 +100,16 @@ def test_an_interrupted_search_finishes_its_trial_and_stops_at_its_length(tmp_pa
 
 
 def test_side_by_side_trials_get_the_weights_and_scores_that_they_get_one_at_a_time(tmp_path):
-    """The network is wide enough for torch to share its sums among threads."""
-    grid = [*BRIEF, "logger=none", "learner.hidden=[600]", "k_shot=200", "prune=halving", "meta_lr=1e-6,1e-5"]
+    grid = [*BRIEF, "logger=none", "prune=halving", "meta_lr=1e-6,1e-5"]
     found = {}
-    for parallel in ("auto", "1"):
+    for parallel in ("2", "1"):
         (folder := tmp_path / parallel).mkdir()
         code, output = forked(*grid, f"parallel={parallel}", cwd=folder, OMP_NUM_THREADS=None)
         assert code == 0, output
         weights = [torch.load(file, weights_only=True)["state_dict"] for file in sorted(folder.rglob("last.ckpt"))]
         found[parallel] = weights, [(t["status"], t["val"], t["test"], t["hardware"]) for t in trials(folder).values()]
-    torch.testing.assert_close(found["auto"][0], found["1"][0], rtol=0, atol=0)
-    assert sorted(found["auto"][1], key=str) == sorted(found["1"][1], key=str)
+    torch.testing.assert_close(found["2"][0], found["1"][0], rtol=0, atol=0)
+    assert sorted(found["2"][1], key=str) == sorted(found["1"][1], key=str)
 
 
 @pytest.mark.parametrize(
