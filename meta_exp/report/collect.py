@@ -237,6 +237,8 @@ def _one_run_per_seed(runs: Sequence[Run]) -> tuple[list[Run], list[Omission]]:
             if _tests_the_best_of(kept, other) and kept.results.test in (None, other.results.test):
                 kept = _with_test([kept, other])
                 continue
+            if other.is_evaluation and other.val_score is not None and not other.results.test:
+                continue  # This rival of other tests only validated the setting again, and lost.
             cause = f" ({other.results.error})" if other.results.error else ""
             reason = (
                 f"Skipped: this {other.results.status} run{cause} has the setting and seed of "

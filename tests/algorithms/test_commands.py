@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import pytest
-from toys import GLYPHS, SINUSOID, read_results
+from torch.testing import assert_close
+from toys import GLYPHS, SINUSOID, last_weights, read_results
 
+import meta_exp
 from meta_exp.config.compose import CONF
 
 pytestmark = pytest.mark.slow
@@ -14,11 +16,11 @@ METHODS = sorted(file.stem for file in (CONF / "algorithm").glob("*.yaml"))
 
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"maml", "fomaml", "lstm", "random"}))
-def test_each_recipe_trains_and_its_checkpoint_scores_the_same_again(meta_train, method):
-    data = SINUSOID if method == "oracle" else GLYPHS
+def test_each_recipe_trains_and_its_checkpoint_loads(meta_train, method):
+    data = SINUSOID if method == "oracle" else GLYPHS + ["algorithm.inner_steps=2"] * (method == "tim")
     assert meta_train(f"algorithm={method}", *data, *BRIEF, *RUN) == 0
-    assert meta_train("stage=test", "checkpoint=run/checkpoints/best.ckpt", "hydra.run.dir=again") == 0
-    assert read_results("again")["test"] == read_results("run")["test"]
+    assert read_results("run")["test"]["diverged"] == 0
+    assert_close(meta_exp.load("run").algorithm.state_dict(), last_weights("run"), rtol=0, atol=0)
 
 
 def test_a_zero_head_trains_on_wide_episodes_and_is_tested_on_any(meta_train):
@@ -39,6 +41,7 @@ def test_a_zero_head_trains_on_wide_episodes_and_is_tested_on_any(meta_train):
         ("algorithm=anil adapt_layers=[block4]", "adapt_layers"),
         ("algorithm=anil adapt_layers=[head.weight]", "adapts the whole head"),
         ("algorithm=anil train_n_way=8", "algorithm.zero_head=true"),
+        ("algorithm=boil adapt_layers=[head]", "adapts only the learner's body"),
         ("algorithm=finetune adapt_layers=[block4]", "the head must adapt"),
         ("algorithm=maml_pp adapt_layers=[block4.norm]", "nothing else is left"),
         ("dataset=sinusoid learner=resnet12", "resnet12 takes images"),

@@ -131,6 +131,8 @@ def test_a_users_key_is_selected_on_validation_and_only_the_winner_is_tested(met
     assert not list(Path("sweep").glob("*/checkpoints"))
     assert meta_train("resume=sweep") == 0
     assert sum(bool(run.results.test) for run in collect_runs([Path("sweep")])[0]) == 1
+    together, omissions = collect_runs([Path("run"), Path("sweep")])
+    assert ([cell.winner.values for cell in group_into_cells(together)], omissions) == ([{"algorithm.factor": 1}], [])
 
 
 def test_an_ensemble_scores_the_mean_of_its_members_and_says_so(meta_train, real_runs, pretrained, capsys):
