@@ -33,7 +33,7 @@ features, text:
 
 # if_groups takes its first value where tasks are groups, and its second where they are draws of classes.
 table, arrays:
-  algorithm: {inner_lr: "${if_groups:0.02, 0.5}"}
+  algorithm: {inner_lr: "${if_groups:0.005, 0.5}"}
   meta_batch_size: "${if_groups:32, 4}"
   meta_lr: 1e-3
   schedule: cosine
