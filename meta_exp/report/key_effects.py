@@ -181,7 +181,7 @@ def importances(
     """
     # These take a second to import, and most reports have no use for them.
     import optuna
-    from optuna.distributions import CategoricalDistribution, FloatDistribution
+    from optuna.distributions import FloatDistribution
     from scipy import stats
 
     ranks = stats.rankdata(merits)
@@ -191,10 +191,10 @@ def importances(
     if not any(chance < 0.05 / len(columns) for chance in chances):
         return {}
     space: dict[str, Any] = {}
-    for key, is_numeric, shares in columns:
+    # Choices lie on a line too, as fANOVA's time doubles with each one of a categorical key.
+    for key, _, shares in columns:
         half_step = (max(shares) - min(shares)) / (len(set(shares)) - 1) / 2  # so that a grid's ends weigh no less
-        line = FloatDistribution(min(shares) - half_step, max(shares) + half_step)
-        space[key] = line if is_numeric else CategoricalDistribution(sorted(set(shares)))
+        space[key] = FloatDistribution(min(shares) - half_step, max(shares) + half_step)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study()
@@ -212,4 +212,4 @@ def _groups(shares: np.ndarray, is_numeric: bool) -> np.ndarray:
     if not is_numeric or len(set(shares)) <= 4:
         return shares
     low, high = np.quantile(shares, [1 / 3, 2 / 3])
-    return (shares > high).astype(int) - (shares < low)
+    return (shares >= high).astype(int) - (shares <= low)

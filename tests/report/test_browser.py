@@ -162,10 +162,8 @@ def test_the_page_shows_what_matches_the_filter(sweep):
 
 def test_no_earlier_choice_spoils_what_a_filter_shows(sweep):
     sweep.filter("algorithm=fomaml,lstm 1-shot")
-    assert (sweep.texts("#paired-rows td:first-child"), sweep.get("one('[name=baseline]').innerText").split()) == (
-        ["lstm"],
-        ["fomaml", "lstm"],
-    )
+    assert sweep.get("all('[name=baseline] option').map((each) => each.text)") == ["fomaml", "lstm"]
+    assert sweep.texts("#paired-rows td:first-child") == ["lstm"]
     best, worst = sweep.texts("#leaderboard [data-against]")
     assert best == "best shown"
     assert worst.startswith("-9.95 ±") and sweep.text("#paired-rows").startswith("lstm -9.95")
@@ -352,7 +350,7 @@ def test_odd_runs_and_odd_text(page, tmp_path):
     page.open(f"{report_of(tmp_path)}#{nonsense}")
 
     for place in ("#leaderboard", "#legend", "#failures", "[name=baseline]", "#classes", "#key-effects"):
-        assert MARKUP in page.text(place)
+        assert MARKUP in page.find(place).get_property("textContent")
     assert f"{MARKUP} taken for b 75% 3 of 4" in page.text("#classes")
     labels = page.chart("chart.querySelector('.xaxislayer-above').textContent", "swept-learner._target_")
     assert MARKUP.replace(" ", "") in labels.replace(" ", "")
