@@ -46,7 +46,7 @@ def problem_part(problem: Problem, layout: Layout, made: dict[str, Made]) -> dic
         "unit": problem.unit,
         "methods": [_method(problem, leader, layout) for leader in problem.leaders],
         "curves": charts.curve_frames(problem, [made[f"setting {row.id}"].part["curves"] for row in problem.rows]),
-        "references": [_reference(problem, row, tested) for row in tested[:MAX_REFERENCES]],
+        "references": [_reference(problem, row, tested, layout.styles) for row in tested[:MAX_REFERENCES]],
     }
 
 
@@ -64,7 +64,7 @@ def _method(problem: Problem, leader: Row, layout: Layout) -> dict[str, Any]:
     }
 
 
-def _reference(problem: Problem, reference: Row, tested: list[Row]) -> dict[str, Any]:
+def _reference(problem: Problem, reference: Row, tested: list[Row], styles: Styles) -> dict[str, Any]:
     """Every other method against this one."""
     compared, pairs = {row: compare(row, reference) for row in tested if row is not reference}, []
     for row, (difference, verdict) in compared.items():
@@ -73,7 +73,7 @@ def _reference(problem: Problem, reference: Row, tested: list[Row]) -> dict[str,
         texts += ["± " * (half is not None) + score_text.number(half, row.metric) for half in halves]
         pairs.append({"series": row.id, "name": charts.marked(row.name, [row]), "texts": texts, "verdict": verdict})
     differences = {row: difference for row, (difference, _) in compared.items() if difference}
-    chart = charts.paired_chart(problem, reference, differences)
+    chart = charts.paired_chart(problem, reference, differences, styles)
     return {"method": reference.cell_id, "series": reference.id, "name": reference.name, "pairs": pairs, "chart": chart}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from meta_exp.evaluation.score_text import display_scale, interval, metric_name
-from meta_exp.figures.chart import ORANGE, Axis, Chart, Trace, row_bars, row_chart
+from meta_exp.figures.chart import GREY, Axis, Chart, Trace, row_bars, row_chart
 from meta_exp.report import wording
 from meta_exp.report.classes import class_scores
 from meta_exp.report.curves import adaptation_curve, compact, training_curves
@@ -72,18 +72,18 @@ def curve_frames(problem: Problem, settings: Sequence[dict[str, list[Trace]]]) -
     return charts
 
 
-def paired_chart(problem: Problem, reference: Row, differences: dict[Row, Difference]) -> Chart:
+def paired_chart(problem: Problem, reference: Row, differences: dict[Row, Difference], styles: Styles) -> Chart:
     scale, names = display_scale(problem.metric), {row: marked(row.name, [row]) for row in differences}
     traces = []
     for unit, field, width in ((problem.unit, "task_ci95", 7), ("seeds", "seed_ci95", 1.5)):
         halves = {row: half for row, each in differences.items() if (half := getattr(each, field)) is not None}
         ends = {row: [scale * (differences[row].mean + side * halves[row]) for side in (-1, 1)] for row in halves}
-        bars = row_bars([(names[row], low, high) for row, (low, high) in ends.items()], width)
+        bars = row_bars([(names[row], low, high) for row, (low, high) in ends.items()], width, GREY)
         owners = _thrice([row.id for row in ends])
         traces.append(bars | {"name": f"95% interval over {unit}", "owners": owners})
-    means = compact([scale * each.mean for each in differences.values()])
-    dots = Trace(x=means, y=list(names.values()), colour=ORANGE, marker="circle", size=9)
-    traces.append(dots | {"owners": [row.id for row in differences], "notes": [f"{mean:+.4g}" for mean in means]})
+    for row, difference in differences.items():
+        dot = Trace(x=compact([scale * difference.mean]), y=[names[row]], size=12, **styles.of_method(row))
+        traces.append(dot | {"owners": [row.id], "notes": [f"{scale * difference.mean:+.4g}"]})
     title = f"{metric_name(problem.metric)}, minus that of {marked(reference.name, [reference])}"
     low, *_, high = sorted([0, 0, *(x for trace in traces for x in trace["x"] if x is not None)])
     margin = (high - low) / 20 or 1

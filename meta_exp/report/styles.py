@@ -28,16 +28,16 @@ COLOURS = {
     "imaml": "#8aa2f5",
     "proto_maml": "#f08fa8",
     "boil": "#b4530a",
-    "meta_curvature": "#5b4fa8",
+    "meta_curvature": "#a3326b",
     "simpleshot": "#5cc9a7",
     "logistic": "#e8a55c",
     "meta_baseline": "#2f7d32",
-    "tim": "#a3326b",
+    "tim": "#5b4fa8",
     "in_context": "#a9b821",
     "oracle": "#a6adb8",
 }
 # The lengths of the dashes and the gaps, in pixels, and how far a colour moves to white (above 0) or to black.
-DASHES = ([7, 3], [2, 2], [8, 2, 2, 2], [14, 4], [4, 6])
+DASHES = ([7, 3], [2, 2], [8, 2, 2, 2], [11, 4], [4, 6])
 SHADES = (0.0, 0.45, -0.4, 0.22, -0.2)
 MARKERS = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "pentagon")
 

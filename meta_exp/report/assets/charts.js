@@ -83,7 +83,7 @@ function draw(chart, traces, { hover, x, y, subject, unit = 1, height = PLOT_HEI
   const characters = Math.max(10, Math.floor((width - 90) / 6.5));
   const names = traces.filter((trace) => trace.name).map((trace) => wrapped(trace.name, characters));
   const axis = ({ title, ...options }) => ({
-    title: { text: title && wrapped(title, characters), standoff: 8 },
+    title: { text: title && wrapped(title, Math.ceil(characters * (y.type === "category" ? 0.6 : 1))), standoff: 8 },
     gridcolor: themed("--line"), zeroline: false, automargin: true, exponentformat: "e", minexponent: 5, ...options,
     ...(traces.length ? {} : { visible: false }),
   });
