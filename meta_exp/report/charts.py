@@ -50,7 +50,7 @@ def setting_lines(row: Row, look: Style, points: int, inner_steps: dict[str, int
                 }
                 curves[f"inner steps {split}"] = curve if len(curve["x"]) > 1 else level
         for name, curve in curves.items():
-            lines.setdefault(name, []).append(line | curve)  # type: ignore[arg-type]
+            lines.setdefault(name, []).append(line | curve)
     return lines
 
 

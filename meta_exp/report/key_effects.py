@@ -176,8 +176,7 @@ def importances(
 ) -> dict[str, float]:
     """Optuna's fANOVA, or nothing if no key stands out from chance.
 
-    A column has a key, whether it is numeric, and each setting's share of its scale. What is explained is the settings'
-    ranks, as one huge error would otherwise be all that there is to explain.
+    A column has a key, whether it is numeric, and each setting's share of its scale.
     """
     # These take a second to import, and most reports have no use for them.
     import optuna
@@ -199,12 +198,22 @@ def importances(
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study()
     optuna.logging.set_verbosity(verbosity)
-    for number, rank in enumerate(ranks):
+    for number, value in enumerate(_tamed(np.array(merits))):
         values = {key: shares[number] for key, _, shares in columns}
-        study.add_trial(optuna.trial.create_trial(params=values, distributions=space, value=float(rank)))
+        study.add_trial(optuna.trial.create_trial(params=values, distributions=space, value=float(value)))
     # Optuna's default, PED-ANOVA, looks only at the best tenth, which in a search of 30 trials is three.
     evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, max_depth=5, seed=0)
     return optuna.importance.get_param_importances(study, evaluator=evaluator)
+
+
+def _tamed(merits: np.ndarray) -> np.ndarray:
+    """Without outliers, as one huge error would be all that there is to explain. To diverge is worst of all."""
+    finite = np.isfinite(merits)
+    if (merits < 0).all():  # Errors count by their ratios.
+        merits = -np.log(-merits)
+    low, best = np.quantile(merits[finite], [0.1, 1])
+    floor = low - (best - low or 1) / 2
+    return np.maximum(merits, floor)
 
 
 def _groups(shares: np.ndarray, is_numeric: bool) -> np.ndarray:

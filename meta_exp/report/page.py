@@ -95,7 +95,7 @@ def build_report(model: Model, earlier: Report | None = None) -> Report:
     styles = Styles(problems, earlier.styles if earlier else None)
     is_log = {key: each for sweep in model.sweeps for key, each in sweep.is_log.items()}
     layout = Layout(styles, gallery, columns, is_log, is_detailed=len(model.runs) <= MOST_DETAILED_RUNS)
-    made, known = {}, earlier.made if earlier else {}
+    made, known = dict[str, Made](), earlier.made if earlier else {}
     for problem in problems:
         made |= setting_parts(problem, layout, known)
         made[f"search {problem.id}"] = search_part(problem, layout, known.get(f"search {problem.id}"))

@@ -15,7 +15,7 @@ class Scale:
         """A search says whether its scale `is_log`. For any other runs, the values have to tell."""
         self.is_numeric = all(type(value) in (int, float) and math.isfinite(value) for value in values)
         tried = set(values if self.is_numeric else map(wording.as_typed, values))
-        self.values = sorted(tried, key=None if self.is_numeric else wording.natural_order)
+        self.values: list[Any] = sorted(tried, key=None if self.is_numeric else wording.natural_order)
         self.is_even = not self.is_numeric or len(tried) <= MOST_EVEN_VALUES
         self._places = {value: place for place, value in enumerate(self.values)}
         if self.is_even:

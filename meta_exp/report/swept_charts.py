@@ -45,17 +45,16 @@ def _swept_chart(problem: Problem, key: str, searches: Sequence[KeyEffects], sty
 
     def points(search: KeyEffects, outcomes: Sequence[Outcome], **look: Any) -> Trace:
         shift = (searches.index(search) - (len(searches) - 1) / 2) * min(0.04, 0.3 / len(searches)) * scale.is_even
-        return (
-            Trace(
-                x=[scale.place(value_of(each.row, key)) + shift for each in outcomes],
-                y=compact([factor * (each.score or 0) for each in outcomes]),
-                owners=[each.row.id for each in outcomes],
-                notes=[each.note for each in outcomes],
-                colour=styles.of_method(search.leader)["colour"],
-                marker=styles.of_method(search.leader)["marker"],
-            )
-            | look
-        )  # type: ignore[return-value]
+        style = styles.of_method(search.leader)
+        trace = Trace(
+            x=[scale.place(value_of(each.row, key)) + shift for each in outcomes],
+            y=compact([factor * (each.score or 0) for each in outcomes]),
+            owners=[each.row.id for each in outcomes],
+            notes=[each.note for each in outcomes],
+            colour=style["colour"],
+            marker=style["marker"],
+        )
+        return trace | look  # type: ignore[return-value]
 
     traces = []
     for search in searches:
@@ -87,7 +86,7 @@ def parallel_coordinates(problem: Problem, search: KeyEffects) -> dict[str, Any]
     """An axis for each key, and next to the most important key one for the score, which has the best at the top."""
     keys = {wording.short_key(key): key for key in search.scales}
     scales = {keys[effect.name]: search.scales[keys[effect.name]] for effect in reversed(search.keys)}
-    factor, good, lines = display_scale(problem.metric), set(search.best), []
+    factor, good, lines = display_scale(problem.metric), set(search.best), list[dict[str, Any]]()
     for each in search.outcomes:
         config = each.row.runs[0].config
         places = [scale.place(config[key]) if key in config else None for key, scale in scales.items()]

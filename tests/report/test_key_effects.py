@@ -47,7 +47,7 @@ def test_the_importances_and_the_good_range_are_those_of_the_true_function(seed)
     search = search_of(configs, map(true_score, configs))
     many = draw_configs(5000)
     truth = 1 - np.var([0.1 * each["algorithm.inner_lr"] for each in many]) / np.var(list(map(true_score, many)))
-    assert importances(search)["meta_lr"] == pytest.approx(truth, abs=0.15)
+    assert importances(search)["meta_lr"] == pytest.approx(truth, abs=0.08)
     assert importances(search)["learner.width"] + importances(search)["algorithm.inner_steps"] < 0.07
     low, high = map(float, search.keys[0].good.split(" to "))
     assert 0.0005 < low < 0.003 < high < 0.018
@@ -56,10 +56,14 @@ def test_the_importances_and_the_good_range_are_those_of_the_true_function(seed)
 
 
 @pytest.mark.slow
-def test_neither_a_huge_error_nor_pruning_hides_the_key_that_matters():
+def test_neither_a_huge_error_nor_divergence_nor_pruning_hides_the_key_that_matters():
     configs = draw_configs(30)
     errors = [1 - true_score(config) for config in configs]
     assert importances(search_of(configs, [1e12, *errors[1:]], "mse"))["meta_lr"] > 0.6
+    diverged = {
+        n: {"status": "failed", "diverged": True} for n, each in enumerate(configs) if each["learner.width"] > 50
+    }
+    assert importances(search_of(configs, [0.5] * 30, "mse", diverged))["learner.width"] > 0.9
     pruned = {n: {"status": "pruned"} for n, error in enumerate(errors) if error > sorted(errors)[7]}
     assert importances(search_of(configs, errors, "mse", pruned))["meta_lr"] > 0.6
 
@@ -73,9 +77,10 @@ def test_a_grid_with_a_choice_and_a_key_that_follows_it():
     ]
     search = search_of(configs, [0.5 + 0.3 * (name == "muon") + rate / 10 for name, rate, _ in grid])
     first, *_ = search.keys
-    assert (first.name, first.good, first.importance > 0.7) == ("optimizer", "muon", True)
+    assert (first.name, first.good, first.importance > 0.95) == ("optimizer", "muon", True)
     assert {key.name: key.follows for key in search.keys if key.follows} == {"learner.width": "optimizer"}
-    assert "meta_lr (high end)" in search.edge_warning and "optimizer" not in search.edge_warning
+    assert {key.name: key.edge for key in search.keys}["meta_lr"] == "high" and not first.edge
+    assert "meta_lr" not in search.edge_warning  # It hardly matters.
 
 
 @pytest.mark.slow
