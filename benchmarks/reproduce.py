@@ -54,6 +54,8 @@ def train(row: Row, seed: int, folder: RunFolder, data_dir: str, stage: str) -> 
 
 def record(row: Row, folder: RunFolder, seconds: dict[str, float], machine: str) -> dict[str, Any]:
     results = folder.read_results().as_json()
+    for finding in results["findings"]:  # Where the data lay says nothing to another reader.
+        finding["message"] = finding["message"].replace(folder.read_config()["data_dir"], "data")
     scores = {split: results[split] for split in ("val", "test", "baseline")}
     return {
         "overrides": row.overrides,

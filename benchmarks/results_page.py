@@ -50,7 +50,15 @@ def render_page() -> str:
     rows, (methods, *scored) = read_rows(), overview_lines(_points())
     header = ["", "score", "published", "time", "hardware", "`meta-train` with"]
     headlines = [_headline(rows[name], label) for name, label in LAYOUT["headlines"].items()]
-    return LAYOUT["page"].format(headlines=_table(header, headlines), overview=_table(methods, scored))
+    queries = [
+        [label, *(_test_score(rows[name + end].records()) for end in ("", "_imbalanced"))]
+        for name, label in LAYOUT["queries"].items()
+    ]
+    return LAYOUT["page"].format(
+        headlines=_table(header, headlines),
+        overview=_table(methods, scored),
+        queries=_table(["", "balanced queries", "imbalanced queries"], queries),
+    )
 
 
 def render_ledger() -> str:
@@ -78,7 +86,8 @@ def _points() -> list[Point]:
     points = []
     for row in read_rows().values():
         records, config = row.records(), compose(row.overrides)
-        if records and all(record["test"] for record in records) and config["choices.dataset"] in DATA_SETS:
+        is_benchmark = config["choices.dataset"] in DATA_SETS and config["choices.protocol"] == "balanced"
+        if is_benchmark and records and all(record["test"] for record in records):
             val, test = (100 * fmean(_under(each[split], "batch")["mean"] for each in records) for split in SPLITS)
             published = _published_score(config)
             benchmark = config["choices.dataset"], config["n_way"], config["k_shot"]
@@ -121,11 +130,16 @@ def _mark(records: list[Record], norm: str | None = None) -> str:
     return "†" * any(map(is_transductive, records))
 
 
+def _test_score(records: list[Record]) -> str:
+    if not records:
+        return "not run"
+    return _score([each["test"] for each in records], 100 if records[0]["metric"] == "accuracy" else 1) + _mark(records)
+
+
 def _headline(row: Row, label: str) -> list[str]:
     records = row.records()
-    score = _score([record["test"] for record in records], 100 if records[0]["metric"] == "accuracy" else 1)
     published = _published(compose(row.overrides), None)
-    return [label, score + _mark(records), published, *_cost(records), f"`{shlex.join(row.overrides)}`"]
+    return [label, _test_score(records), published, *_cost(records), f"`{shlex.join(row.overrides)}`"]
 
 
 def _table(header: list[str], lines: list[list[str]]) -> str:

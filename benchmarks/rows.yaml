@@ -37,6 +37,13 @@ page: |
 
   ![Accuracy against time on each benchmark, beside the published figures](images/results.png)
 
+  ## How much of a transductive gain is the protocol's
+
+  A transductive method can use the fact that each class has equally many queries. These rows share the weights of
+  `cifar_fs_best`, and show the accuracy on CIFAR-FS 5-way 1-shot when that [no longer holds](protocols.md).
+
+  {queries}
+
   The ledger also has [texts, tables and signals](../benchmarks/results/README.md#texts-tables-and-signals) beside their
   baselines, and [reinforcement learning](../benchmarks/results/README.md#reinforcement-learning). No mini-ImageNet recipe
   has been run.
@@ -50,6 +57,9 @@ page: |
   This leaves the run folder where `init_from` looks for it, and records the score if the row has none yet. To tune a
   recipe without seeing the test tasks, add `--stage train`.
 
+# Each has a row of this name, and one that ends in _imbalanced.
+queries: {cifar_fs_simpleshot: SimpleShot, cifar_fs_tim: TIM, cifar_fs_alpha_tim: α-TIM}
+
 headlines:
   omniglot_maml: Omniglot, MAML by the paper's recipe
   omniglot_fomaml: Omniglot, FOMAML by the paper's recipe
@@ -60,6 +70,7 @@ headlines:
   omniglot_in_context: Omniglot, in-context transformer
   cifar_fs_fast: CIFAR-FS, MAML
   cifar_fs_lstm: CIFAR-FS, LSTM meta-learner
+  cifar_fs_best: CIFAR-FS, logistic regression
   sinusoid_maml: Sinusoid, MAML by the paper's recipe
   sinusoid_in_context: Sinusoid, in-context transformer
 
@@ -254,8 +265,9 @@ tables:
 
   - title: CIFAR-FS 5-way, our own experiments
     text: |
-      All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. R2-D2, on a far wider network,
-      has published figures of 65.3 and 79.4, which none of these rows reaches.
+      All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. `cifar_fs_best` has five
+      layers and turned classes, where the published figures of logistic regression are for four layers. R2-D2, on a
+      far wider network, has published figures of 65.3 and 79.4.
     rows:
       cifar_fs_fast:
         label: MAML, 1-shot
@@ -264,12 +276,42 @@ tables:
       cifar_fs_fast_5shot:
         label: The weights of its first seed, 5-shot
         run: experiment=cifar_fs_fast shots=5shot init_from=outputs/reproduce/cifar_fs_fast-0 steps=0
+      cifar_fs_best:
+        label: Logistic regression, 1-shot
+        run: experiment=cifar_fs_best
+      cifar_fs_best_5shot:
+        label: The same weights, 5-shot
+        run: experiment=cifar_fs_best shots=5shot init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
       cifar_fs_lstm:
         label: LSTM meta-learner, 1-shot
         run: experiment=cifar_fs_lstm
       cifar_fs_lstm_5shot:
         label: Its learner, trained further on 5 shots with new gates
         run: experiment=cifar_fs_lstm shots=5shot init_from=outputs/reproduce/cifar_fs_lstm-0 steps=1000 meta_lr=1e-3
+
+  - title: CIFAR-FS 5-way 1-shot, balanced and imbalanced queries
+    text: |
+      Every row has the weights of `cifar_fs_best`, and its method's default values. Imbalanced queries are drawn from
+      Dirichlet(2).
+    rows:
+      cifar_fs_simpleshot:
+        label: SimpleShot, balanced queries
+        run: experiment=cifar_fs_best algorithm=simpleshot init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
+      cifar_fs_tim:
+        label: TIM, balanced queries
+        run: experiment=cifar_fs_best algorithm=tim init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
+      cifar_fs_alpha_tim:
+        label: α-TIM, balanced queries
+        run: experiment=cifar_fs_best algorithm=tim algorithm.alpha=2 init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
+      cifar_fs_simpleshot_imbalanced:
+        label: SimpleShot, imbalanced queries
+        run: experiment=cifar_fs_best algorithm=simpleshot protocol=imbalanced_queries init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
+      cifar_fs_tim_imbalanced:
+        label: TIM, imbalanced queries
+        run: experiment=cifar_fs_best algorithm=tim protocol=imbalanced_queries init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
+      cifar_fs_alpha_tim_imbalanced:
+        label: α-TIM, imbalanced queries
+        run: experiment=cifar_fs_best algorithm=tim algorithm.alpha=2 protocol=imbalanced_queries init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
 
   - title: CIFAR-FS 5-way, the papers' settings and default recipes
     text: |
