@@ -11,14 +11,23 @@ import torch
 
 from meta_exp.config.compose import composer, resolve
 from meta_exp.core.padding import Size, bucket_for, real_size, resized
+from meta_exp.data.images.store import ImageStore
+from meta_exp.data.images.tasks import ImageTasks
+from meta_exp.data.splits import split_classes
 from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.jobs.build import Job, build_job
 
 FIXED_STEPS = 3  # They all cost the same.
-WORDS = (
-    "dataset=custom dataset._target_=workloads.RandomImages +dataset.shape=[1,28,28] +dataset.classes=64 "
-    "+dataset.images=120 meta_batch_size=4 logger=none"
-)
+WORDS = "dataset=custom dataset._target_=protocols.RandomImages +dataset.side=28 meta_batch_size=4 logger=none"
+
+
+class RandomImages(ImageTasks):
+    """Every split has enough classes and examples for the protocols' largest tasks."""
+
+    def __init__(self, side: int) -> None:
+        counts = {str(number): 120 for number in range(150)}
+        pixels = torch.randint(256, (sum(counts.values()), 1, side, side), dtype=torch.uint8)
+        super().__init__(ImageStore(pixels, counts), split_classes(counts, 50, 50))
 
 
 def build(overrides: list[str]) -> Job:

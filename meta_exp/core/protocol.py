@@ -26,11 +26,21 @@ class Protocol:
             every class. They then need no padding.
 
     Examples:
-        >>> class OneRareClass(meta_exp.Protocol):
+        >>> class RareAndCommon(meta_exp.Protocol):  # two classes, of which the common one has one wrong label
+        ...     def ways(self, shape, n_classes, random):
+        ...         return 2
+        ...
         ...     def sizes(self, shape, available, random):
-        ...         return [1] + [shape.k_shot] * (len(available) - 1), shape.n_query
-        >>> evaluation_tasks(Glyphs(), "val", Shape(3, 2, 5), range(1), OneRareClass()).support.y
-        tensor([[0, 1, 1, 2, 2]])
+        ...         return [1, shape.k_shot], shape.n_query
+        ...
+        ...     def labels(self, true, n_way, random):
+        ...         true[random.choice(true.nonzero()[0])] = 0
+        ...         return true
+        ...
+        ...     def smallest(self, shape):
+        ...         return shape._replace(n_way=2)
+        >>> evaluation_tasks(Glyphs(), "val", Shape(5, 4, 5), range(1), RareAndCommon()).support.y
+        tensor([[0, 0, 1, 1, 1]])
     """
 
     is_regular: ClassVar[bool] = False

@@ -102,11 +102,10 @@ def _relabelled(task: Episode, examples: Examples, labels: list[int]) -> Example
 
 def _agrees(result: Result, bench: Bench, trials: Sequence[int], tolerance: float) -> bool:
     """`tolerance` is for float32. What rounding might explain there is decided in float64."""
-    if (
-        not bench.in_float64
-        and not tolerance <= (error := _least_error(result, bench, trials, tolerance)) < MOST_ROUNDING
-    ):
-        return error < tolerance
+    if not bench.in_float64:
+        error = _least_error(result, bench, trials, tolerance)
+        if error < tolerance or error > MOST_ROUNDING:
+            return error < tolerance
     error = _least_error(result, replace(bench, in_float64=True), trials, TOLERANCE_IN_FLOAT64)
     if error == math.inf and bench.in_float64:  # The network may not run in float64 at all.
         return _least_error(result, replace(bench, in_float64=False), trials, tolerance) < tolerance
@@ -149,7 +148,7 @@ def _gradient(progress: float, bench: Bench, trial: int, padded: bool) -> Kinds:
 def _predictions(query_norms: Sequence[QueryNorm], bench: Bench, trial: int, padded: bool) -> Kinds:
     algorithm = bench.algorithm
     with bench.holding(bench.weights(trial), training=False):
-        task = Uneven(*algorithm.observe(bench.tasks(0))).select(0)
+        task = Uneven(*algorithm.observe(bench.tasks(0)).select(0))
         view = (Padded if padded else Unpadded)(algorithm, task, for_training=False)
         with view.running():
             adapted = algorithm.adapt(view.episode.support)
