@@ -78,6 +78,8 @@ def preview_sweep(sweep: Sweep, steps: int | None = None) -> int:
     if not forecast or not isinstance(place, ThisMachine):
         log.info("The data and the time are known only on the cluster's nodes. Try without launcher to check them.")
         return 0
+    if stages := forecast.first_stages.values():
+        log.info("First stages to train before those: %d, of about %s each.", len(stages), duration(fmean(stages)))
     at_once = min(place.at_once(plan.trials[0]), max(1, len(training)))
     if seconds := sum(_side_by_side(each, at_once) for each in (forecast.first_stages.values(), training, tests)):
         bound = "at most, as pruning stops some early" if plan.trials[0].may_be_pruned else "in all"
