@@ -22,7 +22,7 @@ def check_settings(config: Config) -> Settings:
         raise UsageError("pretrain and init_from both give the initial weights. Set one of them to null.")
     if settings.grad_clip is None and settings.grad_clip_by != "norm":
         raise UsageError("grad_clip_by has no effect without grad_clip. Set grad_clip too.")
-    if settings.warmup_steps > settings.steps and settings.stage != "test":
+    if 0 < settings.steps < settings.warmup_steps and settings.stage != "test":
         raise UsageError(f"warmup_steps={settings.warmup_steps} is longer than steps={settings.steps}. Lower it.")
     if isinstance(settings.logger, dict) and settings.choices["logger"] == "wandb":
         raise UsageError("logger._target_: W&B's keys would be passed to it. Add logger=custom.")

@@ -16,6 +16,8 @@ from toys import SINUSOID, TINY, last_weights, read_results
 
 import meta_exp
 from meta_exp.algorithms import MAML
+from meta_exp.config.compose import composer, resolve
+from meta_exp.config.settings import check_settings
 from meta_exp.report import cli
 from meta_exp.runs.checkpoint import Checkpoint
 from meta_exp.runs.folder import RunFolder
@@ -259,3 +261,9 @@ def test_a_checkpoint_of_format_1_with_muon_and_adam_continues_exactly(meta_trai
     torch.save(stored, "run/checkpoints/last.ckpt")
     assert meta_train("resume=run", "steps=4") == 0
     assert_close(last_weights("run"), last_weights("unbroken"), rtol=0, atol=0)
+
+
+def test_an_experiment_with_a_warm_up_can_score_weights_without_training():
+    with composer() as configs:
+        settings = check_settings(resolve(configs.compose(["experiment=cifar_fs_best", "steps=0"])))
+    assert settings.warmup_steps > settings.steps == 0
