@@ -47,7 +47,7 @@ def load_results(folders: Folders, names: Mapping[str, str] | None = None) -> pl
 
     Examples:
         >>> runs = meta_exp.load_results("run")
-        >>> runs.filter("winner").group_by("problem", "method").agg(pl.col("test_mean").mean()).columns
+        >>> runs.filter("winner").group_by("problem", "method").agg("test_mean").columns
         ['problem', 'method', 'test_mean']
     """
     found = list(_labelled_runs(folders, names))
