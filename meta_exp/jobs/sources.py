@@ -1,7 +1,6 @@
 """Opening a run's data: its `dataset` section, through its encoder, and in the light of the weights that it has."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -16,13 +15,13 @@ from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.core.protocol import smallest_shape
 from meta_exp.data.encoders.encoder import SIDE
 from meta_exp.data.splits import Trained
-from meta_exp.jobs.mixture import open_mixture
+from meta_exp.jobs.mixture import FITTING_KEYS, open_mixture
 from meta_exp.jobs.seen import Recognised, keep_out_of_test, report_doubts
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
 from meta_exp.runs.folder import RunFolder
 
 # These keys decided how the checkpoint's data was read and divided. A test reuses that, so it can't change them.
-READING_KEYS = ("features", "ignore", "categorical", "series", "length", "val_classes", "test_classes")
+READING_KEYS = (*FITTING_KEYS, "val_classes", "test_classes")
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,9 @@ def open_source(config: Config, device: torch.device | str = "cpu", weights: Wei
     """The source, whose test split has nothing that the weights have seen."""
     shape, protocol = Shape(config["n_way"], config["k_shot"], config["n_query"]), build_protocol(config)
     if config["dataset"]["_target_"] == MIXTURE:
-        behind = (weights.ancestors, weights.checkpoint.description.input_shape) if weights else ([], None)
+        behind = (weights.ancestors, weights.checkpoint) if weights else ([], None)
         smallest = protocol.smallest(shape) if protocol else shape
-        return open_mixture(config, partial(_open, device=device, trained=None), smallest, *behind)
+        return open_mixture(config, lambda part, trained: _open(part, device, trained), smallest, *behind)
     if weights is None:
         return _open(config, device, None)
     trained = Trained(weights.checkpoint.description, weights.use)

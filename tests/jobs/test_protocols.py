@@ -10,8 +10,12 @@ from toys import GLYPHS, TINY, read_results
 
 import meta_exp
 from meta_exp import Shape, evaluation_tasks
+from meta_exp.base import findings
+from meta_exp.config.compose import composer, resolve
 from meta_exp.data import Arrays
 from meta_exp.data.protocols import AnyWayAnyShot, NoisyLabels
+from meta_exp.jobs.sources import Weights, open_source
+from meta_exp.runs.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.slow
 QUIET = ["logger=none", *TINY]
@@ -112,3 +116,34 @@ def test_a_mixture_scores_each_data_set_and_keeps_what_one_teaches_out_of_anothe
 
     assert meta_train("stage=test", "checkpoint=run", "hydra.run.dir=again") == 0
     assert read_results("again")["test"] == test
+
+
+def test_a_mixture_reads_all_tables_alike_and_says_if_one_is_held_out_in_name_only(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = np.load("points.npz")
+    for name, shift, columns in (("first", 0, "abcd"), ("turned", 3, "dcba"), ("foreign", 0, "abcz")):
+        x = data["x"][:, ::-1] if name == "turned" else data["x"]
+        rows = np.column_stack([x + shift, [f"{name}{n}" for n in data["y"]]])
+        np.savetxt(f"{name}.csv", rows, "%s", ",", header=",".join([*columns, "label"]), comments="")
+
+    def opened(*names, held_out, weights=None):
+        listed = ",".join(f"{{dataset:table,path:{name}.csv}}" for name in names)
+        words = ["dataset=mixture", f"dataset.of=[{listed}]", f"dataset.held_out=[{held_out}]"]
+        with composer() as configs:
+            config = resolve(configs.compose(words))
+        with findings.collecting() as found:
+            return open_source(config, weights=weights), config, found
+
+    source, config, found = opened("turned", "first", held_out="turned")
+    first, turned = source.parts["first"], source.parts["turned"]
+    scales = torch.tensor([scale for _, scale in first.reader.numbers.values()])
+    torch.testing.assert_close(turned.inputs, first.inputs + 3 / scales)
+    assert not found
+    with pytest.raises(meta_exp.UsageError, match=r'for foreign: .* lacks columns .* "d"'):
+        opened("first", "foreign", held_out="")
+
+    checkpoint = Checkpoint(config, source.describe_data(Shape(5, 1, 5)), {}, {}, [])
+    weights = Weights(checkpoint, "test", checkpoint.history("run"))
+    again, _, found = opened("turned", "first", held_out="first", weights=weights)
+    assert torch.equal(again.parts["turned"].inputs, turned.inputs)
+    assert [(each.kind, each.message.split(",")[0]) for each in found] == [("seen_classes", "first is held out")]
