@@ -86,6 +86,7 @@ class MetaLearner(MetaModule):
         self.engine: Engine | None = None
         self._chosen_for: tuple[object, ...] = ()
         self._audited_weights: list[Tensor] = []
+        self._surveyed_step: int | None = None
 
     @property
     def query_norms(self) -> tuple[QueryNorm, ...]:
@@ -155,6 +156,14 @@ class MetaLearner(MetaModule):
             with self.own_arithmetic(), torch.no_grad():
                 self.algorithm.survey(self._inputs_to_survey())
                 self.algorithm.tune(self._score_for_tuning)
+            self._surveyed_step = self.global_step
+
+    def on_train_epoch_end(self) -> None:
+        """A Trainer of the user's own may end without a validation, and the method must still know its last weights."""
+        if self.data and self.global_step >= self.total_steps and self._surveyed_step != self.global_step:
+            with self.own_arithmetic(), torch.no_grad():
+                self.algorithm.eval().survey(self._inputs_to_survey())
+            self.algorithm.train()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -68,7 +68,8 @@ def test_a_prediction_reads_images_as_the_run_did():
     class_folders(Path("images"), 9, 3)
     source = Folder("images", image_size=16, val_classes=3, test_classes=3)
     module = MetaLearner(SimpleShot(Conv4(source.input_shape, 3, width=2), 3, n_train_classes=3), engine="loop")
-    logged(max_steps=2).fit(module, EpisodeDataModule(source, Shape(3, 1, 1), 1, val_tasks=2))
+    logged(max_steps=3).fit(module, EpisodeDataModule(source, Shape(3, 1, 1), 1, val_tasks=2))
+    module.algorithm.survey(module._inputs_to_survey())  # The last step wasn't validated, and its mean must be kept.
     assert module.algorithm.mean.any()
     assert_close(meta_exp.load("mine").algorithm.mean, module.algorithm.mean)
     classifier = meta_exp.load("mine").adapt("images")
