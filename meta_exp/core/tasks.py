@@ -140,6 +140,13 @@ def _joined(tasks: Iterable[tuple[_Chosen, _Chosen, Tensor]], protocol: Protocol
     ids = each_ids[0].new_full((len(each_ids), shape.n_way), PADDING)
     for row, own in zip(ids, each_ids, strict=True):
         row[: len(own)] = own
+    if protocol.is_regular and (
+        any(len(np.unique(each.y)) != shape.n_way for each in supports)
+        or any(len({len(each.y) for each in sets}) > 1 for sets in (supports, queries))
+    ):
+        raise UsageError(
+            f"protocol: {type(protocol).__name__}'s tasks differ in size, or lack a class. Give it is_regular = False."
+        )
     return (Episode if protocol.is_regular else Uneven)(_padded(supports), _padded(queries), ids)
 
 

@@ -185,9 +185,14 @@ def test_a_protocol_that_cant_be_followed_is_refused():
         def labels(self, true, n_way, random):
             return true - 1
 
+    class Regular(ImbalancedQueries):  # whose is_regular it inherits
+        def labels(self, true, n_way, random):
+            return true // 2
+
     for source, shape, protocol, message in [
         (numbered([9] * 6), FIXED, Greedy(), "Greedy.sizes asked for"),
         (numbered([9] * 6), FIXED, Fractional(), "whole number"),
+        (numbered([40] * 6), FIXED, Regular(), "Regular's tasks differ in size, or lack a class"),
         (numbered([9] * 6), FIXED, Wide(), "from 1 to 5"),
         (numbered([9] * 6), FIXED, Unlabelled(), "from 0 to 4"),
         (numbered([9] * 6), FIXED, AnyWayAnyShot(min_ways=6), "protocol.min_ways=6"),
