@@ -10,7 +10,16 @@ from meta_exp.report import wording
 from meta_exp.report.columns import columns_of
 from meta_exp.report.leaderboard import Problem, compare, explanations
 from meta_exp.report.markup import Table, as_latex, as_markdown
-from meta_exp.report.pivots import PARTS, Fields, Pivot, breakdowns, methods_by_shots, protocol_label, transfer_matrices
+from meta_exp.report.pivots import (
+    PARTS,
+    Fields,
+    Pivot,
+    breakdowns,
+    methods_by_protocols,
+    methods_by_shots,
+    protocol_label,
+    transfer_matrices,
+)
 from meta_exp.report.rows import Row
 
 LEGEND = "Settings are chosen on meta-validation. Scores are means over {}, and ± is the 95% interval over {}."
@@ -25,10 +34,11 @@ def to_latex(problems: Sequence[Problem]) -> str:
 
 
 def _tables(problems: Sequence[Problem]) -> list[Table]:
-    by_shots = [_pivot_table(pivot, pivot.title, with_bold=True) for pivot in methods_by_shots(problems)]
+    overviews = [*methods_by_protocols(problems), *methods_by_shots(problems)]
+    by_problem = [_pivot_table(pivot, pivot.title, with_bold=True) for pivot in overviews]
     by_data = [_pivot_table(p, f"Training data against test data, {p.title}") for p in transfer_matrices(problems)]
     by_part = [_breakdown_table(pivot) for pivot in breakdowns(problems)]
-    return [*by_shots, *by_part, *by_data, *map(_detail_table, problems)]
+    return [*by_problem, *by_part, *by_data, *map(_detail_table, problems)]
 
 
 def _breakdown_table(pivot: Pivot) -> Table:
@@ -88,7 +98,7 @@ def _pivot_table(pivot: Pivot, title: str, with_bold: bool = False) -> Table:
         notes=[
             legend + " Bold is the best mean, which may be within noise of the next." * with_bold,
             *(f"({letters[each]}) {each.label}{f': {each.message}' if each.message else '.'}" for each in letters),
-            *(note if pivot.axis in PARTS else f"At {', '.join(headings)}: {note}" for note, headings in where.items()),
+            *(note if len(at) == len(pivot.columns) else f"At {', '.join(at)}: {note}" for note, at in where.items()),
         ],
         bold={(line, n_labels + n) for n in range(len(pivot.columns)) for line in best_lines(n) if with_bold},
         n_labels=n_labels,

@@ -73,13 +73,28 @@ def methods_by_shots(problems: Sequence[Problem]) -> list[Pivot]:
     return pivots
 
 
+def methods_by_protocols(problems: Sequence[Problem]) -> list[Pivot]:
+    """One for each data set with several protocols, unless they differ only in noise, which is a breakdown."""
+    balanced_first = sorted(problems, key=lambda problem: bool(origins.protocol_name(problem.values)))
+    return [
+        _across(
+            columns,
+            f"{columns[0].dataset} by protocol",
+            [each.names(origins.shape(each.values, [other.values for other in columns])) for each in columns],
+            {*_protocol_keys(columns), "n_way", "k_shot"},
+        )
+        for columns in _grouped(balanced_first, lambda problem: problem.dataset)
+        if len({origins.protocol_name(each.values) for each in columns}) > 1 and None in map(_noise, columns)
+    ]
+
+
 def breakdowns(problems: Sequence[Problem]) -> list[Pivot]:
     """Where each method wins: its score by the share of wrong labels, and by ways, shots and data set within a test."""
     found, with_rate = [], [problem for problem in problems if _noise(problem) is not None]
     for group in _grouped(with_rate, lambda problem: (problem.dataset, origins.sizes(problem.values))):
         if len(group) > 1:
             columns = sorted(group, key=lambda problem: _noise(problem) or 0)
-            keys = {key for each in columns for key in each.values if origins.is_of_protocol(key)} | {"protocol"}
+            keys = _protocol_keys(columns)
             headings = [
                 f"{100 * rate:g}%" if (rate := each.values.get(NOISE)) is not None else "none" for each in columns
             ]
@@ -111,6 +126,10 @@ def protocol_label(row: Row, field: list[Row]) -> str:
     """What sets a test apart from the others of the same model on the same data."""
     episodes = [{key: each.cell.values.get(key) for key in ("n_query", "test_tasks")} for each in field]
     return Labels(episodes).difference(episodes[field.index(row)])
+
+
+def _protocol_keys(problems: Sequence[Problem]) -> set[str]:
+    return {key for each in problems for key in each.values if origins.is_of_protocol(key)} | {"protocol"}
 
 
 def _noise(problem: Problem) -> float | None:

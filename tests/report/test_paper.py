@@ -127,6 +127,19 @@ def test_each_protocol_is_a_problem_and_noise_has_a_table():
     assert [(pivot.axis, pivot.places) for pivot in breakdowns(problems())] == [("noise", [0, 0.2, 0.4])]
 
 
+def test_protocols_stand_side_by_side():
+    imbalanced = {"choices.protocol": "imbalanced_queries", "protocol._target_": "Imbalanced", "protocol.alpha": 2}
+    for algorithm, scores in {"maml": (0.9, 0.7, 0.4), "lstm": (0.8, 0.75, 0.6)}.items():
+        for score, config in zip(scores, ({}, VARIED, imbalanced), strict=True):
+            write(f"{algorithm}{score}", algorithm, score, config=config)
+    assert [line.replace(" ± 12.71", "") for line in table("omniglot by protocol")] == [
+        "| Method | 5-way 1-shot balanced | 2–20-way 1–20-shot any_way_any_shot "
+        "| 5-way 1-shot imbalanced_queries alpha=2 |",
+        "| maml | **90.00** | 70.00 | 40.00 |",
+        "| lstm | 80.00 | **75.00** | **60.00** |",
+    ]
+
+
 def test_a_test_is_broken_down_by_ways_shots_and_data_set_and_averaged_over_seeds():
     for name, seed, (few, many) in [("maml", 0, (0.9, 0.3)), ("maml", 1, (0.7, 0.5)), ("lstm", 0, (0.6, 0.5))]:
         scores = {"by_ways": parts({10: many, 2: few}), "by_shots": parts({1: many, 5: few})}

@@ -124,7 +124,7 @@ def test_the_tables_say_where_the_outer_settings_differ(tmp_path, cells):
     ]
     unequal = group_into_cells(runs)
     text = to_markdown(rank_problems(unequal))
-    assert "At 5-way 1-shot: The outer settings differ in steps." in text
+    assert "The outer settings differ in steps." in text and "At 5-way" not in text
     assert "maml has steps=400; lstm has steps=800." in text
     assert "The outer settings differ in steps." in printed(unequal)
     assert "outer" not in to_markdown(rank_problems(cells)) + printed(cells)
