@@ -45,7 +45,7 @@ def _normalised(row: Row) -> float | None:
 def _cause(row: Row) -> str | None:
     errors = [f"seed {run.config.get('seed')}: {run.results.error}" for run in row.runs if run.results.error]
     provisional = [row.standing] * (row.standing == "provisional")
-    return "; ".join([*(each.label for each in row.findings), *provisional, *errors]) or None
+    return "; ".join([*dict.fromkeys(each.label for each in row.findings), *provisional, *errors]) or None
 
 
 COLUMNS = [

@@ -132,7 +132,7 @@ def _details(row: Row, problem: Problem) -> dict[str, str]:
         "Method": row.name,
         "Setting": row.setting,
         **{column.heading: column.text(row) for column in columns_of("paper")},
-        "Notes": "; ".join(caveat.label for caveat in row.caveats),
+        "Notes": "; ".join(dict.fromkeys(caveat.label for caveat in row.caveats)),
         "Paired with the first": row.test and row is not first and wording.paired(*compare(row, first), metric),
         "Baseline": baseline and interval(baseline.score.mean, baseline.score.ci95, metric),
         "Paired with the baseline": baseline and wording.paired(baseline.difference, row.baseline_verdict, metric),

@@ -105,4 +105,4 @@ def brief(error: str) -> str:
 
 def _notes(row: Row) -> str:
     errors = [brief(run.results.error) for run in row.runs if run.results.error]
-    return ": ".join(filter(None, ["; ".join(caveat.label for caveat in row.caveats), *errors[:1]]))
+    return ": ".join(filter(None, ["; ".join(dict.fromkeys(caveat.label for caveat in row.caveats)), *errors[:1]]))
