@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from omegaconf import OmegaConf, open_dict
+from torch import Tensor
 
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
@@ -55,7 +56,7 @@ def open_mixture(
         if not first:
             reader, first = part.reader.stored(), section
         elif isinstance(part.reader, TableReader) and section != first:
-            part.reader.warn_of_strange_values(Path(section["path"]), part.examples.x)
+            part.reader.warn_of_strange_values(Path(section["path"]), cast(Tensor, part.examples.x))
     input_shape = checkpoint.description.input_shape if checkpoint else None
     # The order of the list decides which data set a task is of, whichever are held out.
     mixture = Mixture({name: parts[name] for name in sections}, own["held_out"], own["image_size"], input_shape)
