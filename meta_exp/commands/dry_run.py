@@ -39,14 +39,15 @@ def preview_run(config: Config, folder: RunFolder) -> int:
     rehearse(config, folder)
     results, timing, stage = _results(folder), time_run(config), config["stage"]
     seconds = timing.of_training(config, results.steps_done) + timing.of_test(config) * (stage != "train")
-    work = [f"meta-train from step {results.steps_done:,} to {config['steps']:,}"] * (stage != "test")
+    trains = stage != "test" and results.steps_done < config["steps"]
+    work = [f"meta-train from step {results.steps_done:,} to {config['steps']:,}"] * trains
     if first := _first_stage_left(config, folder):
         seconds += time_run(first).of_training(first)
         work.insert(0, f"train {config['pretrain']} for {first['steps']:,} meta-steps")
     work += [f"meta-test on {config['test_tasks']:,} tasks"] * (stage != "train")
     choices = config["choices"]
     log.info("%s on %s, in %s", choices["algorithm"], choices["dataset"], folder.path)
-    log.info("It would %s. That takes about %s.", ", and then ".join(work), duration(seconds))
+    log.info("It would %s. That takes about %s.", ", and then ".join(work) or "train nothing", duration(seconds))
     return 0
 
 

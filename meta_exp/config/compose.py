@@ -237,6 +237,7 @@ def _needs_a_plus(key: str, config: DictConfig) -> bool:
     """Whether `key` is new in a section whose keys the user chooses."""
     section, dot, _ = key.partition(".")
     is_open = section in OPEN_SECTIONS or config.hydra.runtime.choices.get(section) == "custom"
+    is_open |= key.startswith("hydra.sweeper.sampler.")
     return bool(dot) and is_open and select(OmegaConf.to_container(config), key) is ABSENT
 
 

@@ -72,7 +72,7 @@ def first_stage_of(config: Config) -> Config:
     first |= {"stage": "train", "test_tasks": first["val_tasks"], "figures": "none", "compare": [], "prune": "none"}
     first |= {"pretrain": None, "first_stage": {}, "init_from": None, "resume": None}
     # A user who sets these for want of a compiler or of memory needs them in both stages.
-    first |= {key: config[key] for key in ("engine", "chunk_size") if config[key] not in ("auto", None)}
+    first |= {key: config[key] for key in ("engine", "chunk_size") if own[key] in ("auto", None)}
     if uses_wandb(config):
         group = f"pretrain={config['pretrain']}"
         first["logger"] = config["logger"] | {"name": f"{group} seed={config['seed']}", "group": group}

@@ -14,16 +14,16 @@ from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Shape, TaskSource
 from meta_exp.core.objective import Return
 from meta_exp.core.tasks import drawn_tasks
-from meta_exp.jobs import stages
 from meta_exp.runs.checkpoint import Checkpoint, Progress, advice_without
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.results import Results, Scores
+from meta_exp.runs.sweep_state import FIRST_STAGES
 from meta_exp.training.evaluation import digest_tasks
 
 
 def refuse_if_taken(folder: RunFolder) -> None:
     ours = (folder.config_file, folder.results_file, folder.metrics_file, folder.splits_file)
-    subfolders = (folder.best_checkpoint.parent, folder.figures, folder.path / stages.FOLDER)
+    subfolders = (folder.best_checkpoint.parent, folder.figures, folder.path / FIRST_STAGES)
     if taken := [path.name for path in (*ours, *subfolders) if path.exists()]:
         resume = f", or continue that run: meta-train {shell_override('resume', folder.path)}"
         raise UsageError(

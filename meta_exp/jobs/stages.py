@@ -10,10 +10,7 @@ from meta_exp.config.keys import Config, flatten
 from meta_exp.config.stages import first_stage_of
 from meta_exp.evaluation.selection import Run, describe, group_into_cells, trial_hash, varying_keys
 from meta_exp.runs.folder import RunFolder, run_of_checkpoint
-from meta_exp.runs.sweep_state import is_sweep, read_sweep_state
-
-# No report looks into a hidden folder. A first stage isn't a rival of the trials, and its time counts as theirs.
-FOLDER = ".pretrain"
+from meta_exp.runs.sweep_state import FIRST_STAGES, is_sweep, read_sweep_state
 
 
 def needs_first_stage(config: Config, folder: RunFolder) -> bool:
@@ -25,9 +22,10 @@ def needs_first_stage(config: Config, folder: RunFolder) -> bool:
 def first_stage_folder(config: Config, folder: RunFolder) -> RunFolder:
     """The trials of a sweep share a folder wherever their first stages are the same."""
     if not is_sweep(sweep := folder.path.parent):
-        return RunFolder(folder.path / FOLDER)
-    name = f"{Path(config['pretrain']).name}-seed_{config['seed']}-{trial_hash(first_stage_of(config))}"
-    return RunFolder(sweep / FOLDER / name)
+        return RunFolder(folder.path / FIRST_STAGES)
+    key = trial_hash(first_stage_of(config | {"engine": "auto"}))  # A resume may change the trials' engine.
+    name = f"{Path(config['pretrain']).name}-seed_{config['seed']}-{key}"
+    return RunFolder(sweep / FIRST_STAGES / name)
 
 
 @contextmanager

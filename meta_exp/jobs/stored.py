@@ -66,8 +66,10 @@ def repeated(stored: Config, words: Sequence[str], config_dir: str | None) -> tu
     if uses_wandb(stored):  # A sweep has given these.
         stored = stored | {"logger": stored["logger"] | {"name": None, "group": None}}
     patterns = [f"{key}={json.dumps(text)}" for key, text in stored["provenance"].get("patterns", {}).items()]
-    composed = _compose(stored, [*patterns, *words], config_dir)
-    return composed, resolve(composed)
+    config = resolve(composed := _compose(stored, [*patterns, *words], config_dir))
+    if config["pretrain"] not in (None, stored["pretrain"]):
+        raise UsageError(f"pretrain={config['pretrain']} brings its own data and network, so it needs a new run.")
+    return composed, config if config["pretrain"] else config | {"first_stage": {}}
 
 
 def _with_allowed_changes(stored: Config, config: Config, when: Change) -> Config:

@@ -35,7 +35,7 @@ def status_text(model: Model) -> Group:
 def _of_sweep(sweep: SweepState) -> Iterator[Any]:
     yield Styled(f"{sweep.folder}: {sweep}", "bold")
     for phase in ("running", "testing", "failed"):
-        trials = [trial for trial in sweep.trials if trial.phase == phase]
+        trials = [trial for trial in (*sweep.first_stages, *sweep.trials) if trial.phase == phase]
         yield from _lines([f"{phase:<8} {t.name}: {_detail(t.error, t.steps_done, t.steps)}" for t in trials])
     if waiting := Counter(trial.name for trial in sweep.trials if trial.phase == "waiting"):
         yield f"  waiting  {name_some((f'{name} ({n})' if n > 1 else name for name, n in waiting.items()), 3, '; ')}"

@@ -24,6 +24,8 @@ PHASES: tuple[Phase, ...] = get_args(Phase)
 Reader = Callable[[RunFolder], tuple[Config, Results]]  # gives a run's config with dotted keys, and its results
 START = ".start.json"  # when the sweep's process began, and how many seconds of training the trials had by then
 RAN = ".ran"  # the folder's name of each trial that has run, one on a line
+# No report looks into a hidden folder. A first stage isn't a rival of the trials, and its time counts as theirs.
+FIRST_STAGES = ".pretrain"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class SweepState:
     seconds_left: float | None  # of training. It is None if the sweep isn't running, or has no pace yet.
     may_prune: bool  # Then `seconds_left` is the most that it can take.
     is_log: dict[str, bool]  # for each key that a search draws from an interval, whether it does so on a log scale
+    first_stages: list[TrialState]  # those of `pretrain` that have started
 
     @property
     def counts(self) -> dict[Phase, int]:
@@ -104,12 +107,15 @@ def read_sweep_state(folder: Path, read: Reader | None = None) -> SweepState:
     ]
     trials = [_with_progress(trial, read or _read, ran) for trial in (*planned.values(), *unplanned)]
     trials += _without(to_search, trials[len(planned) :])
-    return SweepState(folder, is_alive, trials, _seconds_left(folder, trials) if is_alive else None, may_prune, is_log)
+    stages = [_first_stage(path) for path in sorted(folder.glob(f"{FIRST_STAGES}/*"))]
+    seconds_left = _seconds_left(folder, [*trials, *stages]) if is_alive else None
+    return SweepState(folder, is_alive, trials, seconds_left, may_prune, is_log, stages)
 
 
 def note_start(folder: Path) -> None:
     """The process that runs the sweep calls this, so that the time left can follow the pace that it really has."""
-    trained = sum(trial.train_seconds for trial in read_sweep_state(folder).trials)
+    state = read_sweep_state(folder)
+    trained = sum(trial.train_seconds for trial in (*state.trials, *state.first_stages))
     write_json(folder / START, {"time": time.time(), "train_seconds": trained})
 
 
@@ -127,6 +133,11 @@ def _as_planned(trial: dict[str, Any], folder: RunFolder | None) -> TrialState:
     algorithm, steps = config["choices"]["algorithm"], config["steps"] * (config["stage"] != "test")
     name = trial["name"] if folder else f"{algorithm}, yet to be chosen"
     return TrialState(name, folder, "waiting", algorithm, steps, config=config)
+
+
+def _first_stage(path: Path) -> TrialState:
+    stage = TrialState(f"first stage {path.name.rpartition('-')[0]}", RunFolder(path), "waiting")
+    return replace(_with_progress(stage, _read, set()), algorithm=FIRST_STAGES)  # Its pace isn't that of a trial.
 
 
 def _budget(plan: dict[str, Any]) -> list[dict[str, Any]]:

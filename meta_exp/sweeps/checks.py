@@ -104,8 +104,8 @@ def _warn_of_changed_code(configs: list[Config], earlier: list[Run]) -> None:
 
 def _on_a_cpu(config: Config) -> Config:
     """As a cluster's login node can rehearse it."""
-    keys = {"device": {"kind": "cpu", "processes": 1}, "engine": "loop", "precision": "float32"}
-    return config | keys | {"first_stage": config["first_stage"] | {"precision": "float32"}}
+    keys = {"engine": "loop", "precision": "float32"}
+    return config | keys | {"device": {"kind": "cpu", "processes": 1}, "first_stage": config["first_stage"] | keys}
 
 
 def _check_on_data(configs: list[Config], new: list[Config], earlier: list[Run]) -> None:

@@ -66,6 +66,7 @@ class ThisMachine:
             self.start(self.postponed.pop(0))
         connection.wait([child.pipe for child in self.running], min(seconds, 0.25))
         ended: Ended = []
+        is_crowded = len(self.running) > 1 and not self.parallel  # The system may kill all of them at once.
         for child, (work, _) in list(self.running.items()):
             for level, text in child.printed():
                 if level == logging.INFO or text not in self.warnings:  # Most warnings hold for every trial.
@@ -73,8 +74,8 @@ class ThisMachine:
                 self.warnings |= {text} if level > logging.INFO else set()
             if child.pipe.closed:
                 del self.running[child]
-                if child.was_killed and self.running and not self.parallel:
-                    self.limit = len(self.running)
+                if child.was_killed and is_crowded:
+                    self.limit = max(1, len(self.running))
                     self.postponed.append(work)
                     log.warning("%s was killed, as when memory runs short. It goes on when fewer run.", work.trial.name)
                 else:

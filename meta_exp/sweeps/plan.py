@@ -14,13 +14,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from meta_exp.base.errors import UsageError
+from meta_exp.config import CONF
 from meta_exp.config.command import Command, override
 from meta_exp.config.compose import Composer, composer, parse_overrides, resolve
 from meta_exp.config.keys import GROUPS, INCIDENTAL, TRAINING, Config, flatten, is_seed, role_of
 from meta_exp.config.nested import differing_keys, overlay, seeded_keys, with_setting_of
 from meta_exp.config.paths import as_text
 from meta_exp.config.sections import read_config
-from meta_exp.config.settings import check_settings
+from meta_exp.config.settings import check_settings, unknown_key
 from meta_exp.evaluation.selection import describe
 from meta_exp.jobs.stored import with_start
 from meta_exp.runs.folder import RunFolder
@@ -48,6 +49,10 @@ def compose_master(configs: Composer, command: Command) -> DictConfig:
             raise UsageError(
                 f"hydra/{part}: meta-train can't use {target}. Use parallel=N, launcher=slurm or sweeper=optuna."
             )
+        if target.startswith("meta_exp."):  # Hydra lets a file or a plus add any key to these.
+            known = read_config(CONF, f"hydra/{part}/{master.hydra.runtime.choices[f'hydra/{part}']}")
+            for key in master.hydra[part].keys() - known.keys():
+                raise UsageError(unknown_key(f"hydra.{part}.{key}", list(known), f"The {part}"))
     folder = Path(str(master.hydra.sweep.dir)).expanduser().resolve()  # only once, as its name may have the time
     master.hydra.sweep.dir, master.hydra.mode = as_text(str(folder)), RunMode.MULTIRUN
     return master

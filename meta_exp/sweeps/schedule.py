@@ -111,7 +111,8 @@ class Display(Live):
 
 def _bars(state: SweepState) -> Table:
     table = Table.grid(Column(), Column(), Column(justify="right"), padding=(0, 2))
-    for trial in [trial for trial in state.trials if trial.phase in ("running", "testing")][:MOST_BARS]:
+    active = [trial for trial in (*state.first_stages, *state.trials) if trial.phase in ("running", "testing")]
+    for trial in active[:MOST_BARS]:
         steps = "meta-test" if trial.phase == "testing" else f"{trial.steps_done:,}/{trial.steps:,}"
         name = Text(printable(trial.name), no_wrap=True, overflow="ellipsis")
         table.add_row(name, ProgressBar(trial.steps or 1, trial.steps_done, width=20), steps)

@@ -21,6 +21,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import create_engine
 
 from meta_exp.base.errors import UsageError
 from meta_exp.evaluation.selection import Run, merit
@@ -58,6 +59,8 @@ class Study:
             raise UsageError(f"hydra.sweeper.n_trials={n_trials}: give a whole number from 1 to {MAX_TRIALS:,}.")
         self.n_trials = int(min(n_trials, count_settings(self.dimensions)))
         self._sampler(0)
+        if self.options.storage:
+            self._open(create_engine)  # It reads the address and finds its driver, but doesn't connect.
 
     def courses(self) -> Iterator[Course]:
         """First what earlier commands have left unfinished, and then a new setting each time that one is wanted."""
@@ -133,12 +136,15 @@ class Study:
         except InstantiationException as error:
             raise UsageError(f"hydra.sweeper.sampler: {error.__cause__ or error}") from None
 
+    def _open(self, opener: Callable[[str], Any]) -> Any:
+        try:
+            return opener(self.options.storage)
+        except Exception as error:  # Each database has errors of its own.
+            raise UsageError(f"hydra.sweeper.storage can't be opened: {error}") from None
+
     def _storage(self) -> optuna.storages.BaseStorage:
         if self.options.storage:
-            try:
-                return optuna.storages.RDBStorage(self.options.storage)
-            except Exception as error:  # Each database has errors of its own.
-                raise UsageError(f"hydra.sweeper.storage can't be opened: {error}") from None
+            return self._open(optuna.storages.RDBStorage)
         address = f"sqlite:///{quote(Path(self.master.hydra.sweep.dir, 'optuna.db').as_posix(), safe='/:')}"
         storage = optuna.storages.RDBStorage(address, skip_compatibility_check=True)
         logging.root.addHandler(logging.NullHandler())  # Without a handler, an upgrade turns every logger off.

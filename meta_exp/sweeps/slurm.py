@@ -80,6 +80,7 @@ class Slurm:
         if missing := [name for name in ("sbatch", "squeue", "srun") if not shutil.which(name)]:
             raise UsageError(f"This machine has no SLURM ({missing[0]}). Use a login node, or leave launcher out.")
         self.options = cast(dict[str, Any], OmegaConf.to_container(master.hydra.launcher, resolve=True))
+        self._executor()  # This checks the options.
         self.folder = Path(master.hydra.sweep.dir) / ".submitit"
         file = self.folder / "jobs.json"
         stored = json.loads(file.read_bytes()) if file.exists() else {}
@@ -176,7 +177,10 @@ class Slurm:
         options = {key: value for key, value in self.options.items() if key != "_target_"}
         folder, timeouts = options.pop("submitit_folder"), options.pop("max_num_timeout")
         executor = AutoExecutor(folder, "slurm", slurm_max_num_timeout=timeouts)
-        executor.update_parameters(**{key if key in NOT_OF_SLURM else f"slurm_{key}": v for key, v in options.items()})
+        try:
+            executor.update_parameters(**{k if k in NOT_OF_SLURM else f"slurm_{k}": v for k, v in options.items()})
+        except (NameError, ValueError, AssertionError) as error:  # submitit raises these for a bad option.
+            raise UsageError(f"hydra.launcher: {str(error).splitlines()[0]}") from None
         return executor
 
     def _write_records(self, changes: dict[str, Any]) -> None:

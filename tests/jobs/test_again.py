@@ -37,6 +37,7 @@ def test_a_repeat_has_the_stored_values_and_its_own_seed_and_name(meta_train, la
     assert (set(differing_keys(first, second)), is_new) == (changed, True)
     assert (second["learner"]["dropout_key"], second["patience"], second["name"]) == (3, 7, "My try/2")
     assert len(list(Path("outputs").glob("*/*-My-try-2/config.yaml"))) == 1
+    assert meta_train("repeat=run", "pretrain=cifar_fs_best") == 2  # It would train the stored config twice.
 
 
 def test_resume_auto_starts_a_run_and_then_continues_only_that_run(meta_train, launches, capsys):

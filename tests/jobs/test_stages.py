@@ -63,11 +63,13 @@ def test_the_users_data_and_network_hold_for_both_stages(config_of):
 
 def test_trials_share_a_first_stage_unless_it_differs(config_of):
     Path("sweep.json").touch()
-    same = ["", "algorithm=protonet shots=5shot meta_lr=0.1 test_tasks=7 device=cpu"]
+    same = ["", "algorithm=protonet shots=5shot meta_lr=0.1 test_tasks=7 device=cpu engine=loop"]
     other = ["seed=1", "learner.width=8", "first_stage.steps=4"]
     folders = [first_stage_folder(config_of(f"pretrain=classifier {w}"), RunFolder(Path("t"))) for w in same + other]
     assert folders[0] == folders[1]
     assert len(set(folders)) == 4
+    engines = [config_of(f"pretrain=classifier engine=loop {word}") for word in ("", "first_stage.engine=vmap")]
+    assert [first_stage_of(config)["engine"] for config in engines] == ["loop", "vmap"]
 
 
 @pytest.mark.parametrize(

@@ -72,3 +72,16 @@ def test_an_interrupted_search_goes_on_with_the_settings_that_it_had_begun(made_
     assert made_up.resume() == 0
     rates = {setting.values["meta_lr"] for setting in made_up.cells()[0].settings}
     assert (len(rates), begun <= rates, made_up.tested[0]["meta_lr"]) == (3, True, min(rates))
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("+hydra.sweeper.n_trails=2", "Did you mean hydra.sweeper.n_trials?"),
+        ("hydra.sweeper.sampler.n_startup_trials=2", "needs a plus"),
+        ("hydra.sweeper.storage=nonsense://x", "can't be opened"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_is_written(made_up, capsys, word, message):
+    assert (made_up(f"sweeper=optuna {word}"), Path("sweep").exists()) == (2, False)
+    assert message in capsys.readouterr().err

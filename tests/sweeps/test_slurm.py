@@ -91,6 +91,8 @@ def test_a_job_that_was_lost_meanwhile_or_does_something_else_is_submitted_anew(
 
 
 def test_a_refusal_is_explained_and_fails_no_trial(made_up, cluster, capsys):
+    assert (made_up(f"{GRID} +hydra.launcher.nonsense=1"), Path("sweep").exists()) == (2, False)
+    assert "Unknown argument 'nonsense'" in capsys.readouterr().err
     Path("refuse").touch()
     assert made_up(GRID) == 2
     assert "SLURM refused the jobs: sbatch: error: Batch job submission failed" in capsys.readouterr().err

@@ -54,3 +54,16 @@ def test_a_search_counts_the_trials_that_it_has_yet_to_choose(tmp_path):
     store(tmp_path / "maml-1", "finished", 100)
     note_run(RunFolder(tmp_path / "maml-deleted"))
     assert read_sweep_state(tmp_path).counts == {"done": 1, "waiting": 3, "missing": 1}
+
+
+def test_a_first_stage_is_shown_and_isnt_taken_for_the_trials_overhead(tmp_path, monkeypatch):
+    plan(tmp_path, ["running"])
+    monkeypatch.setattr(time, "time", lambda: 1000)
+    note_start(tmp_path)
+    store(tmp_path / ".pretrain/waves-seed_0-abc", "finished", 100)
+    store(tmp_path / "running", "interrupted", 10)
+    monkeypatch.setattr(time, "time", lambda: 1011)
+    with locked(tmp_path):
+        state = read_sweep_state(tmp_path)
+    assert [(each.name, each.phase) for each in state.first_stages] == [("first stage waves-seed_0", "done")]
+    assert (len(state.trials), state.seconds_left) == (1, pytest.approx(9))
