@@ -116,8 +116,8 @@ def _resumed(
     master = compose_master(configs, command := replace(command, overrides=words))
     stored, studies = plan, list[Study]()
     if plan.studies or any(is_stale(trial.config) or trial.findings for trial in plan.trials):
-        spaces = [[*space, *of_trials.values()] for spaces in plan.studies.values() for space in spaces]
-        plan, studies = make_plan(configs, command, master, plans, spaces)
+        spaces = {name: [[*space, *of_trials.values()] for space in seeds] for name, seeds in plan.studies.items()}
+        plan, studies = make_plan(configs, command, master, plans, replace(plan, studies=spaces))
         unchanged = plan.changed(stored.trials[0].config, [*of_trials])
         stored = replace(unchanged, command=stored.command, cwd=stored.cwd, studies=stored.studies)
     elif of_trials:

@@ -23,7 +23,7 @@ def first_stage_folder(config: Config, folder: RunFolder) -> RunFolder:
     """The trials of a sweep share a folder wherever their first stages are the same."""
     if not is_sweep(sweep := folder.path.parent):
         return RunFolder(folder.path / FIRST_STAGES)
-    key = trial_hash(first_stage_of(config | {"engine": "auto"}))  # A resume may change the trials' engine.
+    key = trial_hash(first_stage_of(config | {"engine": "auto"}))  # An engine changes only the rounding.
     name = f"{Path(config['pretrain']).name}-seed_{config['seed']}-{key}"
     return RunFolder(sweep / FIRST_STAGES / name)
 

@@ -59,11 +59,11 @@ def compose_master(configs: Composer, command: Command) -> DictConfig:
 
 
 def make_plan(
-    configs: Composer, command: Command, master: DictConfig, earlier: Sequence[Plan], spaces: Sequence[list[str]] = ()
+    configs: Composer, command: Command, master: DictConfig, earlier: Sequence[Plan], resumed: Plan | None = None
 ) -> tuple[Plan, list[Study]]:
     """A setting that an `earlier` plan has keeps its values, even if the defaults have changed since.
 
-    A resumed search passes its stored `spaces`, for the same reason.
+    A plan that is `resumed` keeps its spaces too, and its values from the user's own files.
     """
     folder, planned = Path(master.hydra.sweep.dir), [trial for plan in earlier for trial in plan.trials]
     command = replace(command, config_dir=command.config_dir and str(Path(command.config_dir).resolve()))
@@ -72,8 +72,10 @@ def make_plan(
         return Plan(command, Path.cwd(), plan_evaluations(configs, master, maker)), []
     words = [str(each.input_line) for each in parse_overrides(command.overrides) if not each.is_hydra_override()]
     grid = expand_grid(configs, words, partial(_compose_branch, configs, master), partial(_is_searched, master))
+    spaces = [space for seeds in resumed.studies.values() for space in seeds] if resumed else []
     swept = [each.key_or_group for space in spaces for each in parse_overrides(space) if each.is_sweep_override()]
-    planner, studies = _Planner(configs, master, replace(maker, swept_keys=grid.swept_keys + swept), planned), []
+    maker, studies = replace(maker, swept_keys=grid.swept_keys + swept), []
+    planner = _Planner(configs, master, maker, planned, resumed.trials if resumed else [])
     if is_grid(master):
         plan = Plan(command, Path.cwd(), list(map(planner.trial, grid.points)))
     else:
@@ -104,6 +106,7 @@ class _Planner:
     master: DictConfig
     maker: TrialMaker
     planned: list[Trial]  # by the folder's earlier commands
+    resumed: list[Trial]  # by the command that is being resumed
     todays: dict[RunFolder, Config] = field(default_factory=dict)  # each trial's config under today's defaults
 
     def __post_init__(self) -> None:
@@ -117,6 +120,8 @@ class _Planner:
         check_settings(today := resolve(composed))
         today = _with_start(with_experiments_compared(today) if self.compares_experiments else today, self.planned)
         given = values_of(today, _given_keys(self.maker.command, point, composed, today))
+        typed = values_of(today, _given_keys(replace(self.maker.command, config_dir=None), point, composed, today))
+        given = next((each.given for each in self.resumed if typed.items() <= each.given.items()), given)
         config = (
             with_setting_of(self.settings[short_hash(given)], today) if short_hash(given) in self.settings else today
         )

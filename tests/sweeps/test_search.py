@@ -1,5 +1,6 @@
 """Searches over made-up curves."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -85,3 +86,20 @@ def test_an_interrupted_search_goes_on_with_the_settings_that_it_had_begun(made_
 def test_a_bad_option_is_refused_before_anything_is_written(made_up, capsys, word, message):
     assert (made_up(f"sweeper=optuna {word}"), Path("sweep").exists()) == (2, False)
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_resumed_search_follows_no_edit_of_the_users_files(made_up, monkeypatch):
+    def interrupting(config, step):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (file := Path("mine/experiment/own.yaml")).parent.mkdir(parents=True)
+    file.write_text("# @package _global_\ngrad_clip: 1.0")
+    made_up.error = interrupting
+    assert made_up(f"{SEARCH}2 {ONLY_THE_RATE} --config-dir mine experiment=own") == 130
+    file.write_text("# @package _global_\ngrad_clip: 2.0\nwarmup_steps: 1")
+    made_up.error = lambda config, step: config["meta_lr"]
+    assert made_up.resume() == 0
+    assert [(config["grad_clip"], config["warmup_steps"]) for config in made_up.trained] == [(1.0, 0)] * 2
+    assert made_up.seeds() == [[1, 1]]
