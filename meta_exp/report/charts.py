@@ -1,6 +1,7 @@
 """What each chart of a report shows. The page and the figures for a paper both draw these. Accuracy is in percent."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -93,7 +94,7 @@ def paired_chart(problem: Problem, reference: Row, differences: dict[Row, Differ
 
 def pivot_chart(pivot: Pivot, title: str, x: Axis, places: dict[int, float], styles: Styles) -> Chart:
     """A line for each of the pivot's rows, through its test scores in the columns that have `places`."""
-    scale, traces = display_scale(pivot.metric), []
+    scale, traces, lines_of = display_scale(pivot.metric), [], Counter[str]()
     for name, fields in pivot.by_name.items():
         points = [
             (place, row, score.mean, score.ci95)
@@ -104,7 +105,10 @@ def pivot_chart(pivot: Pivot, title: str, x: Axis, places: dict[int, float], sty
         if not points:
             continue
         xs, rows, means, halves = map(list, zip(*points, strict=True))
-        look, owners, seeds = styles.of_method(rows[0]), [row.id for row in rows], [len(row.runs) for row in rows]
+        # Two lines may start from one row, as when one is trained anew for each column and the other isn't.
+        look = styles.of_method(rows[0], repeat=lines_of[rows[0].cell_id])
+        lines_of[rows[0].cell_id] += 1
+        owners, seeds = [row.id for row in rows], [len(row.runs) for row in rows]
         ends = [scale * (mean + side * (half or 0)) for *_, mean, half in points for side in (-1, 1, math.nan)]
         bars = Trace(x=_thrice(xs), y=compact(ends), owners=_thrice(owners), colour=look["colour"], width=1)
         line = Trace(x=xs, y=compact([scale * mean for mean in means]), owners=owners, width=2, **look)

@@ -34,7 +34,8 @@ class Column:
 
 
 def _seconds(row: Row) -> float | None:
-    return mean_of_all([run.results.train_seconds for run in row.runs if run.results.status != "waiting"])
+    results = [run.results for run in row.runs]
+    return mean_of_all([each.train_seconds for each in results if each.steps_done or each.status != "waiting"])
 
 
 def _normalised(row: Row) -> float | None:

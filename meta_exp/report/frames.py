@@ -40,7 +40,8 @@ def load_results(folders: Folders, names: Mapping[str, str] | None = None) -> pl
     Returns:
         The run's folder (`run`), `problem`, `method`, `setting`, `seed`, `status`, whether its setting is the `winner`
         of its cell, its scores (`val_mean`, `test_mean`, `test_ci95` and more), its `findings` and `caveats`, and then
-        every config key. Accuracy runs from 0 to 1. A trial that has yet to start has the status `waiting`.
+        every config key. Accuracy runs from 0 to 1. A trial that has yet to start has the status `waiting`. A later
+        test of a checkpoint competes with no other, and so is no `winner`.
 
     Raises:
         UsageError: If no run can be read. A damaged run among others is left out with a warning.

@@ -9,6 +9,7 @@ import secrets
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,7 +17,8 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from meta_exp.base.errors import UsageError
-from meta_exp.report.collect import Found, Reader, find_folders
+from meta_exp.base.names import name_some
+from meta_exp.report.collect import Found, Omission, Reader, find_folders
 from meta_exp.report.model import build_model
 from meta_exp.report.page import EXPORTS, Report, build_report
 from meta_exp.report.wording import Names
@@ -54,6 +56,9 @@ class LiveServer(ThreadingHTTPServer):
                 model = build_model(
                     self.paths, self._reader.read(folders), self._names, earlier.model if earlier else None
                 )
+                if unused := name_some(map(repr, self._names.unused)):  # A run that has yet to start may use them.
+                    notice = Omission(Path("--name"), f"Nothing is shown as {unused} so far, so it isn't renamed.")
+                    model = replace(model, omissions=[*model.omissions, notice])
                 report = build_report(model, earlier)
                 self.reports = dict([(f'"{secrets.token_hex(8)}"', report), *self.reports.items()][:KEPT_VERSIONS])
                 self._folders = folders

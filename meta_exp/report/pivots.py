@@ -68,7 +68,7 @@ def methods_by_shots(problems: Sequence[Problem]) -> list[Pivot]:
     pivots = []
     for columns in _grouped(problems, lambda problem: (problem.dataset, origins.protocol_name(problem.values))):
         protocol = columns[0].names(origins.protocol_name(columns[0].values))
-        headings = [origins.sizes(problem.values) or "Test" for problem in columns]
+        headings = [problem.names(origins.sizes(problem.values)) or "Test" for problem in columns]
         pivots.append(_across(columns, f"{columns[0].dataset} {protocol}".strip(), headings, ["n_way", "k_shot"]))
     return pivots
 
@@ -98,7 +98,8 @@ def breakdowns(problems: Sequence[Problem]) -> list[Pivot]:
             headings = [
                 f"{100 * rate:g}%" if (rate := each.values.get(NOISE)) is not None else "none" for each in columns
             ]
-            pivot = _across(columns, f"{columns[0].dataset} {origins.sizes(columns[0].values)}", headings, keys)
+            title = f"{columns[0].dataset} {columns[0].names(origins.sizes(columns[0].values))}"
+            pivot = _across(columns, title, headings, keys)
             found.append(replace(pivot, axis="noise", places=[_noise(each) or 0 for each in columns]))
     for problem in problems:
         for axis, field in PARTS.items():

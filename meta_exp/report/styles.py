@@ -1,12 +1,14 @@
 """The look of each line. A method has the same colour in every chart of every report, whatever it is compared with."""
 
 import colorsys
+import json
 import zlib
 from collections.abc import Sequence
 from functools import cache
 from typing import TypedDict
 
 from meta_exp.figures.chart import BLUE, GREEN, GREY, ORANGE, RED
+from meta_exp.report import origins, wording
 from meta_exp.report.leaderboard import Problem
 from meta_exp.report.rows import Row
 
@@ -53,24 +55,25 @@ class Styles:
 
     def __init__(self, problems: Sequence[Problem], earlier: "Styles | None" = None) -> None:
         """The settings of the `earlier` styles keep their dashes, though a new trial may sort before them."""
-        leaders = [row for problem in problems for row in problem.leaders]
-        variants = {row.algorithm: {"": 0} for row in leaders if not row.variant}
+        leaders = _variants(problems)
+        variants = {row.algorithm: {"": 0} for row, variant in leaders.items() if not variant}
         self._variants: dict[str, int] = {}  # by the cell's id
         self._places: dict[str, dict[str, int]] = earlier._places if earlier else {}  # by the cell's and the row's id
         for leader in sorted(
             leaders, key=lambda leader: min(str(row.runs[0].folder.path) for row in leader.by_setting)
         ):
             known, places = variants.setdefault(leader.algorithm, {}), self._places.setdefault(leader.cell_id, {})
-            self._variants[leader.cell_id] = known.setdefault(leader.variant, len(known))
+            self._variants[leader.cell_id] = known.setdefault(leaders[leader], len(known))
             for row in leader.by_setting:
                 places.setdefault(row.id, len(places))
 
-    def of_method(self, row: Row) -> Style:
-        return _style(row.algorithm, self._variants[row.cell_id], 0)
+    def of_method(self, row: Row, repeat: int = 0) -> Style:
+        """A method's further lines in one chart have other dashes and markers."""
+        return _style(row.algorithm, self._variants[row.cell_id], repeat)
 
     def of_setting(self, row: Row) -> Style:
         """The winner has its method's look."""
-        return _style(row.algorithm, self._variants[row.cell_id], 0 if row.leads else 1 + self._place(row))
+        return self.of_method(row, 0 if row.leads else 1 + self._place(row))
 
     def first_of(self, leader: Row) -> Row:
         """The method's setting that was there first."""
@@ -78,6 +81,19 @@ class Styles:
 
     def _place(self, row: Row) -> int:
         return self._places[row.cell_id][row.id]
+
+
+def _variants(problems: Sequence[Problem]) -> dict[Row, str]:
+    """What tells each leader from its algorithm's others. It stays the same whatever the weights are tested on."""
+    variants, mixed = dict[Row, str](), set[str]()
+    origin = {row: json.dumps(origins.trained_on(row.cell), sort_keys=True) for p in problems for row in p.leaders}
+    for problem in problems:
+        firsts: dict[str, Row] = {}
+        for row, label in zip(problem.leaders, origins.variant_labels([r.cell for r in problem.leaders]), strict=True):
+            variants[row] = label + wording.origin_mark(row.cell.settings)
+            if origin[firsts.setdefault(row.algorithm, row)] != origin[row]:
+                mixed.add(row.algorithm)
+    return {row: variant + origin[row] * (row.algorithm in mixed) for row, variant in variants.items()}
 
 
 @cache

@@ -208,6 +208,8 @@ def test_on_a_phone(sweep, address):
     assert sweep.box("#failures pre")["width"] > 300
     sweep.click("nav a", "Curves")
     assert sweep.box("nav")["y"] == 0
+    sweep.chart("0", "paired-chart")
+    assert sweep.box("#paired-chart .xtitle")["bottom"] <= sweep.box("#paired-chart .legendtext")["top"]
 
     figure = sweep.scroll_to(".enlarge")
     for enlarge in (figure.click, lambda: figure.send_keys(Keys.ENTER)):
@@ -370,6 +372,7 @@ def test_odd_runs_and_odd_text(page, tmp_path):
         "dataset=glyphs": 0,
         "trained_on.k_shot=7": 1,
         "trained_on.dataset=glyphs": 1,
+        "trained_on.dataset=point": 1,
     }.items():
         page.filter(text)
         assert len(page.methods()) == n_rows, text

@@ -58,6 +58,16 @@ def test_the_content_is_sent_again_only_when_a_run_has_changed(server, tmp_path)
     assert (status, "doesn't exist" in text) == (503, True)
 
 
+def test_a_display_name_is_listed_as_left_out_until_a_run_matches_it(tmp_path):
+    write_run(tmp_path / "a", steps=0)
+    with LiveServer([tmp_path], 0, {"maml": "MAML", "anil": "ANIL"}) as server:
+        assert [each.reason for each in server.latest()[1].omissions] == [
+            "Nothing is shown as 'anil' so far, so it isn't renamed."
+        ]
+        write_run(tmp_path / "b", "anil", steps=0)
+        assert server.latest()[1].omissions == []
+
+
 def test_a_port_that_is_taken_is_refused(server, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([str(tmp_path), "--serve", "--port", str(server.server_port)])

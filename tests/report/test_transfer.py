@@ -14,6 +14,7 @@ from meta_exp.report.model import read_model
 from meta_exp.report.page import build_report
 from meta_exp.report.paper_figures import paper_charts
 from meta_exp.report.pivots import methods_by_shots, transfer_matrices
+from meta_exp.report.styles import COLOURS, Styles
 
 OPTIONS = {"split": "characters", "rotate": True}
 
@@ -55,6 +56,28 @@ def test_a_transfer_is_a_row_of_its_own_and_not_a_further_seed(recorded):
     scored("transfer", "glyphs", "omniglot", 0.5, seed=1, recorded=recorded)
     assert rows(problems()[1]) == {"maml": 0.9, "maml glyphs → omniglot": 0.5}
     assert [bool(entry.published) for entry in problems()[1].leaders] == [True, False]
+
+
+def test_weights_keep_their_colour_whatever_they_are_tested_on():
+    def colours():
+        styles = Styles(found := problems())
+        return {row.name: styles.of_method(row)["colour"] for problem in found for row in problem.leaders}
+
+    trained("glyphs", 0.95)
+    scored("more shots", "glyphs", "glyphs", 0.97, k_shot=5)
+    scored("transfer", "glyphs", "omniglot", 0.5)
+    assert list(colours().values()) == [COLOURS["maml"]] * 3
+    trained("omniglot", 0.9)
+    assert colours()["maml glyphs → omniglot"] == colours()["maml 1-shot → 5-shot"] != colours()["maml"]
+
+
+def test_two_lines_that_start_from_one_row_look_different():
+    trained("glyphs", 0.95)
+    scored("more shots", "glyphs", "glyphs", 0.97, k_shot=5)
+    write_run(Path("runs/own"), test=[0.9, 1.0], config={"choices.dataset": "glyphs", "k_shot": 5})
+    (by_shots,) = build_report(read_model([Path("runs")])).parts["breakdowns"]
+    first, second = (trace for trace in by_shots["chart"]["traces"] if "name" in trace)
+    assert (first["y"], second["y"], first["dash"] != second["dash"]) == ([95, 95], [95, 97], True)
 
 
 def test_an_old_test_whose_checkpoint_is_gone_is_not_taken_for_a_seed_either():

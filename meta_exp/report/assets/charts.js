@@ -82,19 +82,21 @@ function draw(chart, traces, { hover, x, y, subject, unit = 1, height = PLOT_HEI
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: themed("--muted") };
   const characters = Math.max(10, Math.floor((width - 90) / 6.5));
   const names = traces.filter((trace) => trace.name).map((trace) => wrapped(trace.name, characters));
+  const titleOf = (text = "") => wrapped(text, Math.ceil(characters * (y.type === "category" ? 0.6 : 1)));
+  const longerTitle = 18 * (titleOf(x.title).split("<br>").length - 1); // or it would run into the legend
   const axis = ({ title, ...options }) => ({
-    title: { text: title && wrapped(title, Math.ceil(characters * (y.type === "category" ? 0.6 : 1))), standoff: 8 },
+    title: { text: titleOf(title), standoff: 8 },
     gridcolor: themed("--line"), zeroline: false, automargin: true, exponentformat: "e", minexponent: 5, ...options,
     ...(traces.length ? {} : { visible: false }),
   });
   const nothing = { text: "Nothing to show", showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5 };
-  const below = legendHeight(names.map((name) => name.split("<br>")), width - MARGIN.l - MARGIN.r, font);
+  const below = longerTitle + legendHeight(names.map((name) => name.split("<br>")), width - MARGIN.l - MARGIN.r, font);
   const fullLayout = {
     width, height: height + below, margin: { ...MARGIN, b: MARGIN.b + below }, font,
     paper_bgcolor: themed("--card"), plot_bgcolor: themed("--card"),
     showlegend: names.length > 0,
     legend: {
-      orientation: "h", traceorder: "normal", x: 0, y: -MARGIN.b / (height - MARGIN.t - MARGIN.b), yanchor: "top",
+      orientation: "h", traceorder: "normal", x: 0, y: -(MARGIN.b + longerTitle) / (height - MARGIN.t - MARGIN.b), yanchor: "top",
       maxheight: height + below,
       itemclick: false, itemdoubleclick: false, font: { color: themed("--text") },
     },

@@ -23,8 +23,10 @@ function matcher(problem, word) {
   const isWanted = (value) => typeof value === "string" && wanted.some((each) => isSameValue(each, value));
   // A label may round a value, and then the filter accepts that too.
   const isInLabel = (series) => series.name.split(" ").map((pair) => pair.split("=")).some(([name, value]) => isNamedBy(key, name) && isWanted(value));
-  return (series, run) => isInLabel(series) ||
-    names.some((name) => isWanted(settingValue(series, name)) || isWanted(valueOf(run.config, series.method.run_config, name)));
+  // Only weights that come from another problem have trained_on keys. The others were trained on their own.
+  const ofOwnProblem = key.startsWith("trained_on.") && matcher(problem, word.slice("trained_on.".length));
+  return (series, run) => (ofOwnProblem && !settingValue(series, "trained_on.dataset") ? ofOwnProblem(series, run) : isInLabel(series) ||
+    names.some((name) => isWanted(settingValue(series, name)) || isWanted(valueOf(run.config, series.method.run_config, name))));
 }
 
 // Sets `matches` on the problem and on its series and runs, `featured` on its methods and series, and `shown` on its series.

@@ -26,7 +26,8 @@ function update(changed) {
 }
 
 function showConnection(text, tone, title = "") {
-  if (one("#live").textContent !== text) Object.assign(one("#live"), { hidden: false, textContent: text, className: `tag ${tone}`, title });
+  Object.assign(one("#live"), { hidden: false, className: `tag ${tone}`, title });
+  patch(one("#live"), [new Text(text)]);
 }
 
 async function ask() {
