@@ -28,7 +28,8 @@ page: |
   ## Each method's best run
 
   This is the meta-test accuracy, with the published figure in brackets. Where a method has several runs, meta-validation
-  picked one. The runs differ in network and length, so the table isn't a ranking of the methods. For that, see the
+  picked one. \* marks a start from another method's weights.
+  The runs differ in network and length, so the table isn't a ranking of the methods. For that, see the
   [runs of equal length](../benchmarks/results/README.md#omniglot-5-way-1-shot-2000-meta-steps-each).
 
   {overview}
@@ -41,6 +42,7 @@ page: |
 
   A transductive method can use the fact that each class has equally many queries. These rows share the weights of
   `cifar_fs_best`, and show the accuracy on CIFAR-FS 5-way 1-shot when that [no longer holds](protocols.md).
+  None of TIM's gain remains, and most of α-TIM's does.
 
   {queries}
 
