@@ -71,10 +71,11 @@ def test_a_start_counts_with_the_length_of_its_run_and_not_that_in_its_best_chec
     assert (made_up("init_from=pre/0,pre/1"), made_up.seeds()) == (0, [[1, 1]])
 
 
-@pytest.mark.parametrize("space", ["seed=0,1", "+learner.seed=0,1", "init_from=pre/0,pre/1"])
-def test_a_search_over_seeds_is_refused(made_up, capsys, space):
-    assert made_up(f"sweeper=optuna {space}") == 2
+def test_a_search_never_picks_among_seeds(made_up, capsys):
+    search = "sweeper=optuna hydra.sweeper.n_trials=1"
+    assert made_up(f"{search} init_from=pre/0,pre/1") == 2
     assert "would pick the luckiest" in capsys.readouterr().err
+    assert (made_up(f"{search} +learner.seed=0,1"), made_up.seeds()) == (0, [[2]])
 
 
 def test_a_second_search_with_another_seed_is_refused_in_the_same_cell_only(made_up, capsys):
