@@ -129,7 +129,7 @@ class MetaLearner(MetaModule):
         if not self._has_engine(for_training=True):
             self._choose_engine(batch, None, self.total_steps * batch.n_tasks)
         assert self.engine is not None
-        self.engine.buckets = self._buckets("train")
+        self.engine.buckets = self._buckets("train") if isinstance(batch, Uneven) else []
         values = self.engine.meta_gradient(batch, self.train_query_norm, progress)
         if distributed.world_size() > 1:
             gradients = [weight.grad for weight in self.algorithm.parameters() if weight.grad is not None]

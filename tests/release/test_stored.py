@@ -19,6 +19,8 @@ from meta_exp.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 EXPECTED = json.loads((HERE / "expected.json").read_text())
+PLUGINS_OPTIONS = ["launcher=joblib", "hydra.launcher.backend=loky", "hydra/sweeper/sampler=tpe"]
+PLUGINS_OPTIONS += ["hydra.sweeper.sampler.n_startup_trials=4", "hydra.sweeper.max_failure_rate=0.5"]
 NEW_DEFAULTS = {"meta_lr": 0.05, "schedule": "linear", "k_shot": 3, "algorithm": {"test_inner_steps": 2}}
 
 
@@ -110,6 +112,9 @@ def test_a_sweep_retrains_nothing_and_keeps_its_defaults(meta_train, new_default
 
 def test_a_search_continues_its_study(meta_train, new_defaults):
     started, before = list(outcomes("search")), trained_weights("search")
+    record = json.loads(Path("search/sweep.json").read_text())
+    record["commands"][0]["command"]["overrides"] += PLUGINS_OPTIONS
+    Path("search/sweep.json").write_text(json.dumps(record))
     assert meta_train("resume=search", "stage=train") == 0
     assert before.items() <= trained_weights("search").items()
     trials = outcomes("search")

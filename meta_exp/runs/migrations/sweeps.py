@@ -21,14 +21,35 @@ from meta_exp.runs.migrations import Stored, with_launch_groups, words_of
 
 RECIPE_GROUPS = ("dataset", "algorithm", "learner")  # With the experiment, these decide which defaults apply.
 OF_THE_SWEEP = ("hydra", "launcher", "sweeper", "checkpoint")
+SAMPLERS = {"tpe": "TPESampler", "random": "RandomSampler", "cmaes": "CmaEsSampler", "nsgaii": "NSGAIISampler"}
 
 
 def record_from_format_1(stored: Stored) -> Stored:
     plans = []
     for entry in stored["commands"]:
-        command = entry["command"] | {"overrides": list(map(with_launch_groups, entry["command"]["overrides"]))}
+        command = entry["command"] | {"overrides": _without_plugins(entry["command"]["overrides"])}
         plans.append({"command": command, "cwd": entry["cwd"], "trials": []})
     return {"format": 2, "plans": plans}
+
+
+def _without_plugins(overrides: list[str]) -> list[str]:
+    """Hydra's plugins ran these sweeps. Options that said only how they did so are dropped, and the others renamed."""
+    words, kept = list(map(with_launch_groups, overrides)), list[str]()
+    is_slurm = "launcher=slurm" in words or "hydra/launcher=submitit_slurm" in words
+    for word in words:
+        key, _, value = word.lstrip("+").partition("=")
+        is_of_launcher = key == "hydra/launcher" or key.startswith("hydra.launcher.")
+        if (is_of_launcher and not is_slurm) or key in (
+            "hydra.sweeper.max_batch_size",
+            "hydra.sweeper.max_failure_rate",
+        ):
+            continue
+        if key == "hydra/sweeper/sampler":
+            word = f"hydra.sweeper.sampler._target_=optuna.samplers.{SAMPLERS.get(value, 'TPESampler')}"
+        elif key.startswith("hydra.sweeper.sampler."):
+            word = f"++{key}={value}"
+        kept.append("sweeper=optuna" if (key, value) == ("hydra/sweeper", "optuna") else word)
+    return kept
 
 
 @dataclass(frozen=True)
