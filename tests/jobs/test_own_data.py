@@ -67,9 +67,17 @@ def test_every_method_that_suits_the_data_has_a_recipe_and_a_gradient(data, tmp_
         "groups": f"dataset=table dataset.path={path} dataset.target=sales dataset.group=shop",
         "groups with classes": f"dataset=table dataset.path={path} dataset.target=colour dataset.group=shop n_way=3",
     }[data].split()
-    unsuited = {"oracle", "random"} | (
-        {"protonet", "proto_maml", "matching", "nearest_neighbor"} if data == "groups" else set()
-    )
+    classifiers = {
+        "protonet",
+        "proto_maml",
+        "matching",
+        "nearest_neighbor",
+        "simpleshot",
+        "logistic",
+        "meta_baseline",
+        "tim",
+    }
+    unsuited = {"oracle", "random"} | (classifiers if data == "groups" else set())
     with composer() as configs:
         for name in sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - unsuited):
             config = configs.compose([*words, f"algorithm={name}"])
