@@ -22,7 +22,7 @@ NEGLIGIBLE = 0.01  # With less, it is chance where the winner lies.
 
 
 class Outcome(NamedTuple):
-    """How a setting ended. A pruned one has the best score that it had reached."""
+    """How a setting ended. A pruned one has the best score that it had reached, and without any it diverged."""
 
     row: Row
     kind: Literal["finished", "pruned", "diverged", "failed"]
@@ -59,7 +59,8 @@ def outcome_of(row: Row) -> Outcome | None:
     if row.val:
         return Outcome(row, "finished", row.val.mean)
     if row.status == "pruned":
-        return Outcome(row, "pruned", row.val_so_far.mean if row.val_so_far else None)
+        score = row.val_so_far.mean if row.val_so_far else None
+        return Outcome(row, "diverged" if score is None else "pruned", score)
     if any(run.results.diverged or (run.is_trained and run.val_score is None) for run in row.runs):
         return Outcome(row, "diverged", None)
     return Outcome(row, "failed", None) if row.status == "failed" else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Group
+from rich.console import Console, Group
 from rich.styled import Styled
 from rich.table import Table
 
@@ -19,7 +19,7 @@ from meta_exp.report.leaderboard import Problem, explanations, rank_problems
 from meta_exp.report.rows import Row
 
 LEADING_KEYS = ("choices.dataset", "n_way", "k_shot", "choices.algorithm")
-LONGEST_ERROR, LONGEST_WORD = 70, 24
+LONGEST_ERROR = 70
 MOST_SETTINGS = 12
 
 
@@ -61,16 +61,13 @@ def terminal_tables(problems: Sequence[Problem], most: int = MOST_SETTINGS) -> G
     parts: list[Any] = []
     for problem in problems:
         rows = [row for leader in problem.leaders for row in _best(leader, most)]
-        columns, longest = (
-            columns_of("terminal", rows),
-            max(len(word) for row in rows for word in row.full_name.split()),
-        )
+        columns = columns_of("terminal", rows)
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         table.add_column("", no_wrap=True)
-        table.add_column("Setting", overflow="fold", min_width=min(longest, LONGEST_WORD))
+        table.add_column("Setting", overflow="fold")
         for column in columns:
             table.add_column(column.heading, justify="right", no_wrap=True)
-        table.add_column("Notes", overflow="fold", max_width=28)
+        table.add_column("Notes", overflow="fold", max_width=12 if Console().width < 100 else 28)
         for row in rows:
             fields = ["*" * row.is_winner, row.full_name, *(column.text(row) for column in columns)]
             table.add_row(*fields, Styled(_notes(row), "yellow"), style="bold" if row.is_winner else None)

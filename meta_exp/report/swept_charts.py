@@ -67,7 +67,7 @@ def _swept_chart(problem: Problem, key: str, searches: Sequence[KeyEffects], sty
         line = points(search, finished if scale.is_even else [], width=1.5, marker="", last_at_each_x=True)
         traces += [
             points(search, seeds, size=3, notes=[f"{number(each.score, problem.metric)}, one seed" for each in seeds]),
-            points(search, [e for e in outcomes if e.kind == "pruned" and e.score is not None], marker="circle-open"),
+            points(search, [e for e in outcomes if e.kind == "pruned"], marker="circle-open"),
             line,
             points(search, finished, name=name, size=7),
             points(search, [each for each in finished if each.row.is_winner], marker="star", size=15),

@@ -54,6 +54,7 @@ class SweepState:
     may_prune: bool  # Then `seconds_left` is the most that it can take.
     is_log: dict[str, bool]  # for each key that a search draws from an interval, whether it does so on a log scale
     first_stages: list[TrialState]  # those of `pretrain` that have started
+    tests_winners: bool  # whether it is to end with their meta-tests
 
     @property
     def counts(self) -> dict[Phase, int]:
@@ -94,6 +95,7 @@ def read_sweep_state(folder: Path, read: Reader | None = None) -> SweepState:
         }
         to_search = [_as_planned(trial, None) for plan in plans for trial in _budget(plan)]
         may_prune = any(_config(trial).get("prune", "none") != "none" for plan in plans for trial in plan["trials"][:1])
+        tests = any(_config(trial)["stage"] == "all" for plan in plans[-1:] for trial in plan["trials"])
         spaces = [space for plan in plans for study in plan.get("studies", {}).values() for space in study]
         intervals = [override.split("=", 1) for space in spaces for override in space if "interval(" in override]
         is_log = {key.lstrip("+"): "log" in interval for key, interval in intervals}
@@ -109,7 +111,7 @@ def read_sweep_state(folder: Path, read: Reader | None = None) -> SweepState:
     trials += _without(to_search, trials[len(planned) :])
     stages = [_first_stage(path) for path in sorted(folder.glob(f"{FIRST_STAGES}/*"))]
     seconds_left = _seconds_left(folder, [*trials, *stages]) if is_alive else None
-    return SweepState(folder, is_alive, trials, seconds_left, may_prune, is_log, stages)
+    return SweepState(folder, is_alive, trials, seconds_left, may_prune, is_log, stages, tests)
 
 
 def note_start(folder: Path) -> None:

@@ -140,3 +140,13 @@ def test_a_keys_scale_is_the_one_that_its_values_were_drawn_on(tmp_path):
     parts = build_report(read_model([tmp_path])).parts
     charts = parts[f"search {parts['problems'][0]}"]["charts"]
     assert {name: chart["x"]["log"] for name, chart in charts} == {"meta_lr": True, "algorithm.inner_lr": False}
+
+
+def test_a_setting_that_was_pruned_for_diverging_counts_as_the_worst():
+    pruned = {"status": "pruned", "val": Scores(mean=None), "test": None}
+    search = search_of([{"meta_lr": rate} for rate in (0.1, 0.2, 0.4)], [1, 2, 0], "mse", {2: pruned})
+    assert [(each.kind, each.score) for each in search.evidence] == [
+        ("finished", 1),
+        ("finished", 2),
+        ("diverged", None),
+    ]

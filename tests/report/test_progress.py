@@ -80,6 +80,24 @@ def test_trials_that_have_not_started_are_shown_and_make_the_winner_provisional(
     )
 
 
+def test_a_sweep_that_was_killed_before_its_meta_tests_is_not_complete(runs, capsys):
+    assert status(capsys)[0] == "sweep: 4 done"  # It was planned with stage=train.
+    plan = SWEEP / "sweep.json"
+    plan.write_text(plan.read_text().replace('"stage": "train"', '"stage": "all"'))
+    assert status(capsys)[:2] == ["sweep: 2 done, 2 waiting; stopped", "waiting maml-0.4-0; maml-0.4-1"]
+    assert "has yet to choose, train or meta-test 2 trials" in build_report(read_model([SWEEP])).content
+    for name in ("maml-0.4-0", "maml-0.4-1"):
+        change(runs[name], {"stage": "all"}, test=runs[name].results.val)
+    assert status(capsys)[0] == "sweep: 4 done"
+
+
+def test_a_narrow_terminal_crops_no_caveat(runs, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    for name, run in runs.items():
+        change(run, {"algorithm": {"a_rather_long_name": name[:-2]}}, test=run.results.val, transductive=True)
+    assert sum(line.endswith(" transductive") for line in status(capsys)) == 2
+
+
 def test_a_search_with_trials_left_to_choose_has_only_a_provisional_winner(runs):
     write_plan(SWEEP, runs.values(), budget={"maml": 4})
     assert leader() == ("meta_lr=0.4", "chosen", ["not meta-tested"])

@@ -71,6 +71,12 @@ def test_weights_keep_their_colour_whatever_they_are_tested_on():
     assert colours()["maml glyphs → omniglot"] == colours()["maml 1-shot → 5-shot"] != colours()["maml"]
 
 
+def test_words_that_only_a_table_shows_can_be_renamed():
+    scored("transfer", "glyphs", "omniglot", 0.5)
+    model = read_model([Path("runs")], {"trained on glyphs": "from fonts"})
+    assert "| maml from fonts | 50.00" in to_markdown(model.problems)
+
+
 def test_two_lines_that_start_from_one_row_look_different():
     trained("glyphs", 0.95)
     scored("more shots", "glyphs", "glyphs", 0.97, k_shot=5)
