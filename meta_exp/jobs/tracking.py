@@ -26,7 +26,7 @@ MAX_NAME = 128  # characters in the name of a group or a run
 
 @contextmanager
 def apart_from_wandb_agent() -> Iterator[None]:
-    """A W&B agent names one run, which a first stage mustn't fill with its own curves."""
+    """A W&B agent names one run, which neither a first stage nor a sweep's trials may fill with their curves."""
     names = {name: os.environ.pop(name) for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID") if name in os.environ}
     try:
         yield
@@ -215,6 +215,7 @@ class LightningTracker:
         self.logger.finalize("failed" if results.status == "failed" else "success")
 
 
+@apart_from_wandb_agent()
 def log_sweep_table(winner: RunFolder, rows: list[dict]) -> None:
     """Log a sweep's table to a winner's W&B run, so that the sweep needs no W&B run of its own."""
     results = winner.read_results()

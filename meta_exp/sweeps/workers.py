@@ -1,7 +1,6 @@
 """One launch of a trial: whether it is needed, what its process does, and what the sweep records of its end."""
 
 import logging
-import os
 import sys
 from dataclasses import dataclass, field
 
@@ -34,8 +33,6 @@ class Work:
     def __call__(self) -> None:
         trial, config = self.trial, self.trial.config_to_run()
         sys.path.extend(each for each in [*self.import_path, config["provenance"].get("config_dir")] if each)
-        for name in ("WANDB_RUN_ID", "WANDB_SWEEP_ID"):  # Either would make all trials log to one W&B run.
-            os.environ.pop(name, None)
         if (earlier := trial.folder.find_results()) and earlier.extended_from is not None:
             config["steps"] = trial.folder.read_config()["steps"]
         if not trial.folder.best_checkpoint.exists() and is_stale(config):
@@ -44,11 +41,13 @@ class Work:
 
     def _run(self, config: Config) -> None:
         from meta_exp.jobs.run import Manner, run
+        from meta_exp.jobs.tracking import apart_from_wandb_agent
 
         trial = self.trial
         # Figures can take longer than a short trial. Those that a trial has from before must not go stale.
         draws = trial.is_winner or config["figures"] == "all" or trial.folder.figures.exists()
-        run(config, trial.folder, trial.command, manner=Manner(draws, trial.pause_at))
+        with apart_from_wandb_agent():
+            run(config, trial.folder, trial.command, manner=Manner(draws, trial.pause_at))
 
 
 def needs_running(trial: Trial) -> bool:
