@@ -37,7 +37,10 @@ def test_a_course_waits_only_for_its_own_trials_and_begins_when_there_is_room(mo
     def course(*lists):
         begun.append(place.now)
         for seconds in lists:
-            yield [Trial(name, RunFolder(Path(name)), {"seconds": each}) for name, each in seconds.items()]
+            yield [
+                Trial(name, RunFolder(Path(name)), {"seconds": each, "pretrain": None})
+                for name, each in seconds.items()
+            ]
 
     courses = [course({"slow": 10}), course({"a": 1, "b": 2}, {}, {"c": 1}), course(), course({"d": 1})]
     schedule.run_courses(courses, place, OmegaConf.create({"hydra": {"sweep": {"dir": "nowhere"}}}))
