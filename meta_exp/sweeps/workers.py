@@ -32,7 +32,8 @@ class Work:
 
     def __call__(self) -> None:
         trial, config = self.trial, self.trial.config_to_run()
-        sys.path.extend(each for each in [*self.import_path, config["provenance"].get("config_dir")] if each)
+        folders = [*self.import_path, config["provenance"].get("config_dir")]
+        sys.path.extend(folder for folder in folders if folder and folder not in sys.path)
         if (earlier := trial.folder.find_results()) and earlier.extended_from is not None:
             config["steps"] = trial.folder.read_config()["steps"]
         if not trial.folder.best_checkpoint.exists() and is_stale(config):
