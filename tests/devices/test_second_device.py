@@ -12,7 +12,7 @@ from meta_exp.config.compose import CONF
 pytestmark = pytest.mark.slow
 ALGORITHMS = [(file.stem,) for file in sorted((CONF / "algorithm").glob("*.yaml")) if file.stem != "random"]
 ONE_STEP = ("algorithm.inner_steps=1",)
-FEW_STEPS = dict.fromkeys(("lstm", "learned_optimizer", "anil", "reptile", "finetune", "maml_pp"), ONE_STEP)
+FEW_STEPS = dict.fromkeys(("lstm", "learned_optimizer", "anil", "reptile", "finetune", "maml_pp", "tim"), ONE_STEP)
 FEW_STEPS["imaml"] = (*ONE_STEP, "algorithm.cg_steps=2")
 
 

@@ -15,7 +15,7 @@ def run(val, status="finished", metric="accuracy", test=0.0, **config):
         val=Scores(mean=val),
         test=Scores(mean=test),
     )
-    return Run(RunFolder(Path()), {"choices.algorithm": "maml", **config}, results)
+    return Run(RunFolder(Path()), {"choices.algorithm": "maml", "steps": 4, **config}, results)
 
 
 def winners(*runs):

@@ -60,7 +60,7 @@ def plain_gradient(algorithm, step):
     return torch.autograd.grad(loss, list(algorithm.parameters()))
 
 
-@pytest.mark.filterwarnings("error", "ignore:.*LeafSpec", "ignore:.*tensorboardX", "ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("error", "ignore:.*LeafSpec", "ignore:.*(tensorboardX|srun)", "ignore::DeprecationWarning")
 @pytest.mark.slow
 def test_the_trainers_defaults_train_validate_test_and_save():
     module, data = maml(engine="auto", optimizer=partial(torch.optim.AdamW, lr=3e-3)), sinusoids()
