@@ -5,11 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from meta_exp.base import findings
 from meta_exp.base.cache import cache_folder
 from meta_exp.base.errors import UsageError
+from meta_exp.base.locks import file_lock
 from meta_exp.base.ranges import Split
 from meta_exp.data.benchmarks.on_disk import find_benchmark, report_unless_standard
 from meta_exp.data.hub_data import PARQUET, HubData
@@ -126,7 +125,7 @@ def _unpacked(archive: Path) -> Path:
     """The archive's contents in the cache. A killed run leaves nothing under the folder's name."""
     folder = cache_folder() / f"unpacked-{file_fingerprint([archive])[:16]}"
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    with file_lock(folder.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         if not folder.exists():
             try:
                 # The filter keeps a tar file's members inside the folder, which a zip file's always are.
