@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-DATA_SETS = {"omniglot": "Omniglot", "cifar_fs": "CIFAR-FS"}
+DATA_SETS = {"omniglot": "Omniglot", "cifar_fs": "CIFAR-FS", "mini_imagenet": "mini-ImageNet"}
 METHODS = {
     "maml": "MAML",
     "fomaml": "FOMAML",

@@ -1,4 +1,4 @@
-"""MAML as one would write it with other libraries. Each peer returns a whole meta-step, with sampling and Adam."""
+"""MAML, and a classifier, as one would write them without meta_exp. Each is a whole step, with sampling and Adam."""
 
 from collections.abc import Callable
 
@@ -57,6 +57,23 @@ def torch_func_step(job: Job) -> MetaStep:
     return step
 
 
+def channels_last_step(job: Job) -> MetaStep:
+    """An ordinary classifier in plain torch, on all the images of a meta-batch at once."""
+    network, settings = torch.nn.Sequential(job.algorithm.learner.module, job.algorithm.classifier), job.settings
+    network.to(job.device, memory_format=torch.channels_last)
+    outer = torch.optim.Adam(network.parameters(), settings.meta_lr, fused=True)
+
+    def step(number: int) -> None:
+        support, query, classes = sample(job, number)
+        x = torch.cat([support.x, query.x], dim=1).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+        y = classes.gather(1, torch.cat([support.y, query.y], dim=1)).flatten()
+        outer.zero_grad()
+        F.cross_entropy(network(x), y).backward()
+        outer.step()
+
+    return step
+
+
 def jax_step(job: Job) -> MetaStep:
     from jax_peer import meta_step
 
@@ -73,4 +90,4 @@ def _loss(prediction: Tensor, target: Tensor) -> Tensor:
     return F.mse_loss(prediction, target) if target.is_floating_point() else F.cross_entropy(prediction, target)
 
 
-PEERS = {"higher": higher_step, "torch.func": torch_func_step, "jax": jax_step}
+PEERS = {"higher": higher_step, "torch.func": torch_func_step, "jax": jax_step, "channels_last": channels_last_step}

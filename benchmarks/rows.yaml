@@ -351,7 +351,36 @@ tables:
         label: ProtoNet, 5-shot
         run: dataset=cifar_fs algorithm=protonet shots=5shot test_tasks=2000
 
-  - title: mini-ImageNet 5-way
+  - title: mini-ImageNet 5-way, our own experiments
+    text: TODO
+    rows:
+      mini_fast:
+        label: MAML, 1-shot
+        run: experiment=mini_imagenet_fast
+        seeds: [0, 1, 2]
+      mini_fast_5shot:
+        label: The weights of its first seed, 5-shot
+        run: experiment=mini_imagenet_fast shots=5shot init_from=outputs/reproduce/mini_fast-0 steps=0 val_tasks=50
+      mini_fomaml:
+        label: FOMAML, 1-shot
+        run: experiment=mini_imagenet_fomaml
+      mini_fomaml_5shot:
+        label: The same weights, 5-shot
+        run: experiment=mini_imagenet_fomaml shots=5shot init_from=outputs/reproduce/mini_fomaml-0 steps=0 val_tasks=50
+      mini_lstm:
+        label: LSTM meta-learner, 1-shot
+        run: experiment=mini_imagenet_lstm
+      mini_lstm_5shot:
+        label: The same weights, 5-shot
+        run: experiment=mini_imagenet_lstm shots=5shot init_from=outputs/reproduce/mini_lstm-0 steps=0 val_tasks=50
+      mini_best:
+        label: Logistic regression, 1-shot
+        run: experiment=mini_imagenet_best
+      mini_best_5shot:
+        label: The same weights, 5-shot
+        run: experiment=mini_imagenet_best shots=5shot init_from=outputs/reproduce/mini_best-0 steps=0 val_tasks=50
+
+  - title: mini-ImageNet 5-way, the papers' settings
     text: |
       None of these was run, for want of the images.
     rows:

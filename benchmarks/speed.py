@@ -151,7 +151,7 @@ def main() -> None:
     hardware = ""
     for workload in arguments.workloads:
         for contestant in arguments.contestants:
-            if (contestant in PEERS and "lstm" in workload) or (contestant, workload) == ("jax", "sinusoid"):
+            if contestant in PEERS and not _can_run(contestant, workload):
                 continue
             with tempfile.TemporaryDirectory() as cache:
                 os.environ["META_EXP_CACHE"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
@@ -161,6 +161,12 @@ def main() -> None:
             figures = f"{1000 * step:.4g} | {set_up:.1f} | {peak / 2**20:.0f} | {share:.0%}"
             print(f"| {workload} | {name} | {figures} |", flush=True)
     print(f"\n{hardware}, torch {torch.__version__}")
+
+
+def _can_run(peer: str, workload: str) -> bool:
+    if peer == "channels_last" or workload == "classifier":
+        return (peer, workload) == ("channels_last", "classifier")
+    return "lstm" not in workload and (peer, workload) != ("jax", "sinusoid")
 
 
 def _choices(allowed: Collection[str]) -> Callable[[str], list[str]]:

@@ -15,6 +15,7 @@ _COLOUR = f"{_IMAGES} +dataset.shape=[3,32,32] +dataset.classes=64 +dataset.imag
 _FIVE_STEPS = "meta_batch_size=4 algorithm.inner_steps=5 algorithm.inner_lr=0.01 learner.head_init=xavier"
 _STRIDED = f"{_SMALL} n_query=1 learner.width=64 learner.downsample=stride learner.head_init=xavier"
 _LSTM = "algorithm=lstm meta_batch_size=1 n_query=15 grad_clip=0.25 learner.head_init=xavier"
+_CLASSIFIER = "algorithm=logistic train_n_way=64 train_n_query=1 meta_batch_size=2 optimizer=adam weight_decay=null"
 
 WORKLOADS = {
     "omniglot_5way": f"{_STRIDED} meta_batch_size=32",
@@ -24,6 +25,7 @@ WORKLOADS = {
     "sinusoid": "dataset=sinusoid meta_lr=1e-3 schedule=constant",
     "lstm_28px": f"{_SMALL} {_LSTM} algorithm.inner_steps=12",
     "lstm_84px": f"{_LARGE} {_LSTM} algorithm.inner_steps=8 k_shot=5",
+    "classifier": f"{_LARGE} {_CLASSIFIER} learner=photo_conv learner.widths=[32,64,128,192,256]",
 }
 
 

@@ -67,3 +67,105 @@ lora/protonet:
   learner: {feature_norm: 2.2}
   meta_lr: 1e-3
   schedule: cosine
+
+# Its features have a fixed length, so its head needs a large inner step.
+photo_conv:
+  defaults:
+    - _self_
+    - optional photos: ${dataset}
+    - optional unit_features: ${algorithm}
+  optimizer: muon
+  meta_lr: 3e-3
+  weight_decay: 0.05
+  warmup_steps: 50
+  schedule: linear
+  grad_clip: null
+
+# The benchmarks have enough examples for larger training episodes, from which a method learns much faster.
+photos/cifar_fs: &benchmark
+  defaults:
+    - _self_
+    - optional /learner_recipe/episodes@_global_: ${algorithm}
+  dataset:
+    augment: {flip: true, window: 0.875, colour: 0.1}
+  train_n_way: ${n_way}
+  train_k_shot: 4
+  train_n_query: 10
+  meta_batch_size: 2
+  steps: 3000
+  val_every: 1500
+
+photos/mini_imagenet:
+  <<: *benchmark
+  dataset:
+    augment: {flip: true, window: 0.57, colour: 0.1}
+
+episodes/anil, episodes/in_context, episodes/matching, episodes/proto_maml, episodes/protonet, episodes/r2d2:
+  train_n_way: 12
+  train_k_shot: 3
+  train_n_query: 3
+
+# Two such episodes are an ordinary batch of 128 images.
+episodes/finetune, episodes/logistic, episodes/meta_baseline, episodes/nearest_neighbor, episodes/simpleshot, episodes/tim:
+  train_n_way: 32
+  train_k_shot: 1
+  train_n_query: 1
+
+# These take several inner steps through the whole network.
+episodes/imaml, episodes/maml_pp:
+  train_k_shot: 2
+  steps: 1500
+
+episodes/learned_optimizer:
+  train_k_shot: ${k_shot}
+  steps: 100
+
+episodes/reptile:
+  train_k_shot: 10
+  train_n_query: 1
+
+unit_features/maml, unit_features/meta_sgd, unit_features/meta_curvature:
+  algorithm: {inner_lr: 1.5, inner_steps: 1, test_inner_steps: 1}
+
+unit_features/fomaml:
+  algorithm: {inner_lr: 1.0, inner_steps: 1, test_inner_steps: 1, zero_head: true}
+
+unit_features/maml_pp:
+  algorithm: {inner_lr: 0.5, inner_steps: 2}
+
+unit_features/imaml:
+  algorithm: {inner_lr: 0.3, inner_steps: 3, proximal_strength: 0.5, cg_steps: 2}
+
+unit_features/anil:
+  algorithm: {inner_lr: 1.0, inner_steps: 5, zero_head: true}
+
+unit_features/boil:
+  algorithm: {inner_lr: 0.1}
+
+# The input gate starts near 0.01, and longer features make up for so small a step.
+unit_features/lstm:
+  algorithm: {layers: 1, inner_steps: 2, zero_head: true}
+  learner: {feature_norm: 25.0}
+
+# A class's score is then 12.5 times a cosine.
+unit_features/protonet, unit_features/proto_maml:
+  learner: {feature_norm: 2.5}
+
+unit_features/r2d2:
+  algorithm: {ridge: 20.0}
+
+# The learner mirrors each image itself.
+unit_features/logistic:
+  algorithm: {augment: false}
+
+# Muon is for convolutions. This method trains none, and Reptile's outer step is part of its definition.
+unit_features/learned_optimizer:
+  optimizer: adam
+  weight_decay: null
+  grad_clip: 1.0
+
+unit_features/reptile:
+  optimizer: sgd
+  meta_lr: 1.0
+  weight_decay: null
+  warmup_steps: 0

@@ -18,7 +18,7 @@ dataset:
   resplit: false
   min_images: 1
   skip_unreadable: false
-  augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
+  augment: {flip: false, window: 1, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
 
 steps: 1000
 val_tasks: 100

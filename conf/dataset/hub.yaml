@@ -19,7 +19,7 @@ dataset:
   background: null
   min_images: 1
   skip_unreadable: false
-  augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
+  augment: {flip: false, window: 1, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
 
 encoder: ${if_set:${dataset.text},sentence-transformers/all-MiniLM-L6-v2}
 steps: 1000

@@ -1,9 +1,12 @@
 # @package _global_
+defaults:
+  - override /learner: photo_conv
+
 dataset:
   _target_: meta_exp.data.MiniImageNet
   path: null  # an archive, or a data set on the Hugging Face hub, in place of the folder under data_dir
   skip_unreadable: false
-  augment: {flip: false, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
+  augment: {flip: false, window: 1, crop: 0, warp: 0, colour: 0, mirror_classes: false, turn_classes: false}
 
 n_query: 15
 val_every: 500

@@ -4,6 +4,7 @@
 defaults:
   - override /dataset: mini_imagenet
   - override /algorithm: lstm
+  - override /learner: conv4
 
 learner:
   head_init: xavier

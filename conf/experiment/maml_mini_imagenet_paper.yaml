@@ -3,6 +3,7 @@
 defaults:
   - override /dataset: mini_imagenet
   - override /algorithm: maml
+  - override /learner: conv4
 
 learner:
   head_init: xavier

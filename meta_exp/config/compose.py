@@ -20,6 +20,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from meta_exp.base.errors import UsageError
 from meta_exp.config import CONF
 from meta_exp.config.hydra_internals import OWN_FOLDER, Application, register_resolvers
+from meta_exp.config.implied import with_implied_values
 from meta_exp.config.keys import (
     FILLED_IN,
     GROUPS,
@@ -28,7 +29,6 @@ from meta_exp.config.keys import (
     Config,
     flatten,
     is_seed,
-    with_implied_values,
 )
 from meta_exp.config.nested import ABSENT, select
 from meta_exp.config.paths import for_shell, for_user, in_quotes

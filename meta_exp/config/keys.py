@@ -6,8 +6,6 @@ the value that does what meta_exp did before the key existed. Never change an im
 afterwards: the folder names of stored sweeps depend on both.
 """
 
-import copy
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, Flag, auto
 from functools import cache
@@ -392,6 +390,7 @@ NESTED_KEYS = {
     "dataset.held_out": Key("The data sets of a mixture that are only tested.", PROBLEM, IN_TEST),
     "dataset.augment": Key("Random changes to the training images.", TRAINING),
     "dataset.augment.turn_classes": Key("Whether turned training images are further classes.", TRAINING, implied=False),
+    "dataset.augment.window": Key("The share of a training image's side that is cut out.", TRAINING, implied=1),
     "dataset.tokenizer": Key("The model that tokenises the texts. learner=transformer sets it.", TRAINING),
     "algorithm.cosine_scale": Key(
         "The initial value of a learned factor on the cosines, or null for no factor.",
@@ -446,39 +445,9 @@ def changeable(when: Change, role: Role | None = None) -> list[str]:
     return list(dict.fromkeys(name.removeprefix("choices.") for name in names))
 
 
-def with_implied_values(config: Config) -> Config:
-    """A copy of a nested config, in which each key that it lacks has its implied value."""
-    config = copy.deepcopy(config)
-    for name, key in _later_keys():
-        *sections, leaf = name.split(".")
-        node: Any = config
-        for section in sections:
-            node = node.get(section) if isinstance(node, dict) else None
-        if isinstance(node, dict) and _applies(key, config.get(sections[0]) if sections else None):
-            node.setdefault(leaf, copy.deepcopy(key.implied))
-    return config
-
-
-def without_implied_values(flat: dict[str, Any]) -> dict[str, Any]:
-    """A flat config as a run from before the later keys would have stored it."""
-    implied: dict[str, Any] = {}
-    for name, key in _later_keys():
-        if _applies(key, {"_target_": flat.get(f"{name.partition('.')[0]}._target_")}):
-            implied |= flatten({name: key.implied})
-    return {name: value for name, value in flat.items() if name not in implied or value != implied[name]}
-
-
 def flatten(config: Config, prefix: str = "") -> dict[str, Any]:
     """Nested keys as dotted ones."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
-
-
-def _later_keys() -> Iterator[tuple[str, Key]]:
-    return ((name, key) for name, key in KEYS.items() if key.implied is not ...)
-
-
-def _applies(key: Key, section: Any) -> bool:
-    return not key.targets or (isinstance(section, dict) and section.get("_target_") in key.targets)

@@ -12,7 +12,7 @@ from meta_exp.base.ranges import Column, Count
 from meta_exp.core.episode import TaskSource
 from meta_exp.data.encoders.encoder import SIDE
 from meta_exp.data.hub_data import HubData
-from meta_exp.data.images.augment import Augment
+from meta_exp.data.images.augment import Augment, changes_images
 from meta_exp.data.images.folder import SMALLEST_SIZE, Folder
 from meta_exp.data.images.labels import Layout, list_pictures
 from meta_exp.data.images.preprocessing import Background
@@ -151,7 +151,7 @@ def _build(source: Callable[..., TaskSource], kind: str, options: dict[str, Any]
     for name, value in options.items():
         is_default = name in defaults and value == defaults[name].default
         if name not in (*taken, *OFFERED) and not (
-            is_default or (name == "augment" and not any((value or {}).values()))
+            is_default or (name == "augment" and not changes_images(value or {}))
         ):
             raise UsageError(f"dataset.{name} has no use, as the data set holds {kind}. Leave it out.")
     encoder = options["encoder"]

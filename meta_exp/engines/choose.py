@@ -9,7 +9,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,6 +24,7 @@ from meta_exp.engines.audit import state
 from meta_exp.engines.audit.bench import Bench
 from meta_exp.engines.audit.differences import AGREE, check_differences
 from meta_exp.engines.audit.predictions import audit_predictions
+from meta_exp.engines.audit.receipts import Receipts
 from meta_exp.engines.eager import Engine, Unsuitable, VmapEngine
 from meta_exp.engines.static import StaticEngine
 
@@ -53,6 +54,7 @@ class Choice:
     chunk_size: int | None = None
     recompute: bool = False
     evaluation: tuple[Episode, tuple[QueryNorm, ...]] | None = None
+    receipts: Receipts = field(default_factory=Receipts)
 
     def choose(self, name: str, earlier: str | None = None) -> Chosen:
         """`auto` tries the `earlier` engine first, which keeps a resumed run the same to the last bit."""
@@ -60,7 +62,10 @@ class Choice:
         self.bench = Bench(self.algorithm, self.example, self.query_norm)
         self.small = self.bench.smallest()
         state.refuse_weights_that_cannot_adapt(self.small)
-        if (differences := check_differences(self.small)) != AGREE:
+        differences, is_reused = self._receipts("differences").once(
+            partial(check_differences, self.small), AGREE.__eq__
+        )
+        if differences != AGREE:
             findings.report(findings.Kind.UNCONFIRMED_AUDIT, differences)
         transductive = audit_predictions(self.algorithm, *self.evaluation or (self.example, (self.query_norm,)))
         try:
@@ -82,12 +87,18 @@ class Choice:
             "transductive": transductive,
             **self.found,
             "rejected": self.rejected,
-        }
+        } | ({"from_cache": True} if is_reused else {})
         return Chosen(engine, reason, audit)
 
     @property
     def device(self) -> str:
         return self.example.task.device.type
+
+    def _receipts(self, *check: object) -> Receipts:
+        tasks, norms = self.evaluation or (None, None)
+        sizes = [(x.shape, x.dtype) for each in (self.example, tasks) if each for x in each.tensors()]
+        trained = [(x.shape, x.dtype, x.requires_grad) for x in state_of(self.algorithm).values()]
+        return self.receipts.about(*check, sizes, trained, self.query_norm, norms, self.chunk_size, self.recompute)
 
     def _best(self, earlier: str | None) -> tuple[Engine, str]:
         verdict = ""
@@ -224,12 +235,22 @@ class Choice:
         with _as_obstacle(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "There is a performance drop")  # the engine may be rejected anyway
             engine = build()
-            self.found = self.comparison.check(engine, build)
-            if isinstance(engine, StaticEngine):
+            receipts = self._receipts(engine.name, engine.is_batched, engine.built_with())
+            compare = partial(self._compare, engine, build)
+            self.found, is_reused = receipts.once(compare, lambda found: bool(found["compared_with"]))
+            if is_reused and isinstance(engine, StaticEngine):
+                for progress in self.bench.phases:  # Recording in the first meta-step would use up its random numbers.
+                    self.bench.gradient(engine, self.bench.weights(0), self.example, progress)
                 self._release(engine)
-            if self.evaluation:
-                self.comparison.check_evaluation(engine, *self.evaluation)
         return engine
+
+    def _compare(self, engine: Engine, build: Callable[[], Engine]) -> dict[str, Any]:
+        found = self.comparison.check(engine, build)
+        if isinstance(engine, StaticEngine):
+            self._release(engine)
+        if self.evaluation:
+            self.comparison.check_evaluation(engine, *self.evaluation)
+        return found
 
     def _replayed(self, inner: Engine) -> Engine:
         from meta_exp.engines.cuda import ReplayEngine

@@ -32,6 +32,10 @@ class Engine:
         self.phase: Hashable = None
         self.metric_names: list[str] = []  # of the method's own metrics in the latest meta-gradient
 
+    def built_with(self) -> str:
+        """What its arithmetic depends on, besides torch and meta_exp."""
+        return torch.backends.cpu.get_cpu_capability()
+
     def meta_gradient(self, episodes: Episode, query_norm: QueryNorm, progress: float = 0.0) -> Tensor:
         """Set each `.grad` to the gradient of the mean meta-loss. Returns the mean `[loss, score, *metrics]`."""
         return self.differentiate(self.begin_step(episodes, progress), query_norm)

@@ -11,7 +11,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
 from meta_exp.base.findings import Finding, Kind
-from meta_exp.config.keys import PROBLEM, TRAINING, flatten, role_of, without_implied_values
+from meta_exp.config.implied import without_implied_values
+from meta_exp.config.keys import PROBLEM, TRAINING, flatten, role_of
 from meta_exp.runs.code import changed_modules
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.origin import LAST_WEIGHTS, TRAINED_ON, origin_keys

@@ -12,6 +12,7 @@ from meta_exp.algorithms.ensemble import Ensemble
 from meta_exp.base import findings
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Split
+from meta_exp.base.tracebacks import first_line
 from meta_exp.config.build import algorithm_class, build_algorithm, build_object, build_protocol, check_arguments
 from meta_exp.config.keys import KEYS, Config, Settings, flatten
 from meta_exp.config.settings import check_settings
@@ -21,6 +22,9 @@ from meta_exp.core.description import Description
 from meta_exp.core.devices import find_device
 from meta_exp.core.episode import Shape, TaskSource, seed_for
 from meta_exp.core.objective import BUILT_IN, Return
+from meta_exp.core.stand_ins import copy_module
+from meta_exp.core.tasks import training_tasks
+from meta_exp.engines.audit.receipts import Receipts
 from meta_exp.evaluation.selection import describe
 from meta_exp.jobs import limits, warm_start
 from meta_exp.jobs.processes import count_processes
@@ -29,6 +33,7 @@ from meta_exp.jobs.stages import in_first_stage, seconds_behind
 from meta_exp.jobs.trainer_options import check_trainer_options
 from meta_exp.rl import methods
 from meta_exp.runs.checkpoint import Ancestor, Checkpoint
+from meta_exp.runs.code import identify_package
 from meta_exp.runs.folder import RunFolder
 from meta_exp.training import EpisodeDataModule, MetaLearner, Muon, PolicyMetaLearner
 from meta_exp.training.data import check_shapes
@@ -36,6 +41,7 @@ from meta_exp.training.module import MetaModule
 from meta_exp.training.optimizers import OptimizerFactory, build_optimizer
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD, "muon": Muon}
+AUDITED = ("algorithm", "learner", "dataset", "protocol", "adapt_layers", "precision")  # The audit adds the sizes.
 HEAD_SIZES = ("n_outputs", "n_train_classes")
 
 
@@ -136,11 +142,15 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
         algorithm = Ensemble([algorithm, *map(build, weights.other_members)])
         message = f"This is an ensemble: each answer is the mean of those of {settings.ensemble} checkpoints."
         findings.report(findings.Kind.ENSEMBLE, message)
+    if settings.stage != "test":
+        _refuse_windows_for_one_size(settings, algorithm, source, train_shape)
     limits.refuse_large_graph(settings, algorithm, source, train_shape, protocol, device)
 
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape, protocol)
     module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
+    if isinstance(module, MetaLearner) and device.type == "cpu" and not settings.callbacks:
+        module.receipts = Receipts.of(algorithm, identify_package()["meta_exp"], *(config[key] for key in AUDITED))
     ancestors = weights.ancestors if weights else []
     behind = seconds_behind(Path(config["init_from"]), start.progress["train_seconds"]) if start else 0.0
     return Job(settings, module, data, description, ancestors, device, processes, behind, tested, new_algorithm)
@@ -155,6 +165,19 @@ def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSo
             f"algorithm={settings.choices['algorithm']} is for {kinds}, but dataset={settings.choices['dataset']} is "
             f"{source.objective.kind}. Change one of them."
         )
+
+
+def _refuse_windows_for_one_size(settings: Settings, algorithm: Algorithm, source: TaskSource, shape: Shape) -> None:
+    if (window := (settings.dataset.get("augment") or {}).get("window", 1)) == 1:
+        return
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            copy_module(algorithm.learner)({}, training_tasks(source, shape, 1, settings.seed, 0).support.x[0])
+    except (RuntimeError, AssertionError) as error:
+        raise UsageError(
+            f"dataset.augment.window={window} makes the training images smaller, and the learner fails on those "
+            f"({first_line(error)}). Use one that reads any size, such as learner=photo_conv, or set the key to 1."
+        ) from error
 
 
 def _refuse_overwritten_keys(config: Config, tested: Checkpoint, sizes: Config) -> None:

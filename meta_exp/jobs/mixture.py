@@ -111,7 +111,8 @@ def _sections(mixture: Config, config: Config) -> dict[str, Config]:
 def _section(choice: str, keys: Config, config_dir: str | None) -> Config:
     """The `dataset` section that a command with this choice and these keys would have."""
     with composer(config_dir=config_dir) as configs:
-        section = configs.compose([f"dataset={choice}"]).dataset
+        # A data set's usual learner may bring an augmentation, which the mixture's learner hasn't asked for.
+        section = configs.compose([f"dataset={choice}", "learner=conv4"]).dataset
     with open_dict(section):
         section.merge_with(as_text(keys))
     if missing := OmegaConf.missing_keys(section):

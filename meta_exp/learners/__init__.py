@@ -6,6 +6,7 @@ from meta_exp.learners.conv1d import Conv1d
 from meta_exp.learners.conv4 import Conv4
 from meta_exp.learners.features import Features
 from meta_exp.learners.mlp import MLP
+from meta_exp.learners.photo_conv import PhotoConv
 from meta_exp.learners.pretrained import Timm, Torchvision
 from meta_exp.learners.resnet12 import ResNet12
 from meta_exp.learners.transformer import Transformer
@@ -17,6 +18,7 @@ __all__ = [
     "Conv1d",
     "Conv4",
     "Features",
+    "PhotoConv",
     "ResNet12",
     "Timm",
     "Torchvision",

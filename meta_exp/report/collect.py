@@ -11,7 +11,8 @@ import yaml
 from pydantic import ValidationError
 
 from meta_exp.base.errors import UsageError
-from meta_exp.config.keys import Config, Settings, flatten, with_implied_values
+from meta_exp.config.implied import with_implied_values
+from meta_exp.config.keys import Config, Settings, flatten
 from meta_exp.evaluation.selection import Run, cell_values, remembered
 from meta_exp.report.caveats import Loss, mark_losses, with_findings
 from meta_exp.report.wording import natural_order

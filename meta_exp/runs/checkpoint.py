@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 from meta_exp.base.errors import UsageError, is_out_of_memory
 from meta_exp.base.files import atomic_write
-from meta_exp.config.keys import Config, with_implied_values
+from meta_exp.config.implied import with_implied_values
+from meta_exp.config.keys import Config
 from meta_exp.core.description import Description
 from meta_exp.runs import migrations
 from meta_exp.runs.folder import RunFolder

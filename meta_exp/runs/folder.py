@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.files import write_json, write_text
-from meta_exp.config.keys import flatten, with_implied_values
+from meta_exp.config.implied import with_implied_values
+from meta_exp.config.keys import flatten
 from meta_exp.runs import migrations
 from meta_exp.runs.results import FORMAT, Results
 from meta_exp.runs.seeds import start_from

@@ -8,7 +8,8 @@ import hashlib
 import json
 from typing import Any
 
-from meta_exp.config.keys import INCIDENTAL, PROBLEM, Start, is_seed, role_of, without_implied_values
+from meta_exp.config.implied import without_implied_values
+from meta_exp.config.keys import INCIDENTAL, PROBLEM, Start, is_seed, role_of
 
 PATTERN = "provenance.patterns."  # This prefix leads to how a key is computed from a seed, such as pre/${seed}.
 START_WEIGHTS, START_SETTING, START_SEEDS = (f"provenance.start.{name}" for name in ("weights", "setting", "seeds"))

@@ -12,7 +12,8 @@ from meta_exp.base.errors import UsageError
 from meta_exp.base.files import write_text
 from meta_exp.base.findings import Finding
 from meta_exp.config.command import Command
-from meta_exp.config.keys import Config, with_implied_values
+from meta_exp.config.implied import with_implied_values
+from meta_exp.config.keys import Config
 from meta_exp.config.nested import overlay
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.migrations.sweeps import record_from_format_1

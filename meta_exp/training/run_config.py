@@ -10,7 +10,8 @@ from pytorch_lightning import Trainer
 
 from meta_exp.config import CONF
 from meta_exp.config.build import build_algorithm
-from meta_exp.config.keys import GROUPS, Config, with_implied_values
+from meta_exp.config.implied import with_implied_values
+from meta_exp.config.keys import GROUPS, Config
 from meta_exp.config.sections import read_config
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.arguments import UNWRITTEN, config_arguments

@@ -21,6 +21,7 @@ from meta_exp.core.padding import Size, Uneven, size_of
 from meta_exp.core.tasks import in_random_order, order_generators
 from meta_exp.engines.audit.padding import pads_in_evaluation
 from meta_exp.engines.audit.predictions import audit_predictions
+from meta_exp.engines.audit.receipts import Receipts
 from meta_exp.engines.choose import Choice
 from meta_exp.engines.eager import Engine
 from meta_exp.engines.uneven import choose_for_uneven
@@ -84,6 +85,7 @@ class MetaLearner(MetaModule):
         self.requested_engine, self.chunk_size, self.recompute = engine, chunk_size, recompute
         self.query_norm, self.train_query_norm = query_norm, train_query_norm or query_norm
         self.engine: Engine | None = None
+        self.receipts = Receipts()  # Only meta-train knows all that an audit depends on, so only it keeps any.
         self._chosen_for: tuple[object, ...] = ()
         self._audited_weights: list[Tensor] = []
         self._surveyed_step: int | None = None
@@ -202,7 +204,8 @@ class MetaLearner(MetaModule):
             self.objective = self.algorithm.objective or infer_objective(target, prediction.shape)
         steps = n_tasks / example.n_tasks if math.isfinite(n_tasks) else math.inf
         checked = evaluation and (evaluation, self.query_norms)
-        choice = Choice(self.algorithm, example, self.train_query_norm, steps, self.chunk_size, self.recompute, checked)
+        options = self.chunk_size, self.recompute, checked, self.receipts
+        choice = Choice(self.algorithm, example, self.train_query_norm, steps, *options)
         earlier = self.earlier_engines.get(self.device.type)
         choose = (
             partial(choose_for_uneven, choice, buckets, bool(training))

@@ -15,7 +15,7 @@ from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Examples, Shape
 from meta_exp.data import Sinusoid
 from meta_exp.engines.eager import Engine, VmapEngine
-from meta_exp.learners import MLP, Conv4, ResNet12, UnitConv
+from meta_exp.learners import MLP, Conv4, PhotoConv, ResNet12, UnitConv
 
 
 @pytest.fixture
@@ -149,6 +149,16 @@ def test_one_step_makes_unit_conv_a_classifier_by_cosines(shape, norm):
     scores = method.predict(method.adapt(Examples(support, torch.arange(3))), query)
     assert_close(scores, 0.5 * 6**2 / 3 * (cosines - cosines.mean(dim=1, keepdim=True)), rtol=0, atol=1e-3)
     assert torch.allclose(body(query)[:1], body(query[:1])) != norm
+
+
+def test_photo_conv_trains_on_any_size_and_is_tested_with_each_images_mirror_image():
+    network = PhotoConv((3, 20, 20), 3, widths=(4, 4, 4, 6), feature_norm=2.0).double()
+    network.head = nn.Identity()
+    for images in (torch.rand(3, 3, side, side + 2, dtype=torch.float64) for side in (11, 20)):
+        assert_close(network.train()(images).norm(dim=1), images.new_full([3], 2.0), rtol=1e-3, atol=0)
+        assert not torch.allclose(network(images), network(images.flip(-1)))
+        assert_close(network.eval()(images), network(images.flip(-1)))
+        assert_close(network(images)[:1], network(images[:1]))
 
 
 @pytest.mark.parametrize("kind", [LSTMMetaLearner, FOMAML])

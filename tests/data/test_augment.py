@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torchvision.transforms.v2 import functional as reference
+from toys import TINY
 
 from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape
@@ -117,3 +118,24 @@ def test_turned_training_classes_change_no_test_image(rotate):
 def test_turns_that_cannot_be_made_are_refused(keys, message):
     with pytest.raises(UsageError, match=message):
         training_tasks(six_classes(**keys), SHAPE, 1, 0, 0)
+
+
+def test_windows_are_all_those_of_the_image_and_only_in_training():
+    pixels = torch.randint(256, (6, 3, 6, 8), dtype=torch.uint8)
+    store = ImageStore(pixels.repeat_interleave(3, dim=0), dict.fromkeys("abcdef", 3))
+    source = ImageTasks(store, {"train": list("abc"), "val": list("def")}, augment={"window": 0.5, "flip": True})
+    places = list(itertools.product(range(4), range(5)))
+    windows = torch.stack([pixels[:3, :, row : row + 3, column : column + 4] for row, column in places], dim=1) / 255
+    windows = torch.cat([windows, windows.flip(-1)], dim=1)
+    _, (x, y), task = training_tasks(source, SHAPE, 100, 0, 0)
+    errors, which = (x[:, :, None] - windows[task.gather(1, y)]).abs().amax(dim=(3, 4, 5)).min(dim=2)
+    assert (errors.max() < 1e-6, len(which.unique())) == (True, 40)
+    assert evaluation_tasks(source, "val", SHAPE, range(1)).query.x.shape[-2:] == (6, 8)
+    assert torch.equal(store.images, pixels.repeat_interleave(3, dim=0))
+
+
+@pytest.mark.parametrize(("learner", "code"), [("learner.downsample=stride", 0), ("learner=unit_conv", 2)])
+def test_windows_need_a_learner_of_any_size(meta_train, capsys, learner, code):
+    words = *TINY, *learner.split(), "dataset.augment.window=0.5", "logger=none", "engine=loop"
+    assert meta_train(*words) == code
+    assert ("such as learner=photo_conv" in capsys.readouterr().err) == bool(code)

@@ -12,7 +12,7 @@ from toys import random_episodes
 from meta_exp.algorithms import MAML, LSTMMetaLearner
 from meta_exp.engines.cpu import convolution
 from meta_exp.engines.cpu.engine import CompiledEngine
-from meta_exp.engines.cpu.program import Program, Workspace
+from meta_exp.engines.cpu.program import Program, Workspace, run_side_by_side
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.trace import patches
 from meta_exp.engines.trace.engine import TracedEngine
@@ -131,7 +131,7 @@ def test_convolutions_by_tiles_and_their_derivatives_are_torchs(dtype, tolerance
     for place, tensor in zip(instance.inputs, tensors, strict=True):
         place.copy_(tensor.detach())
     torch.set_num_threads(2)
-    instance.run()
+    run_side_by_side(instance.program, [instance])
     for found, each in zip(instance.output.split(list(map(len, expected))), expected, strict=True):
         assert (found - each).norm() < tolerance * each.norm()
 

@@ -258,7 +258,8 @@ def test_the_failing_line_of_a_users_code_is_shown(meta_train, capsys, monkeypat
     assert "Traceback" in capsys.readouterr().err
 
 
-def test_the_run_records_what_was_checked(meta_train):
+def test_the_run_records_what_was_checked(meta_train, monkeypatch, tmp_path):
+    monkeypatch.setenv("META_EXP_CACHE", str(tmp_path / "cache"))
     assert meta_train(*SINUSOID, "logger=none", "hydra.run.dir=run") == 0
     audit = read_results("run")["audit"]
     assert audit.pop("largest_error") < 1e-3

@@ -19,6 +19,7 @@ UpToHalf = Annotated[float, Ge(0), Le(0.5)]
 @with_config(ConfigDict(extra="forbid"))
 class Augment(TypedDict, total=False):
     flip: bool  # mirror half of the images, left to right
+    window: Annotated[float, Ge(0.25), Le(1)]  # cut out this share of each side, anywhere. The image gets smaller
     crop: UpToHalf  # shift by whole pixels, up to this share of the side. Black comes in at the edges
     warp: UpToHalf  # turn, shear and scale: each entry of the 2×2 identity matrix moves by up to this much
     colour: Fraction  # scale brightness, contrast and saturation by factors within this much of 1
@@ -26,8 +27,26 @@ class Augment(TypedDict, total=False):
     turn_classes: bool  # a class turned by 90°, 180° and 270° is three more classes. The sampler does this one too
 
 
+def changes_images(settings: Augment) -> bool:
+    return any(value != (1 if name == "window" else 0) for name, value in settings.items())
+
+
+def windows(images: Tensor, chosen: Tensor, share: float, generator: torch.Generator) -> Tensor:
+    """`images[chosen]`, each cut down to a random window. Only the windows' pixels are read."""
+    if share == 1:
+        return images[send(chosen, images.device)]
+    rows, columns = (max(1, round(share * side)) for side in images.shape[-2:])
+    every = images.unfold(2, rows, 1).unfold(3, columns, 1)
+    places = [torch.randint(count, chosen.shape, generator=generator) for count in every.shape[2:4]]
+    chosen, top, left = send(torch.stack([chosen, *places]), images.device)
+    return every[chosen, :, top, left]
+
+
 def augmented(images: Tensor, settings: Augment, generator: torch.Generator) -> Tensor:
-    """`[images, channels, rows, columns]` in [0, 1], each image with draws of its own from the CPU's `generator`."""
+    """`[images, channels, rows, columns]` in [0, 1], each image with draws of its own from the CPU's `generator`.
+
+    It may change `images` in place.
+    """
     flip, crop, warp = settings.get("flip", False), settings.get("crop", 0), settings.get("warp", 0)
     if colour := settings.get("colour"):
         images = _recoloured(images, 1 + colour * _like(images, _signed((3, len(images), 1, 1), generator)))
@@ -53,12 +72,12 @@ def _affine_maps(images: Tensor, flip: bool, crop: float, warp: float, generator
 def _moved(images: Tensor, maps: Tensor) -> Tensor:
     """For maps that only mirror and shift by whole pixels. Copying is several times faster than interpolating."""
     side, shifts = images.shape[-1], (maps[:, :, 2] * images.shape[-1] / 2).round().long()
-    most = int(shifts.abs().max())
-    windows = F.pad(images, [most] * 4).unfold(2, side, 1).unfold(3, side, 1)
-    across, down = send(shifts + most, images.device).T
-    moved = windows[torch.arange(len(images), device=images.device), :, down, across]
+    if most := int(shifts.abs().max()):
+        every = F.pad(images, [most] * 4).unfold(2, side, 1).unfold(3, side, 1)
+        across, down = send(shifts + most, images.device).T
+        images = every[torch.arange(len(images), device=images.device), :, down, across]
     mirrored = send((maps[:, 0, 0] < 0).nonzero()[:, 0], images.device)
-    return moved.index_copy_(0, mirrored, moved.index_select(0, mirrored).flip(-1))
+    return images.index_copy_(0, mirrored, images.index_select(0, mirrored).flip(-1))
 
 
 def _recoloured(images: Tensor, factors: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from meta_exp.base.ranges import Split
 from meta_exp.core.description import Splits
 from meta_exp.core.devices import send
 from meta_exp.core.episode import Episode, Examples, Shape, TaskSource
-from meta_exp.data.images.augment import Augment, augmented
+from meta_exp.data.images.augment import Augment, augmented, changes_images, windows
 from meta_exp.data.images.encoded import EncodedImages
 from meta_exp.data.images.preprocessing import Preprocessing
 from meta_exp.data.images.reader import ImageReader
@@ -63,8 +63,9 @@ class ImageTasks(ExampleTasks):
 
         if self.store.unchecked is not None:
             self.images = self.store.intact_images(indices)
+        window = self.augment.get("window", 1) if split == "train" else 1
         # These are [tasks, ways, examples, channels, rows, columns].
-        images = send(self.images[send(indices, self.images.device)], self.device)
+        images = send(windows(self.images, indices, window, generator), self.device)
         turns = poses % self._turns(split)
         if self.rotations > 1:
             self._turn(images, turns)
@@ -94,7 +95,7 @@ class ImageTasks(ExampleTasks):
         return super().sizes(shape) | {"n_train_classes": len(self.splits["train"]) * self._poses("train")}
 
     def through_encoder(self, encoder: str, device: torch.device | str) -> TaskSource:
-        if self.rotations > 1 or any(self.augment.values()):
+        if self.rotations > 1 or changes_images(self.augment):
             advice = "Add dataset.rotate=false" if self.rotations > 1 else "Leave dataset.augment out"
             raise UsageError(f"An encoder reads each image once, so images can't change in training. {advice}.")
         return EncodedImages(self, self.store, encoder, device)

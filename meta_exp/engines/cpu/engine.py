@@ -13,9 +13,8 @@ from meta_exp.base.ranges import QueryNorm
 from meta_exp.core.algorithm import Algorithm
 from meta_exp.core.episode import Episode
 from meta_exp.core.stand_ins import State, state_of
-from meta_exp.engines.cpu import convolution
-from meta_exp.engines.cpu.program import Instance, Program, Workspace
-from meta_exp.engines.cpu.workers import Cores
+from meta_exp.engines.cpu import convolution, toolchain
+from meta_exp.engines.cpu.program import Instance, Program, Workspace, run_side_by_side
 from meta_exp.engines.eager import Engine, VmapEngine
 from meta_exp.engines.static import Combine, Runner, concatenate
 from meta_exp.engines.trace import patches
@@ -25,7 +24,7 @@ from meta_exp.engines.trace.layers import FastLayers
 
 
 class CompiledEngine(TracedEngine):
-    """Compiles one task, with both levels of derivative. Cores take tasks of their own, `chunk_size` at most.
+    """Compiles one task, with both levels of derivative. Cores share several tasks at once, `chunk_size` at most.
 
     Tasks so small that starting one costs more than its arithmetic are `batched`: one program holds a whole chunk.
     """
@@ -35,6 +34,9 @@ class CompiledEngine(TracedEngine):
     ) -> None:
         super().__init__((VmapEngine if batched else Engine)(algorithm, chunk_size), recompute)
         self.name, self.workspaces = "compile", defaultdict[int, Workspace](Workspace)
+
+    def built_with(self) -> str:
+        return toolchain.identify()
 
     def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         if self.is_batched:  # each size of batch would be a program of its own
@@ -52,13 +54,13 @@ class CompiledEngine(TracedEngine):
 
     def build(self, module: GraphModule) -> Runner:
         program = Program(module)
-        # Workers would draw from the one random generator in no fixed order.
+        # Side by side, the order in which tasks draw random numbers would depend on the number of cores.
         is_serial = self.is_batched or any(map(is_random, module.graph.nodes))
 
         def run(state: Sequence[Tensor], tasks: Sequence[Episode], combine: Combine) -> Tensor:
-            cores = Cores.shared_by(1 if is_serial else min(len(tasks), self.chunk_size or len(tasks)))
-            instances = [self.workspaces[worker].instance_of(program) for worker in range(cores.workers)]
-            return combine(cores.in_shares(lambda n, share: combine(_results(instances[n], state, share)), tasks))
+            at_once = 1 if is_serial else min(len(tasks), self.chunk_size or len(tasks), torch.get_num_threads())
+            instances = [self.workspaces[number].instance_of(program) for number in range(at_once)]
+            return combine(_results(program, instances, state, tasks))
 
         return run
 
@@ -68,10 +70,16 @@ class CompiledEngine(TracedEngine):
             return self.over_tasks(partial(self.score_iterates, query_norms), chunk)
 
 
-def _results(instance: Instance, state: Sequence[Tensor], tasks: Sequence[Episode]) -> Iterator[Tensor]:
-    with torch.no_grad():
-        torch._foreach_copy_(instance.inputs[: len(state)], list(state))
-    for task in tasks:
-        torch._foreach_copy_(instance.inputs[len(state) :], task.tensors())
-        instance.run()
-        yield instance.output
+def _results(
+    program: Program, instances: list[Instance], state: Sequence[Tensor], tasks: Sequence[Episode]
+) -> Iterator[Tensor]:
+    for instance in instances:
+        with torch.no_grad():
+            torch._foreach_copy_(instance.inputs[: len(state)], list(state))
+        state = instance.inputs[: len(state)]  # These are laid out already, so they are quicker to copy.
+    for first in range(0, len(tasks), len(instances)):
+        busy = instances[: len(tasks) - first]
+        for instance, task in zip(busy, tasks[first:], strict=False):
+            torch._foreach_copy_(instance.inputs[len(state) :], task.tensors())
+        run_side_by_side(program, busy)
+        yield from (instance.output for instance in busy)

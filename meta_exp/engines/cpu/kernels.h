@@ -2,7 +2,9 @@
 
 #include <stdint.h>
 
-// ---- Running a list of calls
+// ---- Running the calls of several tasks side by side, on torch's threads
+//
+// Threads of our own would compete with those, which keep a core busy for some time while they wait for more work.
 
 typedef void Function(int64_t begin, int64_t end, void** operands);
 typedef int32_t ParallelFor(int64_t begin, int64_t end, int64_t grain, Function*, void** operands);  // torch's
@@ -13,10 +15,28 @@ struct Call {
   int64_t jobs;
 };
 
-extern "C" void run(const Call* calls, int64_t n_calls, ParallelFor* parallel_for) {
-  for (const Call* call = calls; call != calls + n_calls; call++) {
-    if (call->jobs > 1) parallel_for(0, call->jobs, 1, call->function, call->operands);
-    else call->function(0, call->jobs, call->operands);
+// The calls from `first` to `last` of each task. Either `parts` is 1, or there is one call, and these are its jobs.
+struct Stretch {
+  const Call* const* tasks;
+  int64_t first, last, parts;
+};
+
+static void run_parts(int64_t begin, int64_t end, void** stretch) {
+  const auto [tasks, first, last, parts] = *(const Stretch*)stretch;
+  for (int64_t task = begin / parts; task * parts < end; task++) {
+    const int64_t from = begin > task * parts ? begin - task * parts : 0, to = end - task * parts;
+    for (const Call* call = tasks[task] + first; call != tasks[task] + last; call++)
+      call->function(from, to < parts ? to : call->jobs, call->operands);
+  }
+}
+
+// A thread with a task of its own never has to wait, so calls are divided only if there are more threads than tasks.
+extern "C" void run(const Call* const* tasks, int64_t n_tasks, int64_t n_calls, int64_t threads, ParallelFor* parallel) {
+  auto parts = [&](int64_t number) { return threads > n_tasks && tasks[0][number].jobs > 1 ? tasks[0][number].jobs : 1; };
+  for (int64_t first = 0, last = 1; first < n_calls; first = last++) {
+    while (last < n_calls && parts(first) == 1 && parts(last) == 1) last++;
+    Stretch stretch{tasks, first, last, parts(first)};
+    parallel(0, n_tasks * stretch.parts, 1, run_parts, (void**)&stretch);
   }
 }
 

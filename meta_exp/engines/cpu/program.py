@@ -1,4 +1,4 @@
-"""Running a schedule: one library of its functions, and for each worker one block of memory."""
+"""Running a schedule: one library of its functions, and for each task in progress one block of memory."""
 
 import ctypes
 import math
@@ -6,7 +6,7 @@ import mmap
 from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -55,31 +55,25 @@ class Program:
 
 
 class Instance:
-    """A program in a block of memory. Fill `inputs`, call `run`, and read `output`."""
+    """A program in a block of memory. Fill `inputs`, call `run_side_by_side`, and read `output`."""
 
     def __init__(self, program: Program, block: Tensor) -> None:
         self.program, self.block = program, block
         self.inputs, self.output = [self._tensor(access) for access in program.inputs], self._tensor(program.output)
         self.tables: list[ctypes.Array] = []
-        self.actions: list[Callable[[], object]] = []
+        self.actions: list[ctypes.Array | Callable[[], object]] = []  # a table of native calls, or one call of torch
         for is_native, calls in groupby(program.calls, lambda call: isinstance(call, Call)):
             if is_native:
-                self.actions.append(self._in_one_go(list(calls)))  # type: ignore[arg-type]
+                self.actions.append(self.table_of(list(calls)))  # type: ignore[arg-type]
             else:
                 self.actions += [call.bind(self._tensor) for call in calls]  # type: ignore[union-attr]
 
-    def run(self) -> None:
-        for action in self.actions:
-            action()
-
-    def _in_one_go(self, calls: Sequence[Call]) -> Callable[[], object]:
-        """ctypes releases the GIL during the call, so workers run in parallel."""
+    def table_of(self, calls: Sequence[Call]) -> ctypes.Array:
         rows = []
         for function, operands, jobs in calls:
             table = self._table([self._pointer(x) if isinstance(x, Access) else x for x in operands])
             rows += [self.program.functions[function], ctypes.addressof(table), jobs]
-        parallel_for = ctypes.CDLL(torch._C.__file__).torch_parallel_for
-        return partial(self.program.library.run, self._table(rows), ctypes.c_int64(len(calls)), parallel_for)
+        return self._table(rows)
 
     def _table(self, numbers: list[int]) -> ctypes.Array:
         self.tables.append((ctypes.c_int64 * len(numbers))(*numbers))
@@ -98,8 +92,27 @@ class Instance:
         return self.block[start : start + buffer.size * buffer.dtype.itemsize].view(buffer.dtype)
 
 
+def run_side_by_side(program: Program, instances: Sequence[Instance]) -> None:
+    for actions in zip(*(instance.actions for instance in instances), strict=True):
+        if isinstance(actions[0], ctypes.Array):
+            run_tables(program, actions)
+        else:
+            for action in actions:
+                action()
+
+
+def run_tables(program: Program, tables: Sequence[ctypes.Array]) -> None:
+    sizes = map(ctypes.c_int64, (len(tables), len(tables[0]) // len(Call._fields), torch.get_num_threads()))
+    program.library.run((ctypes.c_void_p * len(tables))(*map(ctypes.addressof, tables)), *sizes, _parallel_for())
+
+
+@cache
+def _parallel_for() -> object:
+    return ctypes.CDLL(torch._C.__file__).torch_parallel_for
+
+
 class Workspace:
-    """One worker's memory. It runs one program at a time, so they all share a block as large as the largest needs."""
+    """The memory of one task in progress. It runs one program at a time, so they all share a block as large as the largest needs."""
 
     def __init__(self) -> None:
         self.block, self.instances = torch.empty(0), dict[Program, Instance]()

@@ -25,8 +25,7 @@ def load_library(source: str) -> ctypes.CDLL:
     """Build the headers and `source` once for each compiler and kind of CPU, as machines may share a cache."""
     headers = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("kernels.h", "winograd.h"))
     source = f"#define VECTOR_BYTES {vector_bytes()}\n{headers}{source}"
-    command = _command()
-    key = hashlib.sha256(f"{command} {_macros(command)} {source}".encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{identify()} {source}".encode()).hexdigest()[:32]
     folder = cache_folder() / "compiled"
     library = folder.absolute() / f"{key}.so"
     try:
@@ -36,12 +35,17 @@ def load_library(source: str) -> ctypes.CDLL:
             with file_lock(library.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=folder) as scratch:
                 if not _is_intact(library):
                     draft = Path(scratch) / library.name
-                    _run(command, "-o", str(draft), source=source)
+                    _run(_command(), "-o", str(draft), source=source)
                     draft.rename(library)
                     library.with_suffix(".sha256").write_bytes(_checksum(library))
         return ctypes.CDLL(str(library))
     except OSError as error:
         raise CompileError(f"the cache {folder} can't be used ({error}): empty it, or set $META_EXP_CACHE") from error
+
+
+def identify() -> str:
+    """The compiler, its options and the kind of CPU."""
+    return f"{_command()} {_macros(_command())}"
 
 
 def _is_intact(library: Path) -> bool:

@@ -118,11 +118,16 @@ static void winograd(int64_t begin, int64_t end, const T* image, T* weights, T* 
   for (int64_t n = 0; n < depth; n++) terms[n] = {n, n * PANEL};
 
   const int64_t size = POINTS * depth * channels, batches = (images.tiles() + TILES_AT_ONCE - 1) / TILES_AT_ONCE;
-  for (int64_t job = begin; job < end; job++) {
+  // An output doesn't depend on its batch, so its jobs are small, and a thread takes all of its own as one.
+  auto start_of = [&](int64_t job) {
+    const int64_t tile = is_gradient ? batches * job / jobs * TILES_AT_ONCE : job * HEIGHT;
+    return tile < images.tiles() ? tile : images.tiles();
+  };
+  for (int64_t job = begin, next; job < end; job = next) {
+    next = is_gradient ? job + 1 : end;
     if (is_gradient) __builtin_memset(weights + job * size, 0, size * sizeof(T));
-    for (int64_t batch = batches * job / jobs; batch < batches * (job + 1) / jobs; batch++) {
-      const int64_t first = batch * TILES_AT_ONCE, left = images.tiles() - first;
-      const int64_t count = left < TILES_AT_ONCE ? left : TILES_AT_ONCE;
+    for (int64_t first = start_of(job); first < start_of(next); first += TILES_AT_ONCE) {
+      const int64_t left = start_of(next) - first, count = left < TILES_AT_ONCE ? left : TILES_AT_ONCE;
       in.template move<Inputs>(image, first, count);
       if (is_gradient) out.template move<OutputGradients>(other, first, count);
       T* panel = is_gradient ? weights + job * size : weights;

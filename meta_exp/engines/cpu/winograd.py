@@ -14,7 +14,7 @@ G = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [
 # Each takes the 9 taps of a kernel to its 36 points. The second turns the kernel by half a turn as well.
 TO_POINTS = {dtype: [torch.kron(g, g).to(dtype) for g in (G, G.flip(1))] for dtype in (torch.float32, torch.float64)}
 
-POINTS, TILES_AT_ONCE = 36, 48
+POINTS, TILES_PER_JOB = 36, 6  # The second is HEIGHT in kernels.h.
 TILES_PER_PART, MOST_PARTS = 256, 16  # Each part of a gradient is a copy of the transformed weights.
 # Transforming a tile costs as much as this many more channels, and transforming the weights as this many more tiles.
 CHANNELS_PER_TRANSFORM, TILES_PER_TRANSFORM = 8, 24
@@ -57,7 +57,7 @@ def correlate(image: Tensor, gradient: Tensor) -> Tensor:
 
 
 def convolve_step(out: Access, image: Access, weight: Access) -> Kernel:
-    jobs = math.ceil(_tiles(image.shape) / TILES_AT_ONCE)
+    jobs = math.ceil(_tiles(image.shape) / TILES_PER_JOB)
     return _step("convolve_tiles", [image, weight], out, out.shape[3], jobs)
 
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from meta_exp.base.errors import UsageError
 from meta_exp.config.command import Command
 from meta_exp.config.compose import Composer, parse_overrides, resolve
-from meta_exp.config.keys import INCIDENTAL, PROBLEM, TRAINING, Config, flatten, role_of, without_implied_values
+from meta_exp.config.implied import without_implied_values
+from meta_exp.config.keys import INCIDENTAL, PROBLEM, TRAINING, Config, flatten, role_of
 from meta_exp.config.nested import differing_keys, overlay, select, with_setting_of
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.migrations import Stored, with_launch_groups, words_of

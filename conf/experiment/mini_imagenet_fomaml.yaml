@@ -1,0 +1,12 @@
+# @package _global_
+# First-order MAML on mini-ImageNet, with the network and the episodes of mini_imagenet_fast. Add shots=5shot.
+defaults:
+  - mini_imagenet_fast
+  - _self_
+  - override /algorithm: fomaml
+
+algorithm:
+  zero_head: true
+train_k_shot: 5
+steps: 15000
+val_every: 5000
