@@ -87,7 +87,7 @@ photos/cifar_fs: &benchmark
     - _self_
     - optional /learner_recipe/episodes@_global_: ${algorithm}
   dataset:
-    augment: {flip: true, window: 0.875, colour: 0.1}
+    augment: {flip: true, window: 0.75, colour: 0.1}
   train_n_way: ${n_way}
   train_k_shot: 4
   train_n_query: 10

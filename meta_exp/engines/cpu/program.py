@@ -112,7 +112,7 @@ def _parallel_for() -> object:
 
 
 class Workspace:
-    """The memory of one task in progress. It runs one program at a time, so they all share a block as large as the largest needs."""
+    """The memory of one task in progress. All programs share it, so it is as large as the largest needs."""
 
     def __init__(self) -> None:
         self.block, self.instances = torch.empty(0), dict[Program, Instance]()
