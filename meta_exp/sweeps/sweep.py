@@ -165,7 +165,7 @@ def _refuse_mixed_data(cells: list[Cell]) -> None:
         firsts: dict[str, Run] = {}  # A data set's own seed gives the seeds of a cell different episodes.
         for run in (run for setting in cell.settings for run in setting.runs if run.val_score is not None):
             first = firsts.setdefault(problem_of(run.config), run)
-            differs = len({each.results.val.episodes for each in (first, run) if each.results.val}) > 1
+            differs = _validated_on(first) != _validated_on(run)
             if differs and first.folder.splits_file.exists() and any(first.folder.read_splits().values()):
                 raise UsageError(
                     f"The data changed during the sweep: {first.folder.path} and {run.folder.path} were validated on "
@@ -187,3 +187,10 @@ def _log_table(trial: Trial, rows: list[dict]) -> None:
     from meta_exp.jobs.tracking import log_sweep_table
 
     log_sweep_table(trial.folder, rows)
+
+
+def _validated_on(run: Run) -> str | None:
+    """Each kind of processor rounds an encoder's features otherwise, so there it is the data before encoding."""
+    if run.config["encoder"] and run.results.data_digest:
+        return run.results.data_digest
+    return run.results.val.episodes if run.results.val else None

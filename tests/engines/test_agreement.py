@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from toys import random_episodes
 
 from meta_exp.algorithms import MAML, LSTMMetaLearner
-from meta_exp.engines.cpu import convolution
+from meta_exp.engines.cpu import convolution, toolchain
 from meta_exp.engines.cpu.engine import CompiledEngine
 from meta_exp.engines.cpu.program import Program, Workspace, run_side_by_side
 from meta_exp.engines.eager import Engine, VmapEngine
@@ -18,7 +18,7 @@ from meta_exp.engines.trace import patches
 from meta_exp.engines.trace.engine import TracedEngine
 from meta_exp.engines.trace.layers import FastLayers
 from meta_exp.engines.trace.recorder import CompileError, trace
-from meta_exp.learners import MLP, Conv4, ResNet12
+from meta_exp.learners import MLP, Conv4, PhotoConv, ResNet12
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +104,7 @@ def test_each_learner_compiles(name):
     method.inner_steps = method.test_inner_steps = 1
     expected = outcome(Engine(method), episodes, "support")
     assert_close(outcome(VARIANTS["patches"](method), episodes, "support"), expected)
-    torch.set_num_threads(2)  # a worker for each. It comes last, as torch's idle threads spin
+    torch.set_num_threads(2)  # Two tasks then run side by side, and both threads share the third.
     assert_close(outcome(CompiledEngine(method), episodes, "support"), expected)
 
 
@@ -117,7 +117,9 @@ def test_optimised_convolutions_norms_and_pooling(optimised):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-5)])
 def test_convolutions_by_tiles_and_their_derivatives_are_torchs(dtype, tolerance):
     """The maps end inside a tile, the tiles end inside a batch and fill two parts, and the channels need filling."""
-    tensors = [torch.randn(shape, dtype=dtype) for shape in [(23, 32, 11, 14), (56, 32, 3, 3), (23, 56, 11, 14)]]
+    width = 64 - toolchain.vector_bytes() // 4
+    shapes = (23, 32, 11, 14), (width, 32, 3, 3), (23, width, 11, 14)
+    tensors = [torch.randn(shape, dtype=dtype) for shape in shapes]
     image, weight, gradient = (tensor.requires_grad_() for tensor in tensors)
 
     def maps(layers):
@@ -134,6 +136,17 @@ def test_convolutions_by_tiles_and_their_derivatives_are_torchs(dtype, tolerance
     run_side_by_side(instance.program, [instance])
     for found, each in zip(instance.output.split(list(map(len, expected))), expected, strict=True):
         assert (found - each).norm() < tolerance * each.norm()
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_that_share_several_tasks_give_the_loops_gradient(threads):
+    """Five threads divide the jobs of three tasks, so some have the end of one task and the start of the next."""
+    network = PhotoConv((1, 32, 32), 3, widths=(16, 32, 4))
+    nn.init.normal_(network.head.weight)
+    method, episodes = MAML(network).double(), random_episodes(3, size=32)
+    expected = gradient(Engine(method), episodes)
+    torch.set_num_threads(threads)
+    assert_close(gradient(CompiledEngine(method), episodes), expected)
 
 
 def test_a_write_that_the_trace_would_lose_is_refused():

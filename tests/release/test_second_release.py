@@ -1,5 +1,6 @@
 """What b446284 left on users' disks works as it did then. make_second_fixtures.py made the expected values."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -45,7 +46,10 @@ def test_a_run_opens_whole_predicts_and_trains_on(meta_train, run):
 
     data = [word for word in RUNS[run][0].split() if word.startswith("dataset.path=")]
     assert meta_train(f"resume={run}", "steps=6", *data) == 0
-    assert_same(outcome(run), EXPECTED[run]["resumed"])
+    expected = copy.deepcopy(EXPECTED[run]["resumed"])
+    for scores in (expected["val"], expected["test"]) if run == "texts" else ():
+        del scores["episodes"]  # It is a hash of encoded features, which another kind of processor rounds differently.
+    assert_same(outcome(run), expected)
 
 
 def as_if_made_in(folder, sweep):
@@ -87,3 +91,17 @@ def test_the_seeds_of_a_warm_start_are_one_setting_before_any_resume(tmp_path, h
 def test_a_report_reads_every_folder(capsys):
     cli.main([*RUNS, *SWEEPS])
     assert "damaged" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("changed", "code"), [("episodes", 0), ("data_digest", 2)])
+def test_trials_whose_features_were_rounded_differently_still_compete(meta_train, monkeypatch, changed, code):
+    """As on a cluster whose nodes have different processors, and each a cache of its own."""
+    from meta_exp.sweeps.sweep import Sweep
+
+    def run_trials(sweep, train=Sweep.run_trials):
+        train(sweep)
+        file = next(Path("new").glob("*/results.json"))
+        file.write_text(file.read_text().replace(f'"{changed}": "', f'"{changed}": "other'))
+
+    monkeypatch.setattr(Sweep, "run_trials", run_trials)
+    assert meta_train("-m", *RUNS["texts"][0].split(), "meta_lr=0.1,0.2", "stage=train", "hydra.sweep.dir=new") == code
