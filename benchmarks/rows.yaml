@@ -108,6 +108,9 @@ tables:
         label: FOMAML
         run: experiment=omniglot_fomaml
         seeds: [0, 1, 2]
+      omniglot_20way:
+        label: MAML, 20-way 1-shot
+        run: experiment=omniglot_20way
       omniglot_tuned_5shot:
         label: MAML, 5-way 5-shot, trained on one shot
         run: experiment=omniglot_fast shots=5shot train_k_shot=1 steps=10000
@@ -274,10 +277,9 @@ tables:
       cifar_fs_fast:
         label: MAML, 1-shot
         run: experiment=cifar_fs_fast
-        seeds: [0, 1, 2]
       cifar_fs_fast_5shot:
-        label: The weights of its first seed, 5-shot
-        run: experiment=cifar_fs_fast shots=5shot init_from=outputs/reproduce/cifar_fs_fast-0 steps=0
+        label: The same weights, 5-shot
+        run: experiment=cifar_fs_fast shots=5shot init_from=outputs/reproduce/cifar_fs_fast-0 steps=0 val_tasks=50
       cifar_fs_best:
         label: Logistic regression, 1-shot
         run: experiment=cifar_fs_best
@@ -315,10 +317,9 @@ tables:
         label: α-TIM, imbalanced queries
         run: experiment=cifar_fs_best algorithm=tim algorithm.alpha=2 protocol=imbalanced_queries init_from=outputs/reproduce/cifar_fs_best-0 steps=0 val_tasks=50
 
-  - title: CIFAR-FS 5-way, the papers' settings and default recipes
+  - title: CIFAR-FS 5-way, the papers' settings
     text: |
-      MAML and the LSTM have their mini-ImageNet settings, shortened for one core. The others have our quick defaults,
-      so ProtoNet's rows don't reproduce the training behind its published figures.
+      MAML and the LSTM have their mini-ImageNet settings, shortened for one core.
     rows:
       cifar_1shot_maml:
         label: MAML, 1-shot
@@ -326,30 +327,12 @@ tables:
       cifar_1shot_lstm:
         label: LSTM meta-learner, 1-shot
         run: experiment=lstm_cifar_fs_paper steps=2500
-      cifar_1shot_finetune:
-        label: Fine-tuning, 1-shot
-        run: dataset=cifar_fs algorithm=finetune test_tasks=2000
-      cifar_1shot_nearest_neighbor:
-        label: Nearest neighbour, 1-shot
-        run: dataset=cifar_fs algorithm=nearest_neighbor test_tasks=2000
-      cifar_1shot_protonet:
-        label: ProtoNet, 1-shot
-        run: dataset=cifar_fs algorithm=protonet test_tasks=2000
       cifar_5shot_maml:
         label: MAML, 5-shot
         run: experiment=maml_cifar_fs_paper shots=5shot steps=2000
       cifar_5shot_lstm:
         label: LSTM meta-learner, 5-shot
         run: experiment=lstm_cifar_fs_paper shots=5shot steps=3000
-      cifar_5shot_finetune:
-        label: Fine-tuning, 5-shot
-        run: dataset=cifar_fs algorithm=finetune shots=5shot test_tasks=2000
-      cifar_5shot_nearest_neighbor:
-        label: Nearest neighbour, 5-shot
-        run: dataset=cifar_fs algorithm=nearest_neighbor shots=5shot test_tasks=2000
-      cifar_5shot_protonet:
-        label: ProtoNet, 5-shot
-        run: dataset=cifar_fs algorithm=protonet shots=5shot test_tasks=2000
 
   - title: mini-ImageNet 5-way, our own experiments
     text: TODO
@@ -379,6 +362,36 @@ tables:
       mini_best_5shot:
         label: The same weights, 5-shot
         run: experiment=mini_imagenet_best shots=5shot init_from=outputs/reproduce/mini_best-0 steps=0 val_tasks=50
+
+  - title: CIFAR-FS and mini-ImageNet 5-way, default recipes
+    text: |
+      What a command gives that names only the data set and the method, which is [`photo_conv`](../../docs/learners.md#photographs)
+      and its recipe. The published figures come from other networks.
+    rows:
+      cifar_protonet:
+        label: CIFAR-FS 1-shot, ProtoNet
+        run: dataset=cifar_fs algorithm=protonet test_tasks=2000
+      cifar_protonet_5shot:
+        label: The same weights, 5-shot
+        run: dataset=cifar_fs algorithm=protonet shots=5shot init_from=outputs/reproduce/cifar_protonet-0 steps=0 val_tasks=50 test_tasks=2000
+      mini_nearest_neighbor:
+        label: mini-ImageNet 1-shot, nearest neighbour
+        run: dataset=mini_imagenet algorithm=nearest_neighbor test_tasks=2000
+      mini_nearest_neighbor_5shot:
+        label: The same weights, 5-shot
+        run: dataset=mini_imagenet algorithm=nearest_neighbor shots=5shot init_from=outputs/reproduce/mini_nearest_neighbor-0 steps=0 val_tasks=50 test_tasks=2000
+      mini_matching:
+        label: mini-ImageNet 1-shot, Matching Networks
+        run: dataset=mini_imagenet algorithm=matching test_tasks=2000
+      mini_matching_5shot:
+        label: The same weights, 5-shot
+        run: dataset=mini_imagenet algorithm=matching shots=5shot init_from=outputs/reproduce/mini_matching-0 steps=0 val_tasks=50 test_tasks=2000
+      mini_finetune:
+        label: mini-ImageNet 1-shot, fine-tuning
+        run: dataset=mini_imagenet algorithm=finetune test_tasks=2000
+      mini_finetune_5shot:
+        label: The same weights, 5-shot
+        run: dataset=mini_imagenet algorithm=finetune shots=5shot init_from=outputs/reproduce/mini_finetune-0 steps=0 val_tasks=50 test_tasks=2000
 
   - title: mini-ImageNet 5-way, the papers' settings
     text: |

@@ -139,12 +139,17 @@ unit_features/imaml:
 unit_features/anil:
   algorithm: {inner_lr: 1.0, inner_steps: 5, zero_head: true}
 
+# Its first step fits the head, and its second moves the body too.
+unit_features/finetune:
+  algorithm: {inner_steps: 2}
+
 unit_features/boil:
   algorithm: {inner_lr: 0.1}
 
-# The input gate starts near 0.01, and longer features make up for so small a step.
+# The input gate starts near 0.01, and longer features make up for so small a step. A second step scored lower, and so
+# did training without second derivatives.
 unit_features/lstm:
-  algorithm: {layers: 1, inner_steps: 2, zero_head: true}
+  algorithm: {layers: 1, inner_steps: 1, second_order: true, zero_head: true}
   learner: {feature_norm: 25.0}
 
 # A class's score is then 12.5 times a cosine.
@@ -160,6 +165,7 @@ unit_features/logistic:
 
 # Muon is for convolutions. This method trains none, and Reptile's outer step is part of its definition.
 unit_features/learned_optimizer:
+  learner: {widths: [16, 32, 32, 32]}  # The rule has 20 hidden units for each weight.
   optimizer: adam
   weight_decay: null
   grad_clip: 1.0

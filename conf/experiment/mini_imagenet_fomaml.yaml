@@ -8,5 +8,5 @@ defaults:
 algorithm:
   zero_head: true
 train_k_shot: 5
-steps: 15000
-val_every: 5000
+steps: 12000
+val_every: 6000
