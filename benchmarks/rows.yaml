@@ -357,7 +357,7 @@ tables:
         label: The same weights, 5-shot
         run: experiment=mini_imagenet_lstm shots=5shot init_from=outputs/reproduce/mini_lstm-0 steps=0 val_tasks=50
       mini_best:
-        label: Logistic regression, 1-shot
+        label: SimpleShot, 1-shot
         run: experiment=mini_imagenet_best
       mini_best_5shot:
         label: The same weights, 5-shot

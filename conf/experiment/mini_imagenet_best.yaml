@@ -1,28 +1,19 @@
 # @package _global_
-# mini-ImageNet: a classifier of the training classes, then logistic regression on its features.
-# Each class is also turned into three more. Other methods can start from it with pretrain=mini_imagenet_best.
+# mini-ImageNet: a classifier of the training classes, then the nearest class mean of its centred features.
+# Other methods can start from it with pretrain=mini_imagenet_best. Add shots=5shot.
 defaults:
   - override /dataset: mini_imagenet
-  - override /algorithm: logistic
+  - override /algorithm: simpleshot
   - override /learner: photo_conv
 
 dataset:
-  augment: {flip: true, window: 0.76, colour: 0.2, turn_classes: true}
+  augment: {colour: 0.3}
 learner:
   widths: [32, 64, 128, 192, 256]
-algorithm:
-  augment: false
 train_n_way: 64
-train_k_shot: 1
-train_n_query: 1
-optimizer: muon
-meta_lr: 3e-3
-weight_decay: 0.1
-schedule: linear
-warmup_steps: 50
-steps: 12000
-meta_batch_size: 2
-val_every: 6000
+weight_decay: 0.2
+steps: 6000
+val_every: 3000
 val_tasks: 400
 test_tasks: 2000
 log_every: 100
