@@ -68,16 +68,16 @@ lora/protonet:
   meta_lr: 1e-3
   schedule: cosine
 
-# Its features have a fixed length, so its head needs a large inner step.
-photo_conv:
+# This one loads before a recipe of the user's own. The features have a fixed length, so the head needs a large inner step.
+with_photo_conv:
   defaults:
     - _self_
     - optional photos: ${dataset}
     - optional unit_features: ${algorithm}
   optimizer: muon
   meta_lr: 3e-3
-  weight_decay: 0.05
-  warmup_steps: 50
+  weight_decay: "${if_contains:${optimizer},muon,0.05}"  # Adam would add it to the gradient, which is far stronger.
+  warmup_steps: "${nearest:${steps}, {0: 0, 200: 50}}"
   schedule: linear
   grad_clip: null
 
@@ -101,7 +101,7 @@ photos/mini_imagenet:
     augment: {flip: true, window: 0.57, colour: 0.1}
 
 episodes/anil, episodes/in_context, episodes/matching, episodes/proto_maml, episodes/protonet, episodes/r2d2:
-  train_n_way: 12
+  train_n_way: "${nearest:${n_way}, {5: 12, 20: 20}}"
   train_k_shot: 3
   train_n_query: 3
 
@@ -125,10 +125,10 @@ episodes/reptile:
   train_n_query: 1
 
 unit_features/maml, unit_features/meta_sgd, unit_features/meta_curvature:
-  algorithm: {inner_lr: 1.5, inner_steps: 1, test_inner_steps: 1}
+  algorithm: {inner_lr: 1.5, inner_steps: 1, test_inner_steps: null}
 
 unit_features/fomaml:
-  algorithm: {inner_lr: 1.0, inner_steps: 1, test_inner_steps: 1, zero_head: true}
+  algorithm: {inner_lr: 1.0, inner_steps: 1, test_inner_steps: null, zero_head: true}
 
 unit_features/maml_pp:
   algorithm: {inner_lr: 0.5, inner_steps: 2}
@@ -167,11 +167,9 @@ unit_features/logistic:
 unit_features/learned_optimizer:
   learner: {widths: [16, 32, 32, 32]}  # The rule has 20 hidden units for each weight.
   optimizer: adam
-  weight_decay: null
   grad_clip: 1.0
 
 unit_features/reptile:
   optimizer: sgd
   meta_lr: 1.0
-  weight_decay: null
   warmup_steps: 0

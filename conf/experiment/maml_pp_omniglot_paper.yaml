@@ -3,6 +3,7 @@
 defaults:
   - override /dataset: omniglot
   - override /algorithm: maml_pp
+  - override /learner: conv4
 
 learner:
   width: 64

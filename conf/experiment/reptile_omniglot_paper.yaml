@@ -3,6 +3,7 @@
 defaults:
   - override /dataset: omniglot
   - override /algorithm: reptile
+  - override /learner: conv4
 
 learner:
   width: 64

@@ -20,6 +20,7 @@ from meta_exp.config.keys import Config
 # The groups whose configs load by themselves. The number says how many parts of a config's name lead to its file:
 # recipe/maml/omniglot is in recipe/maml.yaml, and rl/maml is in rl.yaml. Those with 0 have no file.
 AUTOMATIC_GROUPS = {"recipe": 2, "search": 2, "rl": 1, "learner_recipe": 1, "outer_loop": 0, "recipe_for": 0}
+PHOTO_BENCHMARKS = ("cifar_fs", "mini_imagenet")  # Their usual learner is photo_conv, but any for images reads them.
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,11 @@ def _for_choices(built_in: Path, group: str, algorithm: str, dataset: str, learn
     dataset = "folder" if dataset == "mixture" else dataset  # That recipe assumes least about the classes.
     data = "features" if learner == "features" else dataset  # Once encoded, texts and images are alike.
     if group == "recipe_for":
-        return Section(built_in / "config.yaml", data, {"defaults": [{"optional /recipe": f"{algorithm}/{data}"}]})
+        recipes: list[object] = [{"optional /recipe": f"{algorithm}/{data}"}]
+        if learner == "photo_conv":  # Its values replace those of a built-in recipe, and a user's recipe replaces them.
+            is_built_in = find_section(built_in, f"recipe/{algorithm}/{data}") is not None
+            recipes.insert(is_built_in, "/learner_recipe/with_photo_conv")
+        return Section(built_in / "config.yaml", data, {"defaults": recipes})
     # A user's method starts from MAML's outer loop, so that a sweep over both compares methods and not budgets.
     is_rl = "/rl/tasks@_global_" in read_config(built_in, f"dataset/{data}").get("defaults", ())
     maml = find_section(built_in, f"recipe/maml/{data}")

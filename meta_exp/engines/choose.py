@@ -62,7 +62,7 @@ class Choice:
         self.bench = Bench(self.algorithm, self.example, self.query_norm)
         self.small = self.bench.smallest()
         state.refuse_weights_that_cannot_adapt(self.small)
-        differences, is_reused = self._receipts("differences").once(
+        differences, self.has_reused = self._receipts("differences").once(
             partial(check_differences, self.small), AGREE.__eq__
         )
         if differences != AGREE:
@@ -87,7 +87,7 @@ class Choice:
             "transductive": transductive,
             **self.found,
             "rejected": self.rejected,
-        } | ({"from_cache": True} if is_reused else {})
+        } | ({"from_cache": True} if self.has_reused else {})
         return Chosen(engine, reason, audit)
 
     @property
@@ -238,6 +238,7 @@ class Choice:
             receipts = self._receipts(engine.name, engine.is_batched, engine.built_with())
             compare = partial(self._compare, engine, build)
             self.found, is_reused = receipts.once(compare, lambda found: bool(found["compared_with"]))
+            self.has_reused |= is_reused
             if is_reused and isinstance(engine, StaticEngine):
                 for progress in self.bench.phases:  # Recording in the first meta-step would use up its random numbers.
                     self.bench.gradient(engine, self.bench.weights(0), self.example, progress)

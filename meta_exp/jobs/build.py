@@ -41,7 +41,7 @@ from meta_exp.training.module import MetaModule
 from meta_exp.training.optimizers import OptimizerFactory, build_optimizer
 
 OPTIMIZERS = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD, "muon": Muon}
-AUDITED = ("algorithm", "learner", "dataset", "protocol", "adapt_layers", "precision")  # The audit adds the sizes.
+AUDITED = ("algorithm", "learner", "dataset", "encoder", "protocol", "adapt_layers", "precision")
 HEAD_SIZES = ("n_outputs", "n_train_classes")
 
 
@@ -149,11 +149,18 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape, protocol)
     module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
-    if isinstance(module, MetaLearner) and device.type == "cpu" and not settings.callbacks:
+    if isinstance(module, MetaLearner) and device.type == "cpu" and _is_built_in(config):
         module.receipts = Receipts.of(algorithm, identify_package()["meta_exp"], *(config[key] for key in AUDITED))
     ancestors = weights.ancestors if weights else []
     behind = seconds_behind(Path(config["init_from"]), start.progress["train_seconds"]) if start else 0.0
     return Job(settings, module, data, description, ancestors, device, processes, behind, tested, new_algorithm)
+
+
+def _is_built_in(config: Config) -> bool:
+    """A user's function or callback can change a network that consists only of torch's own layers."""
+    values = flatten({key: config[key] for key in ("algorithm", "learner")})
+    targets = [str(value) for key, value in values.items() if key.endswith("._target_")]
+    return not config["callbacks"] and all(target.startswith("meta_exp.") for target in targets)
 
 
 def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:

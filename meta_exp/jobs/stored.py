@@ -33,7 +33,7 @@ from meta_exp.config.keys import (
 )
 from meta_exp.config.nested import ABSENT, differing_keys, select
 from meta_exp.config.paths import as_text
-from meta_exp.config.sections import read_config
+from meta_exp.config.sections import PHOTO_BENCHMARKS, read_config
 from meta_exp.config.settings import check_settings
 from meta_exp.jobs.stages import with_winner
 from meta_exp.runs.folder import RunFolder, run_of_checkpoint
@@ -199,7 +199,11 @@ class StoredTest:
         name, path = command.value("dataset") or config["choices"]["dataset"], command.value("dataset.path")
         section = config["dataset"]
         if name != config["choices"]["dataset"]:
-            composed = _compose(config, [f"dataset={name}"], self.config_dir)
+            if name in PHOTO_BENCHMARKS:  # conv4 keeps their usual learner's augmentation out of the section.
+                with composer() as configs:
+                    composed = configs.compose([f"dataset={name}", "learner=conv4"])
+            else:
+                composed = _compose(config, [f"dataset={name}"], self.config_dir)
             section = cast(Config, OmegaConf.to_container(composed.dataset, resolve=True))
             # It changes no test image, but it tells these weights from others that were trained without it.
             if "augment" in section and "augment" in config["dataset"]:

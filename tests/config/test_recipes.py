@@ -119,6 +119,12 @@ def test_each_source_wins_over_the_ones_before_it(compose):
 @pytest.mark.parametrize(
     ("command", "files", "expected"),
     [
+        (
+            "algorithm=mine dataset=cifar_fs",
+            {"recipe/mine.yaml": "cifar_fs: {meta_lr: 0.5, optimizer: adam, steps: 7}"},
+            {"meta_lr": 0.5, "weight_decay": None, "warmup_steps": 0, "dataset.augment.window": 0.75},
+        ),
+        ("dataset=cifar_fs", {}, {"optimizer": "muon", "weight_decay": 0.05, "algorithm.inner_lr": 1.5}),
         ("algorithm=mine", {"recipe/mine/glyphs.yaml": GLOBAL + "meta_lr: 0.5"}, {"meta_lr": 0.5}),
         ("algorithm=mine", {"recipe/mine.yaml": "omniglot, glyphs: {meta_lr: 0.5}"}, {"meta_lr": 0.5}),
         ("algorithm=mine++", {"algorithm/mine++.yaml": "_target_: a.B"}, {"schedule": "cosine"}),

@@ -19,6 +19,8 @@ from meta_exp.config.compose import composer, resolve
 from meta_exp.data import CifarFS, MiniImageNet
 from meta_exp.data.benchmarks import cifar_fs
 from meta_exp.data.benchmarks.mini_imagenet import STANDARD
+from meta_exp.runs.folder import RunFolder
+from meta_exp.runs.migrations.sweeps import record_from_format_1
 
 INDEX = Path(__file__).parents[3] / "shared" / "data" / "mini_imagenet_index"
 SPLITS = ("train", "val", "test")
@@ -182,3 +184,25 @@ def test_cifar_fs_through_torchvision_matches_the_folders(cifar, tmp_path, monke
     for part in ("train", "test"):
         monkeypatch.setattr(official, f"{part}_list", [[part, md5(site / part)]])
     assert CifarFS(str(tmp_path / "data")).images.equal(CifarFS(str(cifar)).images)
+
+
+QUICK = ["steps=1", "val_tasks=2", "test_tasks=2", "n_query=1", "engine=loop", "logger=none", "figures=none"]
+
+
+def test_a_checkpoint_of_other_pictures_is_tested_on_a_benchmark_without_its_recipe(meta_train, standard):
+    class_folders(Path("photos"), [f"kind{number}" for number in range(30)], each=2, size=84)
+    small = "learner=mlp", "learner.hidden=[2]", "stage=train", "hydra.run.dir=run"
+    assert meta_train("dataset=folder", "dataset.path=photos", *QUICK, *small) == 0
+    other = "dataset=mini_imagenet", f"dataset.path={standard}", "hydra.run.dir=test"
+    assert meta_train("stage=test", "checkpoint=run", *other) == 0
+    config = RunFolder(Path("test")).read_config()
+    assert (config["choices"]["learner"], config["dataset"]["augment"]["window"]) == ("mlp", 1)
+
+
+def test_an_earlier_sweep_that_set_keys_of_conv4_still_names_that_learner():
+    def migrated(*words):
+        stored = {"commands": [{"command": {"overrides": list(words)}, "cwd": "."}]}
+        return record_from_format_1(stored)["plans"][0]["command"]["overrides"][len(words) :]
+
+    assert migrated("dataset=cifar_fs", "learner.width=2,3") == ["learner=conv4"]
+    assert migrated("dataset=cifar_fs", "learner=mlp", "learner.hidden=[2]") == migrated("dataset=cifar_fs") == []

@@ -57,6 +57,11 @@ def test_a_users_code_is_audited_in_every_run(run, monkeypatch):
     assert [run()[1], run()[1]] == [True, True]
 
 
+def test_a_users_function_is_audited_in_every_run_though_its_layers_are_built_in(run, tmp_path):
+    (tmp_path / "factory.py").write_text("import torch\n\ndef make():\n    return torch.nn.Linear(1, 1)\n")
+    assert [run("learner=custom", "learner._target_=factory.make")[1] for _ in range(2)] == [True, True]
+
+
 def test_a_doubt_and_a_damaged_receipt_are_checked_again(run, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr(choose, "check_differences", lambda bench: "It couldn't be checked.")

@@ -36,7 +36,7 @@ class CompiledEngine(TracedEngine):
         self.name, self.workspaces = "compile", defaultdict[int, Workspace](Workspace)
 
     def built_with(self) -> str:
-        return toolchain.identify()
+        return f"{toolchain.identify()} on {torch.get_num_threads()} threads"
 
     def evaluate(self, episodes: Episode, query_norms: tuple[QueryNorm, ...]) -> Tensor:
         if self.is_batched:  # each size of batch would be a program of its own

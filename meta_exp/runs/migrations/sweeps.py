@@ -17,10 +17,12 @@ from meta_exp.config.compose import Composer, parse_overrides, resolve
 from meta_exp.config.implied import without_implied_values
 from meta_exp.config.keys import INCIDENTAL, PROBLEM, TRAINING, Config, flatten, role_of
 from meta_exp.config.nested import differing_keys, overlay, select, with_setting_of
+from meta_exp.config.sections import PHOTO_BENCHMARKS
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.migrations import Stored, with_launch_groups, words_of
 
 RECIPE_GROUPS = ("dataset", "algorithm", "learner")  # With the experiment, these decide which defaults apply.
+CHOOSE_A_LEARNER = ("learner", "encoder", "experiment")
 OF_THE_SWEEP = ("hydra", "launcher", "sweeper", "checkpoint")
 SAMPLERS = {"tpe": "TPESampler", "random": "RandomSampler", "cmaes": "CmaEsSampler", "nsgaii": "NSGAIISampler"}
 
@@ -28,9 +30,17 @@ SAMPLERS = {"tpe": "TPESampler", "random": "RandomSampler", "cmaes": "CmaEsSampl
 def record_from_format_1(stored: Stored) -> Stored:
     plans = []
     for entry in stored["commands"]:
-        command = entry["command"] | {"overrides": _without_plugins(entry["command"]["overrides"])}
+        command = entry["command"] | {"overrides": _with_conv4(_without_plugins(entry["command"]["overrides"]))}
         plans.append({"command": command, "cwd": entry["cwd"], "trials": []})
     return {"format": 2, "plans": plans}
+
+
+def _with_conv4(words: list[str]) -> list[str]:
+    """It was the usual learner of these data sets, so a command could set its keys without naming it."""
+    given = dict(word.lstrip("+").partition("=")[::2] for word in words)
+    sets_its_keys = any(key.startswith("learner.") for key in given) and not given.keys() & {*CHOOSE_A_LEARNER}
+    is_affected = any(name in given.get("dataset", "") for name in PHOTO_BENCHMARKS)
+    return [*words, "learner=conv4"] if sets_its_keys and is_affected else words
 
 
 def _without_plugins(overrides: list[str]) -> list[str]:
@@ -132,7 +142,7 @@ def _overrides(command: str) -> list[str]:
     words = words_of(command)
     while words and words[0].startswith("--"):
         words = words[2:]
-    return Command([word for word in words if not word.startswith("hydra.")]).overrides
+    return _with_conv4(Command([word for word in words if not word.startswith("hydra.")]).overrides)
 
 
 def _named(command: str) -> dict[str, str]:
