@@ -133,8 +133,10 @@ unit_features/fomaml:
 unit_features/maml_pp:
   algorithm: {inner_lr: 0.5, inner_steps: 2}
 
+# Without batch norm, this method, BOIL and Reptile hardly leave chance.
 unit_features/imaml:
   algorithm: {inner_lr: 0.3, inner_steps: 3, proximal_strength: 0.5, cg_steps: 2}
+  learner: {norm: true}
 
 unit_features/anil:
   algorithm: {inner_lr: 1.0, inner_steps: 5, zero_head: true}
@@ -144,7 +146,8 @@ unit_features/finetune:
   algorithm: {inner_steps: 2}
 
 unit_features/boil:
-  algorithm: {inner_lr: 0.1}
+  algorithm: {inner_lr: 0.5}
+  learner: {norm: true}
 
 # The input gate starts near 0.01, and longer features make up for so small a step. A second step scored lower, and so
 # did training without second derivatives.
@@ -170,6 +173,8 @@ unit_features/learned_optimizer:
   grad_clip: 1.0
 
 unit_features/reptile:
+  algorithm: {inner_lr: 3e-3}
+  learner: {feature_norm: 30.0, norm: true}
   optimizer: sgd
   meta_lr: 1.0
   warmup_steps: 0

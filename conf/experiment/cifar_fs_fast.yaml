@@ -5,8 +5,8 @@ defaults:
   - override /algorithm: maml
   - override /learner: photo_conv
 
-steps: 9000
-val_every: 3000
+steps: 5000
+val_every: 2500
 val_tasks: 400
 test_tasks: 2000
 log_every: 100

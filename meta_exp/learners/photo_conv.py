@@ -18,8 +18,8 @@ class PhotoConv(nn.Module):
     """Convolutions with ReLUs, the mean over the last map, and a linear head that starts at zero.
 
     The mean lets it read images of any size, so it can train on `dataset.augment.window`. As in `UnitConv`, the
-    features have a fixed length. There is no batch norm, so no image affects another's features. In evaluation, they
-    are the mean of an image's and its mirror image's, so it doesn't suit classes that a mirror changes, as letters.
+    features have a fixed length. In evaluation, they are the mean of an image's and its mirror image's, so the network
+    doesn't suit classes that a mirror changes, such as letters.
 
     The first convolution is 4×4 with stride 2. The blocks between the first and the last halve a map by max-pooling
     while that of a whole image is at least 8 wide.
@@ -29,6 +29,7 @@ class PhotoConv(nn.Module):
         n_outputs: The number of classes, or of targets.
         widths: The channels of each block.
         feature_norm: The length of the vector that the head reads.
+        norm: Whether the blocks have batch norm. Without it, no image affects another's features.
 
     Examples:
         >>> PhotoConv((3, 84, 84), 5)(torch.rand(10, 3, 64, 64)).shape
@@ -41,6 +42,7 @@ class PhotoConv(nn.Module):
         n_outputs: int,
         widths: Annotated[Sequence[Count], MinLen(2)] = (32, 48, 96, 128, 128),
         feature_norm: Positive = 6.0,
+        norm: bool = False,
     ) -> None:
         super().__init__()
         if len(input_shape) != 3:
@@ -49,9 +51,11 @@ class PhotoConv(nn.Module):
         blocks: OrderedDict[str, nn.Module] = OrderedDict()
         for number, width in enumerate(widths, 1):
             size, stride = (4, 2) if number == 1 else (3, 1)
-            conv = nn.Conv2d(channels, width, size, stride, padding=1)
+            conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=not norm)
             nn.init.xavier_uniform_(conv.weight)
             block: OrderedDict[str, nn.Module] = OrderedDict(conv=conv)
+            if norm:
+                block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
             if 1 < number < len(widths) and side >= 8:
                 block["pool"], side = nn.MaxPool2d(2), side // 2
             if number < len(widths):
