@@ -47,8 +47,8 @@ page: |
   {queries}
 
   The ledger also has [texts, tables and signals](../benchmarks/results/README.md#texts-tables-and-signals) beside their
-  baselines, and [reinforcement learning](../benchmarks/results/README.md#reinforcement-learning). No mini-ImageNet recipe
-  has been run.
+  baselines, and [reinforcement learning](../benchmarks/results/README.md#reinforcement-learning). The papers' own recipes for
+  mini-ImageNet haven't been run, and [ours differ from them](learners.md#photographs).
 
   ## Repeat a row
 
@@ -73,6 +73,10 @@ headlines:
   cifar_fs_fast: CIFAR-FS, MAML
   cifar_fs_lstm: CIFAR-FS, LSTM meta-learner
   cifar_fs_best: CIFAR-FS, logistic regression
+  mini_fast: mini-ImageNet, MAML
+  mini_fomaml: mini-ImageNet, FOMAML
+  mini_lstm: mini-ImageNet, LSTM meta-learner
+  mini_best: mini-ImageNet, SimpleShot
   sinusoid_maml: Sinusoid, MAML by the paper's recipe
   sinusoid_in_context: Sinusoid, in-context transformer
 
@@ -108,9 +112,6 @@ tables:
         label: FOMAML
         run: experiment=omniglot_fomaml
         seeds: [0, 1, 2]
-      omniglot_20way:
-        label: MAML, 20-way 1-shot
-        run: experiment=omniglot_20way
       omniglot_tuned_5shot:
         label: MAML, 5-way 5-shot, trained on one shot
         run: experiment=omniglot_fast shots=5shot train_k_shot=1 steps=10000
@@ -270,7 +271,8 @@ tables:
 
   - title: CIFAR-FS 5-way, our own experiments
     text: |
-      All use `unit_conv`, Muon, flips, crops and changes of colour, with one model each. `cifar_fs_best` has five
+      All use Muon, flips, crops and changes of colour, with one model each. MAML has `photo_conv`, and the others `unit_conv`.
+      `cifar_fs_best` has five
       layers and turned classes, where the published figures of logistic regression are for four layers. R2-D2, on a
       far wider network, has published figures of 65.3 and 79.4.
     rows:
@@ -335,7 +337,11 @@ tables:
         run: experiment=lstm_cifar_fs_paper shots=5shot steps=3000
 
   - title: mini-ImageNet 5-way, our own experiments
-    text: TODO
+    text: |
+      One model each, from scratch, on the standard classes. They use [`photo_conv`](../../docs/learners.md#photographs), whose
+      page says how it and its training differ from the papers'. The LSTM has its gates alone, one inner step and second
+      derivatives. Training is the same for any number of test shots, so a 5-shot row reuses the 1-shot row's weights.
+      The best published figures that we know of for a small network are 55.25 and 71.56, from logistic regression.
     rows:
       mini_fast:
         label: MAML, 1-shot
@@ -395,7 +401,7 @@ tables:
 
   - title: mini-ImageNet 5-way, the papers' settings
     text: |
-      None of these was run, for want of the images.
+      None of these has been run. The cheapest, the LSTM's, takes several hours on two cores.
     rows:
       mini_1shot_maml:
         label: MAML, 1-shot

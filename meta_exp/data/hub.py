@@ -151,7 +151,7 @@ def _build(source: Callable[..., TaskSource], kind: str, options: dict[str, Any]
     for name, value in options.items():
         is_default = name in defaults and value == defaults[name].default
         if name not in (*taken, *OFFERED) and not (
-            is_default or (name == "augment" and not changes_images(value or {}))
+            is_default or (name == "augment" and not (value and changes_images(value)))
         ):
             raise UsageError(f"dataset.{name} has no use, as the data set holds {kind}. Leave it out.")
     encoder = options["encoder"]
