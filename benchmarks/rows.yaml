@@ -377,9 +377,6 @@ tables:
       cifar_protonet:
         label: CIFAR-FS 1-shot, ProtoNet
         run: dataset=cifar_fs algorithm=protonet test_tasks=2000
-      cifar_protonet_5shot:
-        label: The same weights, 5-shot
-        run: dataset=cifar_fs algorithm=protonet shots=5shot init_from=outputs/reproduce/cifar_protonet-0 steps=0 val_tasks=50 test_tasks=2000
       mini_nearest_neighbor:
         label: mini-ImageNet 1-shot, nearest neighbour
         run: dataset=mini_imagenet algorithm=nearest_neighbor test_tasks=2000

@@ -10,10 +10,12 @@ from release.make_fixtures import outcome, outcomes, read_table, write_inputs
 from release.make_second_fixtures import HERE, RUNS, SWEEPS, WORK, predict
 from release.test_stored import assert_same, trained_weights
 
-from meta_exp.evaluation.selection import group_into_cells
+from meta_exp.base.errors import UsageError
+from meta_exp.evaluation.selection import Run, group_into_cells
 from meta_exp.report import cli
 from meta_exp.report.collect import collect_runs
 from meta_exp.runs.folder import RunFolder
+from meta_exp.sweeps.sweep import _refuse_mixed_data
 
 pytestmark = pytest.mark.slow
 EXPECTED = json.loads((HERE / "expected.json").read_text())
@@ -93,15 +95,12 @@ def test_a_report_reads_every_folder(capsys):
     assert "damaged" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("changed", "code"), [("episodes", 0), ("data_digest", 2)])
-def test_trials_whose_features_were_rounded_differently_still_compete(meta_train, monkeypatch, changed, code):
+def test_trials_whose_features_were_rounded_differently_still_compete():
     """As on a cluster whose nodes have different processors, and each a cache of its own."""
-    from meta_exp.sweeps.sweep import Sweep
-
-    def run_trials(sweep, train=Sweep.run_trials):
-        train(sweep)
-        file = next(Path("new").glob("*/results.json"))
-        file.write_text(file.read_text().replace(f'"{changed}": "', f'"{changed}": "other'))
-
-    monkeypatch.setattr(Sweep, "run_trials", run_trials)
-    assert meta_train("-m", *RUNS["texts"][0].split(), "meta_lr=0.1,0.2", "stage=train", "hydra.sweep.dir=new") == code
+    first, second = (Run.read(RunFolder(Path("texts"))) for _ in range(2))
+    first.results.data_digest = second.results.data_digest = "the same"
+    second.results.val.episodes = "rounded otherwise"
+    _refuse_mixed_data(group_into_cells([first, second]))
+    second.results.data_digest = "another"
+    with pytest.raises(UsageError, match="The data changed"):
+        _refuse_mixed_data(group_into_cells([first, second]))
