@@ -1,6 +1,5 @@
 """A small network for photographs, which can train on windows of them and be tested on the whole."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from meta_exp.base.errors import UsageError
 from meta_exp.base.ranges import Count, Positive
-from meta_exp.learners.unit_conv import ToLength
+from meta_exp.learners.unit_conv import ToLength, conv_blocks
 
 PIXEL_MEAN, PIXEL_SPREAD = 0.45, 0.25  # roughly those of photographs
 
@@ -47,20 +46,7 @@ class PhotoConv(nn.Module):
         super().__init__()
         if len(input_shape) != 3:
             raise UsageError(f"learner: photo_conv takes images, but inputs have shape {input_shape}. Use learner=mlp.")
-        channels, side = input_shape[0], min(input_shape[1:]) // 2
-        blocks: OrderedDict[str, nn.Module] = OrderedDict()
-        for number, width in enumerate(widths, 1):
-            size, stride = (4, 2) if number == 1 else (3, 1)
-            conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=not norm)
-            nn.init.xavier_uniform_(conv.weight)
-            block: OrderedDict[str, nn.Module] = OrderedDict(conv=conv)
-            if norm:
-                block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
-            if 1 < number < len(widths) and side >= 8:
-                block["pool"], side = nn.MaxPool2d(2), side // 2
-            if number < len(widths):
-                block["relu"] = nn.ReLU()
-            blocks[f"block{number}"], channels = nn.Sequential(block), width
+        blocks, (channels, _, _) = conv_blocks(input_shape, widths, norm, least_to_pool=8)
         self.body, self.scale = nn.Sequential(blocks), ToLength(feature_norm)
         self.head = nn.Linear(channels, n_outputs)
         nn.init.zeros_(self.head.weight)

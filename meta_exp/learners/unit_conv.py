@@ -42,27 +42,35 @@ class UnitConv(nn.Sequential):
     ) -> None:
         if len(input_shape) != 3:
             raise UsageError(f"learner: unit_conv takes images, but inputs have shape {input_shape}. Use learner=mlp.")
-        channels, rows, columns = input_shape[0], input_shape[1] // 2, input_shape[2] // 2
-        layers: OrderedDict[str, nn.Module] = OrderedDict()
-        for number, width in enumerate(widths, 1):
-            size, stride = (4, 2) if number == 1 else (3, 1)
-            conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=not norm)
-            nn.init.xavier_uniform_(conv.weight)
-            block: OrderedDict[str, nn.Module] = OrderedDict(conv=conv)
-            if norm:
-                block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
-            if 1 < number < len(widths) and min(rows, columns) >= 4:
-                block["pool"] = nn.MaxPool2d(2)
-                rows, columns = rows // 2, columns // 2
-            if number < len(widths):
-                block["relu"] = nn.ReLU()
-            layers[f"block{number}"] = nn.Sequential(block)
-            channels = width
+        layers, (channels, rows, columns) = conv_blocks(input_shape, widths, norm, least_to_pool=4)
         head = nn.Linear(channels * rows * columns, n_outputs)
         nn.init.zeros_(head.weight)
         nn.init.zeros_(head.bias)
         layers.update(flatten=nn.Flatten(), scale=ToLength(feature_norm), head=head)
         super().__init__(layers)
+
+
+def conv_blocks(
+    input_shape: Sequence[int], widths: Sequence[int], norm: bool, least_to_pool: int
+) -> tuple[OrderedDict[str, nn.Module], tuple[int, int, int]]:
+    """The blocks by name, and the shape of the last map. A map is halved while it is at least `least_to_pool` wide."""
+    channels, rows, columns = input_shape[0], input_shape[1] // 2, input_shape[2] // 2
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    for number, width in enumerate(widths, 1):
+        size, stride = (4, 2) if number == 1 else (3, 1)
+        conv = nn.Conv2d(channels, width, size, stride, padding=1, bias=not norm)
+        nn.init.xavier_uniform_(conv.weight)
+        block: OrderedDict[str, nn.Module] = OrderedDict(conv=conv)
+        if norm:
+            block["norm"] = nn.BatchNorm2d(width, eps=1e-3, track_running_stats=False)
+        if 1 < number < len(widths) and min(rows, columns) >= least_to_pool:
+            block["pool"] = nn.MaxPool2d(2)
+            rows, columns = rows // 2, columns // 2
+        if number < len(widths):
+            block["relu"] = nn.ReLU()
+        layers[f"block{number}"] = nn.Sequential(block)
+        channels = width
+    return layers, (channels, rows, columns)
 
 
 class ToLength(nn.Module):
