@@ -6,7 +6,7 @@ defaults:
   - override /algorithm: fomaml
 
 algorithm:
-  zero_head: true
+  inner_lr: 1.5
 train_k_shot: 5
 steps: 12000
 val_every: 6000

@@ -20,7 +20,6 @@ from meta_exp.config.keys import Config
 # The groups whose configs load by themselves. The number says how many parts of a config's name lead to its file:
 # recipe/maml/omniglot is in recipe/maml.yaml, and rl/maml is in rl.yaml. Those with 0 have no file.
 AUTOMATIC_GROUPS = {"recipe": 2, "search": 2, "rl": 1, "learner_recipe": 1, "outer_loop": 0, "recipe_for": 0}
-PHOTO_BENCHMARKS = ("cifar_fs", "mini_imagenet")  # Their usual learner is photo_conv, but any for images reads them.
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from meta_exp.config.sections import read_config
 Compose = Callable[[Sequence[str]], DictConfig]
 PREFIX = "first_stage."
 SHARED = ("dataset", "learner", "encoder")
-AUGMENT = "dataset.augment"  # It is a way to train, so each stage has its own.
+PER_STAGE = ("dataset.augment", "learner.feature_norm")  # These are ways to train, and each method has its own.
 _OF_TRAINING = [key for key in Settings.model_fields if KEYS[key].role is not INCIDENTAL]
 _NOT_OWN = (*SHARED, "choices", "pretrain", "first_stage", "init_from", "test_tasks")
 OWN = (*(key for key in _OF_TRAINING if key not in _NOT_OWN), "log_every", "chunk_size", "recompute")
@@ -42,7 +42,7 @@ def compose_stages(
     written = [f"{key}={json.dumps(value)}" for key, value in in_files.items()]
     own = [word.replace(PREFIX, "", 1) for word in (*written, *overrides) if key_of(word).startswith(PREFIX)]
     for key in map(key_of, own):
-        if key.partition(".")[0] not in (*OWN, *OWN_GROUPS) and not key.startswith(AUGMENT):
+        if key.partition(".")[0] not in (*OWN, *OWN_GROUPS) and not key.startswith(PER_STAGE):
             raise UsageError(f"{PREFIX}{key}: the first stage has no value of its own for that. Set {key} instead.")
     shared = [word for word in (*_written_by_user(hydra, probe), *overrides) if is_shared(key_of(word))]
     try:
@@ -57,10 +57,11 @@ def compose_stages(
 
     choices = [f"{group}={first.hydra.runtime.choices[group]}" for group in ("dataset", "learner")]
     run = compose([*choices, *(word for word in overrides if not key_of(word).startswith(PREFIX))])
-    augment = {"augment": _plain(run.dataset)["augment"]} if "augment" in run.dataset else {}
     values = _plain(OmegaConf.masked_copy(first, list(SHARED)))
+    for section, key in (key.split(".") for key in _per_stage(run)):
+        values[section][key] = _plain(run[section])[key]
     with open_dict(run):
-        run.encoder, run.learner, run.dataset = values["encoder"], values["learner"], values["dataset"] | augment
+        run.encoder, run.learner, run.dataset = values["encoder"], values["learner"], values["dataset"]
         run.first_stage = _own_values(first)
     return run
 
@@ -68,7 +69,7 @@ def compose_stages(
 def first_stage_of(config: Config) -> Config:
     """The resolved config of a run's first stage. It never reads the test split."""
     own = config["first_stage"]
-    first = config | own | {key: config[key] | own.get(key, {}) for key in ("dataset", "choices")}
+    first = config | own | {key: config[key] | own.get(key, {}) for key in ("dataset", "learner", "choices")}
     first |= {"stage": "train", "test_tasks": first["val_tasks"], "figures": "none", "compare": [], "prune": "none"}
     first |= {"pretrain": None, "first_stage": {}, "init_from": None, "resume": None}
     # A user who sets these for want of a compiler or of memory needs them in both stages.
@@ -81,7 +82,7 @@ def first_stage_of(config: Config) -> Config:
 
 
 def is_shared(key: str) -> bool:
-    return key.partition(".")[0] in SHARED and not key.startswith(AUGMENT)
+    return key.partition(".")[0] in SHARED and not key.startswith(PER_STAGE)
 
 
 def _written_by_user(hydra: Application, probe: DictConfig) -> Iterator[str]:
@@ -99,7 +100,7 @@ def _own_values(first: DictConfig) -> DictConfig:
     """They are resolved here, or `${k_shot}` would mean the run's. Only `${seed}` is the same in both stages."""
     own, choices = OmegaConf.create(), first.hydra.runtime.choices
     own.choices = {group: choices.get(group) for group in (*OWN_GROUPS, "experiment")}
-    for key in (*OWN, *[AUGMENT] * ("augment" in first.dataset)):
+    for key in (*OWN, *_per_stage(first)):
         value = OmegaConf.select(first, key)
         resolved = OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
         OmegaConf.update(own, key, as_text(resolved))
@@ -107,6 +108,10 @@ def _own_values(first: DictConfig) -> DictConfig:
         if "${seed}" in str(pattern):
             OmegaConf.update(own, key, pattern)
     return own
+
+
+def _per_stage(config: DictConfig) -> list[str]:
+    return [key for key in PER_STAGE if OmegaConf.select(config, key) is not None]
 
 
 def _plain(config: DictConfig) -> Config:

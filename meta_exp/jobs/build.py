@@ -149,18 +149,24 @@ def build_job(config: Config, folder: RunFolder | None = None) -> Job:
     counts = settings.meta_batch_size, settings.seed, settings.val_tasks, settings.test_tasks
     data = EpisodeDataModule(source.to(device), shape, *counts, train_shape, protocol)
     module = (_policy_module if source.objective.name == Return.name else _module)(settings, algorithm)
-    if isinstance(module, MetaLearner) and device.type == "cpu" and _is_built_in(config):
-        module.receipts = Receipts.of(algorithm, identify_package()["meta_exp"], *(config[key] for key in AUDITED))
+    if isinstance(module, MetaLearner) and device.type == "cpu" and _is_built_in(config, algorithm):
+        versions = torch.__version__, identify_package()["meta_exp"]
+        module.receipts = Receipts((*versions, *(config[key] for key in AUDITED)))
     ancestors = weights.ancestors if weights else []
     behind = seconds_behind(Path(config["init_from"]), start.progress["train_seconds"]) if start else 0.0
     return Job(settings, module, data, description, ancestors, device, processes, behind, tested, new_algorithm)
 
 
-def _is_built_in(config: Config) -> bool:
-    """A user's function or callback can change a network that consists only of torch's own layers."""
+def _is_built_in(config: Config, algorithm: Algorithm) -> bool:
+    """Whether an earlier audit may stand for this run's. No version covers other people's code, or what it reads.
+
+    A user's function or callback counts too, as it can change a network that consists only of torch's own layers.
+    """
     values = flatten({key: config[key] for key in ("algorithm", "learner")})
     targets = [str(value) for key, value in values.items() if key.endswith("._target_")]
-    return not config["callbacks"] and all(target.startswith("meta_exp.") for target in targets)
+    modules = [type(part).__module__ for part in (*algorithm.modules(), algorithm.objective)]
+    is_ours = all(target.startswith("meta_exp.") for target in targets)
+    return is_ours and not config["callbacks"] and all(name.startswith(("meta_exp.", "torch.nn.")) for name in modules)
 
 
 def _refuse_unsuited(settings: Settings, method: type[Algorithm], source: TaskSource) -> None:

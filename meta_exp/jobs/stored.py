@@ -33,7 +33,7 @@ from meta_exp.config.keys import (
 )
 from meta_exp.config.nested import ABSENT, differing_keys, select
 from meta_exp.config.paths import as_text
-from meta_exp.config.sections import PHOTO_BENCHMARKS, read_config
+from meta_exp.config.sections import read_config
 from meta_exp.config.settings import check_settings
 from meta_exp.jobs.stages import with_winner
 from meta_exp.runs.folder import RunFolder, run_of_checkpoint
@@ -117,8 +117,10 @@ def _compose(stored: Config, words: Sequence[str], config_dir: str | None) -> Di
                 continue  # Loading the group's file again would undo the run's recipe and overrides.
             if key in ("algorithm", "learner", "experiment"):
                 raise UsageError(f"{word}: the stored run has {key}={stored['choices'].get(key)}. Leave it out.")
-            if key == "dataset" and "defaults" in read_config(CONF, f"dataset/{each.value()}"):
-                raise UsageError(f"{word} has a learner of its own, so it needs a new run.")
+            if key == "dataset" and "defaults" in (own := read_config(CONF, f"dataset/{each.value()}")):
+                if "augment" not in own["dataset"]:  # Only images have that key, and any learner of images reads them.
+                    raise UsageError(f"{word} has a learner of its own, so it needs a new run.")
+                remaining.append("learner=[]")  # Hydra then loads no learner over the stored one.
             primary.pop(key, None)
         remaining.append(word)
     defaults = ["_self_", "launch", *({group: None} for group in GROUPS)]
@@ -199,11 +201,7 @@ class StoredTest:
         name, path = command.value("dataset") or config["choices"]["dataset"], command.value("dataset.path")
         section = config["dataset"]
         if name != config["choices"]["dataset"]:
-            if name in PHOTO_BENCHMARKS:  # conv4 keeps their usual learner's augmentation out of the section.
-                with composer() as configs:
-                    composed = configs.compose([f"dataset={name}", "learner=conv4"])
-            else:
-                composed = _compose(config, [f"dataset={name}"], self.config_dir)
+            composed = _compose(config, [f"dataset={name}"], self.config_dir)
             section = cast(Config, OmegaConf.to_container(composed.dataset, resolve=True))
             # It changes no test image, but it tells these weights from others that were trained without it.
             if "augment" in section and "augment" in config["dataset"]:

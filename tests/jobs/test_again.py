@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from toys import SINUSOID
+from toys import GLYPHS, SINUSOID
 
 from meta_exp.config.nested import differing_keys
 from meta_exp.jobs import run as jobs
@@ -38,6 +38,17 @@ def test_a_repeat_has_the_stored_values_and_its_own_seed_and_name(meta_train, la
     assert (second["learner"]["dropout_key"], second["patience"], second["name"]) == (3, 7, "My try/2")
     assert len(list(Path("outputs").glob("*/*-My-try-2/config.yaml"))) == 1
     assert meta_train("repeat=run", "pretrain=cifar_fs_best") == 2  # It would train the stored config twice.
+
+
+def test_a_repeat_on_other_images_keeps_its_learner_and_recipe(meta_train, launches, capsys):
+    assert meta_train(*GLYPHS, "logger=none", "hydra.run.dir=run") == 0
+    assert meta_train("repeat=run", "dataset=cifar_fs") == 0
+    (first, _), (second, _) = launches
+    assert second["choices"] == first["choices"] | {"dataset": "cifar_fs"}
+    assert (second["learner"], second["optimizer"]) == (first["learner"], first["optimizer"])
+    assert second["dataset"]["augment"]["window"] == 1
+    assert meta_train("repeat=run", "dataset=sinusoid") == 2
+    assert "has a learner of its own" in capsys.readouterr().err
 
 
 def test_resume_auto_starts_a_run_and_then_continues_only_that_run(meta_train, launches, capsys):

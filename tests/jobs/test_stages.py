@@ -51,6 +51,18 @@ def test_the_first_stage_is_its_experiment_and_gives_the_run_its_data_and_networ
     assert (run["learner"], run["dataset"], run["meta_lr"]) == (alone["learner"], plain["dataset"], plain["meta_lr"])
 
 
+def test_each_stage_has_the_feature_length_that_its_own_method_needs(config_of):
+    def lengths(command):
+        run = config_of(f"pretrain=mini_imagenet_best {command}")
+        return [config["learner"]["feature_norm"] for config in (first_stage_of(run), run)]
+
+    assert lengths("algorithm=lstm") == [
+        6,
+        config_of("algorithm=lstm dataset=mini_imagenet")["learner"]["feature_norm"],
+    ]
+    assert lengths("algorithm=lstm learner.feature_norm=3 first_stage.learner.feature_norm=2") == [2, 3]
+
+
 def test_the_users_data_and_network_hold_for_both_stages(config_of):
     run = config_of("experiment=both first_stage.meta_lr=0.5")
     first = first_stage_of(run)

@@ -7,13 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from meta_exp.base.cache import cache_folder
 from meta_exp.base.files import write_json
-from meta_exp.core.algorithm import Algorithm
-
-KNOWN_CODE = ("meta_exp.", "torch.nn.")
 
 
 @dataclass(frozen=True)
@@ -21,13 +16,6 @@ class Receipts:
     """`subject` is all that a check's outcome depends on. With None, nothing is kept, and every check runs."""
 
     subject: tuple[object, ...] | None = None
-
-    @classmethod
-    def of(cls, algorithm: Algorithm, *subject: object) -> "Receipts":
-        """Other people's code may read files or libraries that no hash covers, so it is checked in every run."""
-        parts = (*algorithm.modules(), algorithm.objective)
-        is_known = all(type(part).__module__.startswith(KNOWN_CODE) for part in parts)
-        return cls((torch.__version__, *subject) if is_known else None)
 
     def about(self, *more: object) -> "Receipts":
         return replace(self, subject=self.subject and (*self.subject, *more))

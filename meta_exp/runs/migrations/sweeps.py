@@ -17,7 +17,6 @@ from meta_exp.config.compose import Composer, parse_overrides, resolve
 from meta_exp.config.implied import without_implied_values
 from meta_exp.config.keys import INCIDENTAL, PROBLEM, TRAINING, Config, flatten, role_of
 from meta_exp.config.nested import differing_keys, overlay, select, with_setting_of
-from meta_exp.config.sections import PHOTO_BENCHMARKS
 from meta_exp.runs.folder import RunFolder
 from meta_exp.runs.migrations import Stored, with_launch_groups, words_of
 
@@ -39,7 +38,7 @@ def _with_conv4(words: list[str]) -> list[str]:
     """It was the usual learner of these data sets, so a command could set its keys without naming it."""
     given = dict(word.lstrip("+").partition("=")[::2] for word in words)
     sets_its_keys = any(key.startswith("learner.") for key in given) and not given.keys() & {*CHOOSE_A_LEARNER}
-    is_affected = any(name in given.get("dataset", "") for name in PHOTO_BENCHMARKS)
+    is_affected = any(name in given.get("dataset", "") for name in ("cifar_fs", "mini_imagenet"))
     return [*words, "learner=conv4"] if sets_its_keys and is_affected else words
 
 
