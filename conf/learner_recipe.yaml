@@ -113,15 +113,16 @@ episodes/finetune, episodes/logistic, episodes/meta_baseline, episodes/nearest_n
 
 # These take several inner steps through the whole network.
 episodes/imaml, episodes/maml_pp:
-  train_k_shot: 2
-  steps: 1500
+  steps: 2000
+  val_every: 1000
 
 episodes/learned_optimizer:
   train_k_shot: ${k_shot}
   steps: 100
 
+# Each inner step has support examples of its own.
 episodes/reptile:
-  train_k_shot: 10
+  train_k_shot: 12
   train_n_query: 1
 
 unit_features/maml, unit_features/meta_sgd, unit_features/meta_curvature:
@@ -130,13 +131,21 @@ unit_features/maml, unit_features/meta_sgd, unit_features/meta_curvature:
 unit_features/fomaml:
   algorithm: {inner_lr: 1.0, inner_steps: 1, test_inner_steps: null, zero_head: true}
 
+# From the second inner step on, the body moves too. Longer features let the head learn at a rate that the body can bear.
 unit_features/maml_pp:
-  algorithm: {inner_lr: 0.5, inner_steps: 2}
+  algorithm: {inner_lr: 0.15, inner_steps: 2, first_order_until: 0.0}
+  learner: {feature_norm: 12.0}
 
-# Without batch norm, this method, BOIL and Reptile hardly leave chance.
 unit_features/imaml:
-  algorithm: {inner_lr: 0.3, inner_steps: 3, proximal_strength: 0.5, cg_steps: 2}
-  learner: {norm: true}
+  algorithm: {inner_lr: 0.01, inner_steps: 3, proximal_strength: 15.0, cg_steps: 2}
+  learner: {feature_norm: 30.0}
+  meta_lr: 1e-3
+
+# Muon takes θ − θ' as a gradient, as the paper allows for Adam. The plain outer step learns several times more slowly.
+unit_features/reptile:
+  algorithm: {inner_lr: 0.02, inner_steps: 3, inner_optimizer: sgd, inner_batch_size: 20}
+  learner: {feature_norm: 30.0}
+  meta_lr: 1e-3
 
 unit_features/anil:
   algorithm: {inner_lr: 1.0, inner_steps: 5, zero_head: true}
@@ -145,8 +154,10 @@ unit_features/anil:
 unit_features/finetune:
   algorithm: {inner_steps: 2}
 
+# Its head is fixed, so the features need a large step, which only the last block can bear. Batch norm centres them.
 unit_features/boil:
-  algorithm: {inner_lr: 0.5}
+  algorithm: {inner_lr: 6.0}
+  adapt_layers: ["*.block5"]
   learner: {norm: true}
 
 # The input gate starts near 0.01, and longer features make up for so small a step. A second step scored lower, and so
@@ -166,15 +177,8 @@ unit_features/r2d2:
 unit_features/logistic:
   algorithm: {augment: false}
 
-# Muon is for convolutions. This method trains none, and Reptile's outer step is part of its definition.
+# Muon is for convolutions, and this method trains none.
 unit_features/learned_optimizer:
   learner: {widths: [16, 32, 32, 32]}  # The rule has 20 hidden units for each weight.
   optimizer: adam
   grad_clip: 1.0
-
-unit_features/reptile:
-  algorithm: {inner_lr: 3e-3}
-  learner: {feature_norm: 30.0, norm: true}
-  optimizer: sgd
-  meta_lr: 1.0
-  warmup_steps: 0
