@@ -19,6 +19,7 @@ defaults:
   - launcher: null
   - sweeper: grid
   - optional search: ${sweeper}/${algorithm}
+  - optional search@hydra.sweeper.params: ${sweeper}/${learner}/${algorithm}
   - experiment: null
   - debug: null
 

@@ -61,3 +61,22 @@ meta_baseline:
 
 protonet, nearest_neighbor, simpleshot, logistic, tim, oracle:
   meta_lr: tag(log, interval(3e-4, 2e-2))
+
+# These ranges replace the ones above, which would miss the values that suit this learner.
+photo_conv/maml, photo_conv/fomaml, photo_conv/meta_sgd, photo_conv/meta_curvature:
+  algorithm.inner_lr: tag(log, interval(0.1, 5.0))
+
+photo_conv/boil:
+  algorithm.inner_lr: tag(log, interval(1.0, 30.0))
+
+photo_conv/imaml:
+  algorithm.inner_lr: tag(log, interval(2e-3, 3e-2))
+  algorithm.proximal_strength: tag(log, interval(2.0, 30.0))
+
+photo_conv/reptile:
+  meta_lr: tag(log, interval(3e-4, 2e-2))
+  algorithm.inner_lr: tag(log, interval(3e-3, 0.1))
+  algorithm.inner_steps: int(interval(2, 6))
+
+photo_conv/lstm:
+  algorithm.inner_steps: int(interval(1, 4))

@@ -15,6 +15,7 @@ from meta_exp.config.compose import composer, resolve
 from meta_exp.config.keys import flatten
 from meta_exp.config.sections import config_names, find_section
 from meta_exp.jobs.build import check_config
+from meta_exp.sweeps.space import distributions
 
 SNAPSHOT = yaml.safe_load((Path(__file__).parent / "snapshot.yaml").read_text())
 GLOBAL = "# @package _global_\n"
@@ -67,9 +68,14 @@ def test_each_preset_composes(preset):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}))
-def test_each_method_has_a_search_space_of_its_own_keys(method):
-    master = built_in("sweeper=optuna", f"algorithm={method}")
-    assert set() < set(master.hydra.sweeper.params) <= flatten(resolve(master)).keys()
+@pytest.mark.parametrize("dataset", ["glyphs", "cifar_fs"])
+def test_each_method_has_a_search_space_that_holds_its_recipe(method, dataset):
+    master = built_in("sweeper=optuna", f"algorithm={method}", f"dataset={dataset}")
+    recipe = flatten(resolve(master))
+    space = distributions([f"{key}={values}" for key, values in master.hydra.sweeper.params.items()])
+    assert space
+    for key, each in space.items():
+        assert recipe[key] in each.choices if hasattr(each, "choices") else each.low <= recipe[key] <= each.high, key
 
 
 def test_each_recipe_names_a_real_pair_stands_alone_and_leaves_the_evaluation_alone():
