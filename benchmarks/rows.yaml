@@ -21,7 +21,7 @@ page: |
 
   ## Recipes to start from
 
-  Accuracy is in percent, on 5-way 1-shot tasks. The sinusoid's score is the 5-shot mean squared error, MAML's after 10 steps.
+  Accuracy is in percent, on 1-shot tasks, which are 5-way unless a row says otherwise. The sinusoid's score is the 5-shot mean squared error, MAML's after 10 steps.
 
   {headlines}
 
@@ -70,6 +70,7 @@ headlines:
   omniglot_best: Omniglot, ANIL
   omniglot_support: Omniglot, ANIL without batch norm
   omniglot_in_context: Omniglot, in-context transformer
+  omniglot_20way: Omniglot 20-way, MAML
   cifar_fs_fast: CIFAR-FS, MAML
   cifar_fs_lstm: CIFAR-FS, LSTM meta-learner
   cifar_fs_best: CIFAR-FS, logistic regression
@@ -115,6 +116,10 @@ tables:
       omniglot_tuned_5shot:
         label: MAML, 5-way 5-shot, trained on one shot
         run: experiment=omniglot_fast shots=5shot train_k_shot=1 steps=10000
+      omniglot_20way:
+        label: MAML, 20-way 1-shot
+        run: experiment=omniglot_20way
+        seeds: [3]
 
   - title: Omniglot, the papers' settings
     text: |
@@ -369,28 +374,47 @@ tables:
         label: The same weights, 5-shot
         run: experiment=mini_imagenet_best shots=5shot init_from=outputs/reproduce/mini_best-0 steps=0 val_tasks=50
 
-  - title: CIFAR-FS and mini-ImageNet 5-way, default recipes
+  - title: CIFAR-FS 5-way 1-shot, default recipes
     text: |
       What a command gives that names only the data set and the method, which is [`photo_conv`](../../docs/learners.md#photographs)
-      and its recipe. The published figures come from other networks.
+      and its recipe. A test has 600 tasks unless the command says otherwise. The published figures come from other networks.
     rows:
+      cifar_maml_pp:
+        label: MAML++
+        run: dataset=cifar_fs algorithm=maml_pp
+      cifar_boil:
+        label: BOIL
+        run: dataset=cifar_fs algorithm=boil
+      cifar_imaml:
+        label: Implicit MAML
+        run: dataset=cifar_fs algorithm=imaml
+      cifar_reptile:
+        label: Reptile
+        run: dataset=cifar_fs algorithm=reptile
       cifar_protonet:
-        label: CIFAR-FS 1-shot, ProtoNet
+        label: ProtoNet
         run: dataset=cifar_fs algorithm=protonet test_tasks=2000
+
+  - title: mini-ImageNet 5-way, the LSTM paper's baselines
+    text: |
+      These have their default recipes, with `photo_conv`. The published figures come from that paper's network.
+      Fine-tuning and nearest neighbour train the same weights. With one shot, the first step from a head of zeros is the
+      nearest neighbour, so their scores nearly agree.
+    rows:
       mini_nearest_neighbor:
-        label: mini-ImageNet 1-shot, nearest neighbour
+        label: Nearest neighbour, 1-shot
         run: dataset=mini_imagenet algorithm=nearest_neighbor test_tasks=2000
       mini_nearest_neighbor_5shot:
         label: The same weights, 5-shot
         run: dataset=mini_imagenet algorithm=nearest_neighbor shots=5shot init_from=outputs/reproduce/mini_nearest_neighbor-0 steps=0 val_tasks=50 test_tasks=2000
       mini_matching:
-        label: mini-ImageNet 1-shot, Matching Networks
+        label: Matching Networks, 1-shot
         run: dataset=mini_imagenet algorithm=matching test_tasks=2000
       mini_matching_5shot:
         label: The same weights, 5-shot
         run: dataset=mini_imagenet algorithm=matching shots=5shot init_from=outputs/reproduce/mini_matching-0 steps=0 val_tasks=50 test_tasks=2000
       mini_finetune:
-        label: mini-ImageNet 1-shot, fine-tuning
+        label: Fine-tuning, 1-shot
         run: dataset=mini_imagenet algorithm=finetune test_tasks=2000
       mini_finetune_5shot:
         label: The same weights, 5-shot
@@ -398,7 +422,7 @@ tables:
 
   - title: mini-ImageNet 5-way, the papers' settings
     text: |
-      None of these has been run. The cheapest, the LSTM's, takes several hours on two cores.
+      None of these has been run. The cheapest is the LSTM's, whose 75,000 meta-steps take five hours of one Zen 5 core.
     rows:
       mini_1shot_maml:
         label: MAML, 1-shot
@@ -408,7 +432,7 @@ tables:
         run: experiment=fomaml_mini_imagenet_paper
       mini_1shot_lstm:
         label: LSTM meta-learner, 1-shot
-        run: experiment=lstm_mini_imagenet_paper
+        run: experiment=lstm_mini_imagenet_paper val_every=7500
       mini_5shot_maml:
         label: MAML, 5-shot
         run: experiment=maml_mini_imagenet_paper shots=5shot
