@@ -141,7 +141,7 @@ unit_features/imaml:
   learner: {feature_norm: 30.0}
   meta_lr: 1e-3
 
-# Muon takes θ − θ' as a gradient, as the paper allows for Adam. The plain outer step learns several times more slowly.
+# Muon takes θ − θ' as a gradient, as the paper allows for Adam.
 unit_features/reptile:
   algorithm: {inner_lr: 0.02, inner_steps: 3, inner_optimizer: sgd, inner_batch_size: 20}
   learner: {feature_norm: 30.0}
