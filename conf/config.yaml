@@ -19,7 +19,7 @@ defaults:
   - launcher: null
   - sweeper: grid
   - optional search: ${sweeper}/${algorithm}
-  - optional search@hydra.sweeper.params: ${sweeper}/${learner}/${algorithm}
+  - optional search@hydra.sweeper.params: ${sweeper}/${learner}
   - experiment: null
   - debug: null
 

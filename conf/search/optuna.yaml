@@ -62,7 +62,11 @@ meta_baseline:
 protonet, nearest_neighbor, simpleshot, logistic, tim, oracle:
   meta_lr: tag(log, interval(3e-4, 2e-2))
 
-# These ranges replace the ones above, which would miss the values that suit this learner.
+# The ranges below replace those above, which would miss the values that suit these learners.
+photo_conv:
+  defaults:
+    - optional optuna/photo_conv@_here_: ${algorithm}
+
 photo_conv/maml, photo_conv/fomaml, photo_conv/meta_sgd, photo_conv/meta_curvature:
   algorithm.inner_lr: tag(log, interval(0.1, 5.0))
 
@@ -80,3 +84,33 @@ photo_conv/reptile:
 
 photo_conv/lstm:
   algorithm.inner_steps: int(interval(1, 4))
+
+timm, torchvision:
+  defaults:
+    - _self_
+    - optional optuna/pretrained@_here_: ${algorithm}
+  meta_lr: tag(log, interval(1e-5, 1e-3))
+
+pretrained/maml, pretrained/fomaml, pretrained/meta_sgd, pretrained/meta_curvature, pretrained/maml_pp, pretrained/anil:
+  algorithm.inner_lr: tag(log, interval(0.1, 10.0))
+
+pretrained/imaml:
+  algorithm.inner_lr: tag(log, interval(0.05, 2.0))
+  algorithm.proximal_strength: tag(log, interval(0.02, 0.5))
+
+auto, features, transformer:
+  defaults:
+    - optional optuna/vectors@_here_: ${algorithm}
+
+vectors/anil:
+  algorithm.inner_lr: tag(log, interval(1e-3, 20.0))
+
+vectors/imaml, vectors/reptile:
+  algorithm.inner_lr: tag(log, interval(1e-3, 0.4))
+
+vectors/fomaml:
+  meta_lr: tag(log, interval(3e-6, 2e-2))
+
+# In reinforcement learning, this is the limit on the KL divergence.
+policy, tanh_policy:
+  meta_lr: tag(log, interval(3e-3, 0.1))

@@ -66,11 +66,21 @@ def test_each_preset_composes(preset):
         assert preset.startswith(f"{choices['algorithm']}_{choices['dataset']}")
 
 
+SEARCHED = dict.fromkeys(
+    ["glyphs", "cifar_fs", "cifar_fs learner=timm", "text dataset.path=x"],
+    sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}),
+) | {
+    "text dataset.path=x learner=transformer": ["maml", "protonet", "reptile"],
+    "table dataset.path=x": ["maml", "anil", "reptile"],
+    "navigation": ["maml", "finetune"],
+    "ant_dir": ["fomaml"],
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("method", sorted({file.stem for file in (CONF / "algorithm").glob("*.yaml")} - {"random"}))
-@pytest.mark.parametrize("dataset", ["glyphs", "cifar_fs"])
-def test_each_method_has_a_search_space_that_holds_its_recipe(method, dataset):
-    master = built_in("sweeper=optuna", f"algorithm={method}", f"dataset={dataset}")
+@pytest.mark.parametrize(("data", "method"), [(data, method) for data in SEARCHED for method in SEARCHED[data]])
+def test_each_method_has_a_search_space_that_holds_its_recipe(data, method):
+    master = built_in("sweeper=optuna", f"algorithm={method}", *f"dataset={data}".split())
     recipe = flatten(resolve(master))
     space = distributions([f"{key}={values}" for key, values in master.hydra.sweeper.params.items()])
     assert space
