@@ -1,6 +1,5 @@
 # @package _global_
 # mini-ImageNet: a classifier of the training classes, then the nearest class mean of its centred features.
-# A wider network with three times the training images scored no higher on meta-validation.
 # Other methods can start from it with pretrain=mini_imagenet_best. Add shots=5shot.
 defaults:
   - override /dataset: mini_imagenet
@@ -10,11 +9,13 @@ defaults:
 dataset:
   augment: {colour: 0.3}
 learner:
-  widths: [32, 64, 128, 192, 256]
+  widths: [32, 64, 128, 256, 384]
+  test_window: ${dataset.augment.window}
 train_n_way: 64
-weight_decay: "${if_contains:${optimizer},muon,0.2}"
-steps: 6000
-val_every: 3000
+weight_decay: "${if_contains:${optimizer},muon,0.15}"
+meta_batch_size: 3
+steps: 12000
+val_every: 12000
 val_tasks: 400
 test_tasks: 2000
 log_every: 100

@@ -161,6 +161,20 @@ def test_photo_conv_trains_on_any_size_and_is_tested_with_each_images_mirror_ima
         assert_close(network(images)[:1], network(images[:1]))
 
 
+def test_photo_conv_takes_half_of_its_test_features_from_a_grid_of_windows():
+    network = PhotoConv((3, 20, 28), 3, widths=(4, 4, 6), test_window=0.5).double()
+    network.head = network.scale = nn.Identity()
+    images = torch.rand(3, 3, 20, 28, dtype=torch.float64)
+    one_view = network.train()
+    expected = (one_view(images) + one_view(images.flip(-1))) / 4
+    for row in range(3):
+        for column in range(3):
+            window = images[..., 5 * row : 5 * row + 10, 7 * column : 7 * column + 14]
+            expected += one_view(window.flip(-1) if (row + column) % 2 else window) / 18
+    assert_close(network.eval()(images), expected)
+    assert_close(network(images[:1]), expected[:1])
+
+
 @pytest.mark.parametrize("kind", [LSTMMetaLearner, FOMAML])
 def test_a_zero_head_adapts_but_is_never_meta_learned(episodes, kind):
     method = kind(Conv4((1, 8, 8), 3, width=3, head_init="xavier"), inner_steps=2, zero_head=True).double()

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, with_config
 from torch import Tensor
 from typing_extensions import TypedDict
 
-from meta_exp.base.ranges import Fraction
+from meta_exp.base.ranges import Fraction, WindowShare
 from meta_exp.core.devices import send
 
 LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -19,7 +19,7 @@ UpToHalf = Annotated[float, Ge(0), Le(0.5)]
 @with_config(ConfigDict(extra="forbid"))
 class Augment(TypedDict, total=False):
     flip: bool  # mirror half of the images, left to right
-    window: Annotated[float, Ge(0.25), Le(1)]  # cut out this share of each side, anywhere. The image gets smaller
+    window: WindowShare  # cut out this share of each side, anywhere. The image gets smaller
     crop: UpToHalf  # shift by whole pixels, up to this share of the side. Black comes in at the edges
     warp: UpToHalf  # turn, shear and scale: each entry of the 2×2 identity matrix moves by up to this much
     colour: Fraction  # scale brightness, contrast and saturation by factors within this much of 1
