@@ -123,7 +123,8 @@ def _mark(records: list[Record], norm: str | None = None) -> str:
 
     def is_transductive(record: Record) -> bool:
         test = record["test"]
-        if norm in (None, test["query_norm"]) and record.get("transductive") is not None:
+        is_own_score = norm in (None, test["query_norm"]) or not test["other_norm"]
+        if is_own_score and record.get("transductive") is not None:
             return record["transductive"]
         return bool(test["other_norm"]) and (norm or test["query_norm"]) == "batch"
 

@@ -346,7 +346,8 @@ tables:
       One model each, from scratch, on the standard classes. They use [`photo_conv`](../../docs/learners.md#photographs), whose
       page says how it and its training differ from the papers'. The LSTM has its gates alone, one inner step and second
       derivatives. Training is the same for any number of test shots, so a 5-shot row reuses the 1-shot row's weights.
-      The best published figures that we know of for a small network are 55.25 and 71.56, from logistic regression.
+      Tian et al. (2020) have 55.25 and 71.56 from logistic regression on four layers. SimpleShot's network here has about
+      ten times as many weights as theirs, and reads 11 views of each test image.
     rows:
       mini_fast:
         label: MAML, 1-shot
@@ -423,6 +424,8 @@ tables:
   - title: mini-ImageNet 5-way, the papers' settings
     text: |
       None of these has been run. The cheapest is the LSTM's, whose 75,000 meta-steps take five hours of one Zen 5 core.
+      Its paper's figure compares with the column `support`. Its authors' code divides each inner gradient by the batch size
+      once more, which ours doesn't, so our first inner steps are larger.
     rows:
       mini_1shot_maml:
         label: MAML, 1-shot

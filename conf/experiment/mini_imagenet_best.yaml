@@ -7,10 +7,10 @@ defaults:
   - override /learner: photo_conv
 
 dataset:
-  augment: {colour: 0.3}
+  augment: {window: 0.57, colour: 0.3}
 learner:
   widths: [32, 64, 128, 256, 384]
-  test_window: ${dataset.augment.window}
+  test_window: 0.57
 train_n_way: 64
 weight_decay: "${if_contains:${optimizer},muon,0.15}"
 meta_batch_size: 3

@@ -5,8 +5,6 @@ defaults:
   - override /algorithm: maml
   - override /learner: photo_conv
 
-algorithm:
-  test_inner_steps: 1
 steps: 13500
 val_every: 4500
 val_tasks: 400

@@ -1,5 +1,5 @@
 # @package _global_
-# First-order MAML on mini-ImageNet, with the network and the episodes of mini_imagenet_fast. Add shots=5shot.
+# First-order MAML on mini-ImageNet, with the network and the augmentation of mini_imagenet_fast. Add shots=5shot.
 defaults:
   - mini_imagenet_fast
   - _self_

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -230,6 +230,10 @@ class TaskSource(ABC):
     def through_encoder(self, encoder: str, device: torch.device | str) -> "TaskSource":
         """The same classes, with a frozen encoder's features as the inputs."""
         raise UsageError(f"An encoder reads texts or images, and {type(self).__name__} has neither. Leave encoder out.")
+
+    def with_whole_inputs(self) -> Self:
+        """The same source, but one that trains on parts of its inputs gives them whole, as it does in evaluation."""
+        return self
 
     def for_baseline(self) -> "TaskSource | None":
         """The same episodes with the inputs that a baseline takes, or None if no baseline is wanted."""

@@ -1,9 +1,10 @@
 """Tasks from several data sets."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -117,6 +118,11 @@ class Mixture(KnowsClassSizes):
         if stored and len(self.input_shape) == 3 and "preprocessing" in stored:
             stored["preprocessing"] |= {"channels": self.input_shape[0], "size": self.input_shape[1]}
         return replace(super().describe_data(shape), reader=stored, contents=self._seen(), digest=self.data_digest)
+
+    def with_whole_inputs(self) -> Self:
+        whole = copy.copy(self)
+        whole.parts = {name: part.with_whole_inputs() for name, part in self.parts.items()}
+        return whole
 
     def for_baseline(self) -> TaskSource | None:
         return None if all(part.is_benchmark for part in self.parts.values()) else self

@@ -38,7 +38,7 @@ UNTRAINED = "the method before meta-training"
 def compare_with_baseline(job: Job, trained_steps: int) -> BaselineScores | None:
     """The `baseline` entry of results.json, once the module has been tested. A built-in benchmark has none."""
     source, data, summary = job.source, job.data, job.module.summary
-    if (plain := source.for_baseline()) is None:
+    if (plain := source.with_whole_inputs().for_baseline()) is None:
         return None
     own, groups = np.array(summary["per_task"], dtype=float), summary.get("task_groups")
     # Without a validation split the test tasks choose, which can only favour the baseline.

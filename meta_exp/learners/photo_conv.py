@@ -29,7 +29,8 @@ class PhotoConv(nn.Module):
         n_outputs: The number of classes, or of targets.
         widths: The channels of each block.
         feature_norm: The length of the vector that the head reads.
-        norm: Whether the blocks have batch norm. Without it, no image affects another's features.
+        norm: Whether the blocks have batch norm. Without it, no image affects another's features. With it, evaluation
+            reads only the image itself, because a layer can keep the statistics of just one view.
         test_window: Below 1, half of an image's features in evaluation come from a 3×3 grid of windows, which have
             this share of each side. That suits a network which trained on such windows, and takes longer.
 
@@ -50,16 +51,18 @@ class PhotoConv(nn.Module):
         super().__init__()
         if len(input_shape) != 3:
             raise UsageError(f"learner: photo_conv takes images, but inputs have shape {input_shape}. Use learner=mlp.")
+        if norm and test_window < 1:
+            raise UsageError("learner.test_window: batch norm allows only one view of an image. Set it to 1.")
         blocks, (channels, _, _) = conv_blocks(input_shape, widths, norm, least_to_pool=8)
         self.body, self.scale = nn.Sequential(blocks), ToLength(feature_norm)
-        self.test_window = test_window
+        self.mirrors, self.test_window = not norm, test_window
         self.head = nn.Linear(channels, n_outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
     def forward(self, images: Tensor) -> Tensor:
         images = (images - PIXEL_MEAN) / PIXEL_SPREAD
-        features = self._pooled([images] if self.training else [images, images.flip(-1)])
+        features = self._pooled([images, images.flip(-1)] if self.mirrors and not self.training else [images])
         if self.test_window < 1 and not self.training:
             features = (features + self._pooled(_grid_of_windows(images, self.test_window))) / 2
         return self.head(self.scale(features))

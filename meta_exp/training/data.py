@@ -1,6 +1,8 @@
 """The data module, which turns a task source into meta-batches."""
 
+import copy
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 import torch
@@ -118,6 +120,12 @@ class EpisodeDataModule(LightningDataModule):
             return Goals(self.source, tasks[share], self.train_shape)
         episodes = training_tasks(self.source, self.train_shape, self.meta_batch_size, self.seed, number, self.protocol)
         return episodes.select(share) if distributed.world_size() > 1 else episodes
+
+    def whole_training_batches(self) -> Iterator[Episode]:
+        """The training tasks without end, with inputs of the size that they have in evaluation."""
+        whole = copy.copy(self)
+        whole.source = self.source.with_whole_inputs()
+        return map(whole.training_batch, count())
 
     def evaluation_batch(self, split: Split, indices: range) -> Any:
         if isinstance(self.source, rl.TaskFamily):

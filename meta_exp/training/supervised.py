@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import count
 from typing import Any, Literal
 
 import torch
@@ -255,7 +254,7 @@ class MetaLearner(MetaModule):
 
     def _inputs_to_survey(self) -> Iterator[Inputs]:
         """A loader of the user's own would lose its place in training, so the validation tasks stand in for it."""
-        batches = map(self.data.training_batch, count()) if self.data else self._tuning_batches()
+        batches = self.data.whole_training_batches() if self.data else self._tuning_batches()
         n_examples = 0
         for batch in batches:
             for share in distributed.gather([batch.map(Tensor.cpu)]):  # Every process must find the same.

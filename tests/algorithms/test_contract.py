@@ -161,6 +161,14 @@ def test_photo_conv_trains_on_any_size_and_is_tested_with_each_images_mirror_ima
         assert_close(network(images)[:1], network(images[:1]))
 
 
+def test_photo_conv_with_batch_norm_reads_one_view_and_becomes_a_plain_network():
+    method = MAML(PhotoConv((3, 12, 12), 3, widths=(4, 4), norm=True)).double().eval()
+    support, query = Examples(torch.rand(3, 3, 12, 12).double(), torch.arange(3)), torch.rand(2, 3, 12, 12).double()
+    assert_close(meta_exp.adapt(method, *support)(query), method.predict(method.adapt(support), query, "support"))
+    with pytest.raises(UsageError, match="only one view"):
+        PhotoConv((3, 12, 12), 3, norm=True, test_window=0.5)
+
+
 def test_photo_conv_takes_half_of_its_test_features_from_a_grid_of_windows():
     network = PhotoConv((3, 20, 28), 3, widths=(4, 4, 6), test_window=0.5).double()
     network.head = network.scale = nn.Identity()

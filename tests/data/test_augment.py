@@ -1,13 +1,17 @@
 """Augmentation against shifts and flips made by slicing, and against torchvision's colour changes."""
 
 import itertools
+import json
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+from pictures import class_folders
 from torchvision.transforms.v2 import functional as reference
 from toys import TINY
 
+import meta_exp
 from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import evaluation_tasks, training_tasks
@@ -139,3 +143,17 @@ def test_windows_need_a_learner_of_any_size(meta_train, capsys, learner, code):
     words = *TINY, *learner.split(), "dataset.augment.window=0.5", "logger=none", "engine=loop"
     assert meta_train(*words) == code
     assert ("such as learner=photo_conv" in capsys.readouterr().err) == bool(code)
+
+
+def test_simpleshots_centre_and_the_baseline_come_from_whole_images(meta_train):
+    """Windows of windows would be too small for this network, and a window's pixels can't centre a whole image's."""
+    class_folders(Path("photos"), [f"kind{number}" for number in range(15)], each=3, size=32)
+    words = """dataset=folder dataset.path=photos algorithm=simpleshot learner=photo_conv learner.widths=[4,4,4,4]
+        learner.test_window=0.3 steps=0 n_way=2 n_query=2 val_tasks=3 test_tasks=3 engine=loop logger=none"""
+    for name, window in {"whole": 1, "windows": 0.3}.items():
+        assert (
+            meta_train(*words.split(), f"dataset.augment.window={window}", "figures=none", f"hydra.run.dir={name}") == 0
+        )
+    whole, windows = (json.loads(Path(name, "results.json").read_text()) for name in ("whole", "windows"))
+    assert whole["baseline"]["per_task"] == windows["baseline"]["per_task"]
+    assert torch.equal(*(meta_exp.load(name).algorithm.mean for name in ("whole", "windows")))

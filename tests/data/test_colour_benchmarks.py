@@ -99,7 +99,10 @@ def doubts_its_classes(path):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
 def test_mini_imagenet_from_an_archive(standard, tmp_path, kind):
-    archive = Path(shutil.make_archive(tmp_path / "copy", kind, standard.parent))
+    shutil.copytree(standard, tmp_path / "pack/mini_imagenet")
+    (tmp_path / "pack/README.txt").touch()
+    archive = Path(shutil.make_archive(tmp_path / "copy", kind, tmp_path / "pack"))
+    shutil.rmtree(tmp_path / "pack")
     source, doubts = doubts_its_classes(archive)
     assert (source.class_names(), doubts) == (STANDARD, False)
     assert source.images.equal(MiniImageNet(str(standard.parent)).images)
@@ -109,6 +112,8 @@ def test_mini_imagenet_from_an_archive(standard, tmp_path, kind):
         doubts_its_classes(archive)
     with pytest.raises(UsageError, match="must hold train"):
         doubts_its_classes(shutil.make_archive(tmp_path / "part", kind, standard / "val"))
+    with pytest.raises(UsageError, match="there is no archive"):
+        doubts_its_classes(archive.with_name(f"typo-{archive.name}"))
 
 
 @pytest.mark.slow

@@ -102,11 +102,14 @@ def _find(data_dir: str) -> tuple[Path, Listing]:
 def _open(path: Path) -> tuple[Path, Listing]:
     if path.is_file() and path.suffix not in PARQUET:
         root = _unpacked(path)
-        while not (listing := _list(root)) and len(inside := visible_entries(root)) == 1 and inside[0].is_dir():
-            root = Path(inside[0])
-        if not listing:
-            raise UsageError(f"dataset.path: {path} must hold {LAYOUTS}.")
+        while not (listing := _list(root)):
+            folders = [entry for entry in visible_entries(root) if entry.is_dir()]
+            if len(folders) != 1:
+                raise UsageError(f"dataset.path: {path} must hold {LAYOUTS}.")
+            root = Path(folders[0])
         return root, listing
+    if any(path.name.endswith(tuple(suffixes)) for _, suffixes, _ in shutil.get_unpack_formats()) and not path.exists():
+        raise UsageError(f"dataset.path: there is no archive {path}.")
     return path, _list(path) or list_pictures(HubData.load(str(path)), Layout())
 
 

@@ -1,7 +1,9 @@
 """N-way, K-shot episodes from a store of images."""
 
+import copy
 import math
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 import torch
@@ -99,6 +101,11 @@ class ImageTasks(ExampleTasks):
             advice = "Add dataset.rotate=false" if self.rotations > 1 else "Leave dataset.augment out"
             raise UsageError(f"An encoder reads each image once, so images can't change in training. {advice}.")
         return EncodedImages(self, self.store, encoder, device)
+
+    def with_whole_inputs(self) -> Self:
+        whole = copy.copy(self)
+        whole.augment = self.augment | {"window": 1}
+        return whole
 
     def to(self, device: torch.device) -> "ImageTasks":
         self.device = device
