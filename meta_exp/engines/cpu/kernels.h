@@ -179,18 +179,21 @@ static void multiply(int64_t begin, int64_t end, const Link* rows, const T* left
   }
 }
 
+constexpr int DOT_ROWS = VECTOR_BYTES / 8;  // by 3 columns, which also fills three quarters of the registers
+
 template <typename T>
-INLINE void dot_tile(const T* (&a)[4], const T* (&b)[3], int64_t start, int64_t stop, T (&sums)[4][3]) {
+INLINE void dot_tile(const T* (&a)[DOT_ROWS], const T* (&b)[3], int64_t start, int64_t stop,
+                     T (&sums)[DOT_ROWS][3]) {
   typedef T Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(T)), may_alias));
   constexpr int LANES = VECTOR_BYTES / sizeof(T);
-  Vector lanes[4][3] = {};
+  Vector lanes[DOT_ROWS][3] = {};
   for (; start + LANES <= stop; start += LANES)
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++)
+#pragma GCC unroll 8
+    for (int i = 0; i < DOT_ROWS; i++)
 #pragma GCC unroll 3
       for (int j = 0; j < 3; j++) lanes[i][j] += *(const Vector*)(a[i] + start) * *(const Vector*)(b[j] + start);
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; i++)
+#pragma GCC unroll 8
+  for (int i = 0; i < DOT_ROWS; i++)
 #pragma GCC unroll 3
     for (int j = 0; j < 3; j++) {
       T sum = 0;
@@ -200,21 +203,21 @@ INLINE void dot_tile(const T* (&a)[4], const T* (&b)[3], int64_t start, int64_t 
     }
 }
 
-// The dot product of each long row of `left` with each of `right`. A job is four rows of `left`.
+// The dot product of each long row of `left` with each of `right`. A job is DOT_ROWS rows of `left`.
 template <typename T>
 static void dots(int64_t begin, int64_t end, const T* left, const T* right, T* out, int64_t n_left, int64_t n_right,
                  int64_t length, int64_t left_stride, int64_t right_stride) {
   constexpr int64_t BAND = 2048;
   for (int64_t start = 0; start < length; start += BAND) {
     const int64_t stop = start + BAND < length ? start + BAND : length;
-    for (int64_t row = 4 * begin; row < 4 * end; row += 4) {
+    for (int64_t row = DOT_ROWS * begin; row < DOT_ROWS * end; row += DOT_ROWS) {
       for (int64_t column = 0; column < n_right; column += 3) {
-        const T *a[4], *b[3];
-        for (int i = 0; i < 4; i++) a[i] = left + (row + i < n_left ? row + i : row) * left_stride;
+        const T *a[DOT_ROWS], *b[3];
+        for (int i = 0; i < DOT_ROWS; i++) a[i] = left + (row + i < n_left ? row + i : row) * left_stride;
         for (int j = 0; j < 3; j++) b[j] = right + (column + j < n_right ? column + j : column) * right_stride;
-        T sums[4][3];
+        T sums[DOT_ROWS][3];
         dot_tile(a, b, start, stop, sums);
-        for (int i = 0; i < 4 && row + i < n_left; i++)
+        for (int i = 0; i < DOT_ROWS && row + i < n_left; i++)
           for (int j = 0; j < 3 && column + j < n_right; j++) {
             T& target = out[(row + i) * n_right + column + j];
             target = start ? target + sums[i][j] : sums[i][j];

@@ -26,5 +26,6 @@ def thin_product_step(out: Access, left: Access, right: Access) -> Kernel | None
         return Kernel([table, left, right], [out], name, [rows, terms, columns, jobs], jobs)
     if 0 < columns <= SHORT and terms >= LONG and left.strides[1] == right.strides[0] == 1:
         numbers = [rows, columns, terms, left.strides[0], right.strides[1]]
-        return Kernel([left, right], [out], f"dots<{C_TYPES[out.dtype]}>", numbers, math.ceil(rows / 4))
+        jobs = math.ceil(rows / (vector_bytes() // 8))  # That is DOT_ROWS in kernels.h.
+        return Kernel([left, right], [out], f"dots<{C_TYPES[out.dtype]}>", numbers, jobs)
     return None
