@@ -1,7 +1,9 @@
 """A small network for photographs, which can train on windows of them and be tested on the whole."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import product
+from operator import add
 from typing import Annotated
 
 from annotated_types import MinLen
@@ -68,7 +70,7 @@ class PhotoConv(nn.Module):
         return self.head(self.scale(features))
 
     def _pooled(self, views: list[Tensor]) -> Tensor:
-        return sum(self.body(view).mean(dim=(2, 3)) for view in views) / len(views)
+        return reduce(add, (self.body(view).mean(dim=(2, 3)) for view in views)) / len(views)
 
 
 def _grid_of_windows(images: Tensor, share: float) -> list[Tensor]:
