@@ -347,7 +347,8 @@ tables:
       page says how it and its training differ from the papers'. The LSTM has its gates alone, one inner step and second
       derivatives. Training is the same for any number of test shots, so a 5-shot row reuses the 1-shot row's weights.
       Tian et al. (2020) have 55.25 and 71.56 from logistic regression on four layers. SimpleShot's network here has about
-      ten times as many weights as theirs, and reads 11 views of each test image.
+      ten times as many weights as theirs, and reads 11 views of each test image. It is the second recipe of this
+      experiment to be meta-tested, and was chosen on meta-validation.
     rows:
       mini_fast:
         label: MAML, 1-shot
