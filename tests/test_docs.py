@@ -264,6 +264,17 @@ def test_the_results_page_is_what_the_result_files_give(monkeypatch):
     assert results_page.LEDGER.read_text(encoding="utf-8") == results_page.render_ledger()
 
 
+@pytest.mark.parametrize(
+    ("label", "daggers"),
+    [("TIM, balanced queries", [True, True]), ("BOIL", [True, False]), ("Reptile", [False, False])],
+)
+def test_the_ledger_marks_each_score_that_depends_on_other_queries(label, daggers):
+    """TIM reads all the queries under either norm, BOIL only through batch norm, and this Reptile has no norm."""
+    ledger = (ROOT / "benchmarks/results/README.md").read_text(encoding="utf-8")
+    (line,) = (line for line in ledger.splitlines() if line.startswith(f"| {label} |") and "cifar_fs" in line)
+    assert [cell.endswith("†") for cell in line.split(" | ")[1:3]] == daggers
+
+
 def test_the_keys_page_is_what_the_definitions_give():
     script = runpy.run_path(str(ROOT / "docs/tools/keys_page.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["render_page"](), "Run docs/tools/keys_page.py."

@@ -15,7 +15,7 @@ import meta_exp
 from meta_exp.base.errors import UsageError
 from meta_exp.core.episode import Shape
 from meta_exp.core.tasks import evaluation_tasks, training_tasks
-from meta_exp.data import Glyphs
+from meta_exp.data import Glyphs, Mixture
 from meta_exp.data.images.augment import augmented
 from meta_exp.data.images.store import ImageStore
 from meta_exp.data.images.tasks import ImageTasks
@@ -136,6 +136,17 @@ def test_windows_are_all_those_of_the_image_and_only_in_training():
     assert (errors.max() < 1e-6, len(which.unique())) == (True, 40)
     assert evaluation_tasks(source, "val", SHAPE, range(1)).query.x.shape[-2:] == (6, 8)
     assert torch.equal(store.images, pixels.repeat_interleave(3, dim=0))
+
+
+def test_a_mixture_gives_whole_images_when_asked_and_goes_on_training_on_windows():
+    def drawn(source):
+        return training_tasks(source, SHAPE, 4, 0, 0).support.x
+
+    store = ImageStore(torch.randint(256, (18, 3, 8, 8), dtype=torch.uint8), dict.fromkeys("abcdef", 3))
+    splits = {"train": list("abc"), "val": list("def"), "test": []}
+    plain, cut = (Mixture({"own": ImageTasks(store, splits, augment={"window": share})}) for share in (1, 0.5))
+    assert torch.equal(drawn(cut.with_whole_inputs()), drawn(plain))
+    assert not torch.equal(drawn(cut), drawn(plain))
 
 
 @pytest.mark.parametrize(("learner", "code"), [("learner.downsample=stride", 0), ("learner=unit_conv", 2)])
