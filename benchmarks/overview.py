@@ -64,6 +64,7 @@ def overview_lines(points: list[Point]) -> list[list[str]]:
 def draw_chart(points: list[Point], file: Path) -> None:
     benchmarks = _benchmarks(points)
     figure = Figure(figsize=(10, 3.2 * ((len(benchmarks) + 2) // 3) + 0.6), layout="constrained")
+    minutes = 0.8 * min(point.minutes for point in points), 1.25 * max(point.minutes for point in points)
     for number, benchmark in enumerate(benchmarks, 1):
         axes = figure.add_subplot((len(benchmarks) + 2) // 3, 3, number)
         own = [point for point in points if point.benchmark == benchmark and point.method != "learned_optimizer"]
@@ -75,7 +76,8 @@ def draw_chart(points: list[Point], file: Path) -> None:
         for method, colour in COLOURS.items():
             if published := [point.published for point in own if point.method == method and point.published]:
                 axes.axhline(max(published), color=colour, linestyle="--", linewidth=1)
-        axes.set(title=_title(benchmark), xscale="log", xlim=(0.4, 200), xticks=[1, 3, 10, 30, 100], xlabel="minutes")
+        axes.set(title=_title(benchmark), xscale="log", xticks=[1, 3, 10, 30, 100, 300], xlabel="minutes")
+        axes.set_xlim(minutes)
         axes.set_ylim(top=min(100.2, axes.get_ylim()[1]))
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.set_ylabel("meta-test accuracy (%)" if number % 3 == 1 else "")

@@ -47,8 +47,8 @@ page: |
   {queries}
 
   The ledger also has [texts, tables and signals](../benchmarks/results/README.md#texts-tables-and-signals) beside their
-  baselines, and [reinforcement learning](../benchmarks/results/README.md#reinforcement-learning). The papers' own recipes for
-  mini-ImageNet haven't been run, and [ours differ from them](learners.md#photographs).
+  baselines, and [reinforcement learning](../benchmarks/results/README.md#reinforcement-learning). Of the papers' own recipes for
+  mini-ImageNet, only the LSTM's at 1 shot has been run. [Ours differ from them](learners.md#photographs).
 
   ## Repeat a row
 
@@ -74,6 +74,7 @@ headlines:
   cifar_fs_fast: CIFAR-FS, MAML
   cifar_fs_lstm: CIFAR-FS, LSTM meta-learner
   cifar_fs_best: CIFAR-FS, logistic regression
+  mini_1shot_lstm: mini-ImageNet, LSTM meta-learner by the paper's recipe
   mini_fast: mini-ImageNet, MAML
   mini_fomaml: mini-ImageNet, FOMAML
   mini_lstm: mini-ImageNet, LSTM meta-learner
@@ -424,9 +425,10 @@ tables:
 
   - title: mini-ImageNet 5-way, the papers' settings
     text: |
-      None of these has been run. The cheapest is the LSTM's, whose 75,000 meta-steps take five hours of one Zen 5 core.
-      Its paper's figure compares with the column `support`. Its authors' code divides each inner gradient by the batch size
-      once more, which ours doesn't, so our first inner steps are larger.
+      Only the cheapest has been run, the LSTM's at 1 shot. Its paper's figure compares with the column `support`, which is
+      half a point lower, and the two intervals overlap. Its authors' code divides each inner gradient by the batch size
+      once more, which ours doesn't, so our first inner steps are larger. The first 30,000 meta-steps had one thread, so the
+      time overstates that on two.
     rows:
       mini_1shot_maml:
         label: MAML, 1-shot
