@@ -10,13 +10,14 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
 import torch
 from speed import our_step
 
 from meta_exp.config.compose import composer, resolve
 from meta_exp.engines.cpu.engine import CompiledEngine
-from meta_exp.engines.cpu.program import Call, run_tables
+from meta_exp.engines.cpu.program import Call, Program, run_tables
 from meta_exp.jobs.build import build_job
 
 ROUNDS, STEPS = 5, 10
@@ -28,12 +29,25 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def calls_of(engine: CompiledEngine) -> list[tuple[float, int]]:
+def serial_share(step: Callable[[int], None]) -> tuple[float, Program]:
+    """The share of a step that is spent outside compiled code, and the program that the step runs."""
+    inside: dict[Program, float] = {}
+
+    def timed(program: Program, tables: list) -> None:
+        inside[program] = inside.get(program, 0) + seconds(partial(run_tables, program, tables))
+
+    with patch("meta_exp.engines.cpu.program.run_tables", timed):
+        whole = sum(seconds(partial(step, number)) for number in range(STEPS))
+    ((program, compiled),) = inside.items()
+    return 1 - compiled / whole, program
+
+
+def calls_of(engine: CompiledEngine, program: Program) -> list[tuple[float, int]]:
     """The time of each call of one task's program on one thread, and the number of parts that threads could share.
 
     A call of torch has none, as the tasks make it one after another.
     """
-    program, instance = max(engine.workspaces[0].instances.items(), key=lambda each: len(each[0].calls))
+    instance = engine.workspaces[0].instance_of(program)
     actions = [
         partial(run_tables, program, [instance.table_of([call])])
         if isinstance(call, Call)
@@ -64,12 +78,13 @@ def main() -> None:
 
     torch.set_num_threads(1)
     step(0)
-    shared = [(n_tasks * spent, n_tasks * parts) for spent, parts in calls_of(job.module.engine) if parts]
-    serial = alone - sum(spent for spent, _ in shared)
-    print(f"Sampling, the optimiser and all other calls of torch, counted as serial: {serial / alone:.0%}")
+    serial, program = serial_share(step)
+    shared = [(spent, n_tasks * parts) for spent, parts in calls_of(job.module.engine, program) if parts]
+    print(f"Sampling, the optimiser and all other calls of torch, counted as serial: {serial:.0%}")
     for cores in (2, 16):
-        native = sum(spent * math.ceil(parts / cores) / parts for spent, parts in shared)
-        print(f"{cores} cores, counted: at least {alone / (serial + native):.2f} times")
+        # A call that is timed alone takes longer than it does in a step, so these times serve only as weights.
+        left = statistics.fmean([math.ceil(parts / cores) / parts for _, parts in shared], [each for each, _ in shared])
+        print(f"{cores} cores, counted: {1 / (serial + (1 - serial) * left):.2f} times")
 
 
 if __name__ == "__main__":
