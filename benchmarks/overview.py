@@ -88,7 +88,7 @@ def draw_chart(points: list[Point], file: Path) -> None:
     styles += [("published for the method", "--", "black"), ("best published for any method here", ":", "black")]
     handles = [axes.plot([], [], style, color=colour, label=name)[0] for name, style, colour in styles]
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False, fontsize="small")
-    figure.suptitle("Scores are under query_norm=batch, so those of networks with batch norm are transductive.")
+    figure.suptitle("Each run is scored under its own query_norm. The ledger marks the transductive scores.")
     figure.savefig(file, dpi=100)
 
 

@@ -88,7 +88,7 @@ def _points() -> list[Point]:
         records, config = row.records(), compose(row.overrides)
         is_benchmark = config["choices.dataset"] in DATA_SETS and config["choices.protocol"] == "balanced"
         if is_benchmark and records and all(record["test"] for record in records):
-            val, test = (100 * fmean(_under(each[split], "batch")["mean"] for each in records) for split in SPLITS)
+            val, test = (100 * fmean(each[split]["mean"] for each in records) for split in SPLITS)
             published = _published_score(config)
             benchmark = config["choices.dataset"], config["n_way"], config["k_shot"]
             minutes = fmean(map(_seconds, records)) / 60
@@ -103,7 +103,7 @@ def _points() -> list[Point]:
                     published,
                     _best_published(config),
                     len(methods) > 1,
-                    _mark(records, "batch"),
+                    _mark(records),
                 )
             )
     return points
