@@ -99,9 +99,8 @@ def test_a_turned_class_keeps_its_turn_when_it_is_also_mirrored(other):
 
 def six_classes(columns=4, **keys):
     pixels = torch.randint(256, (18, 1, 4, columns), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    return ImageTasks(
-        ImageStore(pixels, dict.fromkeys("abcdef", 3)), {"train": list("abc"), "test": list("def")}, **keys
-    )
+    splits = {"train": list("abc"), "val": [], "test": list("def")}
+    return ImageTasks(ImageStore(pixels, dict.fromkeys("abcdef", 3)), splits, **keys)
 
 
 @pytest.mark.parametrize("rotate", [False, True])
@@ -142,9 +141,7 @@ def test_a_mixture_gives_whole_images_when_asked_and_goes_on_training_on_windows
     def drawn(source):
         return training_tasks(source, SHAPE, 4, 0, 0).support.x
 
-    store = ImageStore(torch.randint(256, (18, 3, 8, 8), dtype=torch.uint8), dict.fromkeys("abcdef", 3))
-    splits = {"train": list("abc"), "val": list("def"), "test": []}
-    plain, cut = (Mixture({"own": ImageTasks(store, splits, augment={"window": share})}) for share in (1, 0.5))
+    plain, cut = (Mixture({"own": six_classes(augment={"window": share})}) for share in (1, 0.5))
     assert torch.equal(drawn(cut.with_whole_inputs()), drawn(plain))
     assert not torch.equal(drawn(cut), drawn(plain))
 
